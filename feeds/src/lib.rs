@@ -3,6 +3,7 @@
 mod atomic;
 mod dtype;
 mod error;
+pub mod onnx_tensor;
 mod spec;
 mod tensor;
 
