@@ -1,15 +1,30 @@
 //! Data at rest: one [`Tensor`] type, and the file formats that hold tensors.
 
+#[cfg(target_endian = "big")]
+compile_error!("the file formats are read and written as they lie in memory, which must be little-endian");
+
 mod atomic;
+mod cast;
 mod dtype;
 mod error;
+mod feed_file;
+mod file_names;
+mod format;
+mod input_file;
 pub mod onnx_tensor;
+pub mod popef;
 mod spec;
+mod stored;
 mod tensor;
+mod writer;
 
 pub use atomic::{AtomicFile, create_folder};
 pub use dtype::{DType, Element};
 pub use error::{Error, Fault, Result};
+pub use feed_file::{FeedEntry, FeedFile};
+pub use file_names::FileNames;
 pub use half::{bf16, f16};
 pub use spec::{Dim, TensorSpec};
+pub use stored::{StoredTensor, TensorReader};
 pub use tensor::Tensor;
+pub use writer::{FeedWriter, save_stored, save_tensor};

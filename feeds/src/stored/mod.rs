@@ -1,0 +1,116 @@
+//! Arrays that stay in their files until they are read.
+
+mod bytes;
+mod fortran;
+mod reader;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use bytes::{Location, ZipMember};
+pub use reader::TensorReader;
+
+use crate::input_file::{InputFile, invalid};
+use crate::{DType, Result, Tensor};
+
+/// How a file lays its elements out, where that differs from memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Order {
+    pub big_endian: bool,
+    pub fortran: bool,
+}
+
+/// An array in a file, not yet read. It holds no file descriptor, and is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct StoredTensor {
+    dtype: DType,
+    /// Its size in bytes is known not to overflow.
+    shape: Vec<usize>,
+    order: Order,
+    location: Location,
+}
+
+impl StoredTensor {
+    /// Lets a tensor stand where a stored one is expected. Its [`path`](Self::path) is empty.
+    pub fn in_memory(tensor: Tensor) -> Self {
+        Self::decoded(tensor, None)
+    }
+
+    /// A file of bare little-endian elements, whose size must match exactly.
+    pub fn raw(path: &Path, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let file = InputFile::find(path)?;
+        let expected = checked_bytes(dtype, shape).map_err(|cause| file.error(cause))?;
+        if expected != file.len {
+            let mismatch = format!("holds {} bytes, but {dtype} {shape:?} takes {expected}", file.len);
+            return Err(file.error(mismatch).advice(raw_size_advice(dtype, shape, file.len)));
+        }
+        Ok(Self::at(Location::File { file, offset: 0 }, dtype, shape.to_vec(), Order::default()))
+    }
+
+    /// The caller has checked `shape` with [`checked_bytes`], and that the data is all there.
+    pub(crate) fn at(location: Location, dtype: DType, shape: Vec<usize>, order: Order) -> Self {
+        Self { dtype, shape, order, location }
+    }
+
+    pub(crate) fn decoded(tensor: Tensor, origin: Option<Arc<InputFile>>) -> Self {
+        let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+        Self::at(Location::Memory { tensor: Arc::new(tensor), origin }, dtype, shape, Order::default())
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.location.path()
+    }
+
+    /// Reads the whole array.
+    pub fn read(&self) -> Result<Tensor> {
+        let mut reader = self.reader()?;
+        let mut tensor =
+            Tensor::zeros(self.dtype, &self.shape).map_err(|cause| self.location.error(cause))?;
+        reader.read_at(0, tensor.bytes_mut())?;
+        Ok(tensor)
+    }
+
+    /// Opens the file, to read the array piece by piece.
+    pub fn reader(&self) -> Result<TensorReader> {
+        TensorReader::open(self)
+    }
+}
+
+/// The size of an array whose shape comes from a file.
+pub(crate) fn checked_bytes(dtype: DType, shape: &[usize]) -> io::Result<u64> {
+    let bytes = dtype.bytes_for(shape);
+    bytes.map(|bytes| bytes as u64).ok_or_else(|| invalid(format!("the shape {shape:?} is impossibly large")))
+}
+
+pub(crate) fn unsigned_shape(dims: &[i64]) -> io::Result<Vec<usize>> {
+    let shape: Option<_> = dims.iter().map(|&size| usize::try_from(size).ok()).collect();
+    shape.ok_or_else(|| invalid(format!("the shape {dims:?} has a negative size")))
+}
+
+fn raw_size_advice(wanted: DType, shape: &[usize], file_bytes: u64) -> String {
+    let mut fitting: Vec<DType> = DType::ALL.to_vec();
+    fitting.retain(|dtype| dtype.bytes_for(shape).is_some_and(|bytes| bytes as u64 == file_bytes));
+    // The likeliest mix-up is another width of the same kind.
+    match fitting.iter().find(|dtype| dtype.is_float() == wanted.is_float()).or(fitting.first()) {
+        Some(dtype) => format!("{dtype} would fit, so convert the data to {wanted} or save it as .npy"),
+        None => "check the shape, or save the data as .npy".into(),
+    }
+}

@@ -1,0 +1,38 @@
+//! Writing tensors: one to a file, or request by request into a feed.
+
+mod feed;
+mod sink;
+mod spool;
+
+use std::path::Path;
+
+pub use feed::FeedWriter;
+pub(crate) use sink::{Elements, Sink};
+pub(crate) use spool::SpooledBytes;
+
+use crate::format::{Format, npy, tensor_proto};
+use crate::{AtomicFile, Error, Result, StoredTensor, Tensor};
+
+/// Writes `.npy`, `.pb` or raw `.bin`, by extension. Only `.pb` keeps `name`; `.npy` holds bfloat16 as float32.
+pub fn save_tensor(path: &Path, name: &str, tensor: &Tensor) -> Result<()> {
+    save(path, name, tensor)
+}
+
+/// Like [`save_tensor`], without holding the array in memory.
+pub fn save_stored(path: &Path, name: &str, stored: &StoredTensor) -> Result<()> {
+    save(path, name, stored)
+}
+
+fn save(path: &Path, name: &str, array: &impl Elements) -> Result<()> {
+    let Some(format @ (Format::Npy | Format::TensorProto | Format::Raw)) = Format::of_extension(path) else {
+        return Err(Error::in_file(path, "cannot hold one tensor; end the name in .npy, .pb or .bin"));
+    };
+    let mut file = AtomicFile::create(path)?;
+    let mut sink = Sink::new(&mut file, path);
+    match format {
+        Format::Npy => npy::write(&mut sink, array)?,
+        Format::TensorProto => tensor_proto::write(&mut sink, name, array)?,
+        _ => sink.put_elements(array)?,
+    }
+    file.commit()
+}
