@@ -50,7 +50,8 @@ impl FeedWriter {
                 _ => None,
             };
             if let Some(problem) = problem {
-                return Err(Error::in_file(path, format!("cannot hold the name {name:.200?}: {problem}")));
+                let start = &name[..name.floor_char_boundary(200)];
+                return Err(Error::in_file(path, format!("cannot hold the name {start:?}: {problem}")));
             }
         }
         let file = AtomicFile::create(path)?;
