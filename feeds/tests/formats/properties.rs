@@ -24,8 +24,11 @@ fn tensors() -> impl Strategy<Value = Tensor> {
     })
 }
 
-/// The name and content of one small file of each kind.
-fn samples(folder: &Folder) -> Vec<(&'static str, Vec<u8>)> {
+/// The name and content of a file.
+type Sample = (&'static str, Vec<u8>);
+
+/// One small file of each kind.
+fn samples(folder: &Folder) -> Vec<Sample> {
     folder.python(
         "
 np.save('a.npy', np.asfortranarray(ramp('int16')))
@@ -87,7 +90,7 @@ fn every_truncation_is_refused_at_open() {
 fn corruption_gives_data_or_one_line() {
     let folder = Folder::new();
     let damage = vec((any::<Index>(), prop_oneof![any::<u8>(), Just(0), Just(255)]), 1..4);
-    let property = |((name, mut bytes), damage): ((&str, Vec<u8>), Vec<(Index, u8)>)| {
+    let property = |((name, mut bytes), damage): (Sample, Vec<(Index, u8)>)| {
         for (index, byte) in damage {
             *index.get_mut(&mut bytes) = byte;
         }
