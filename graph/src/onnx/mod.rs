@@ -1,0 +1,18 @@
+//! ONNX models.
+
+mod external;
+mod index;
+mod input_use;
+mod model;
+mod node;
+mod parse;
+mod precision;
+mod proto;
+mod random;
+mod signature;
+mod weight;
+mod wire;
+mod write;
+
+pub use model::OnnxModel;
+pub use node::Node;

@@ -1,0 +1,113 @@
+//! The model type, and opening one.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use accelrig_feeds::{Error, Result};
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+use super::external::{ExternalRange, for_each_external};
+use super::index::Index;
+use super::node::Node;
+use super::parse::parse_model;
+use super::proto::{GraphProto, ModelProto};
+use super::wire::{MAX_MESSAGE_BYTES, Message};
+
+/// A checked ONNX model. It never changes: clones and edited copies share its weights.
+#[derive(Clone)]
+pub struct OnnxModel {
+    pub(super) origin: PathBuf,
+    pub(super) proto: Arc<ModelProto>,
+    pub(super) index: Arc<Index>,
+    /// The bytes that `proto` was parsed from; `None` for an edited copy.
+    pub(super) source: Option<Bytes>,
+    pub(super) has_external_data: bool,
+    pub(super) sha256: Arc<OnceLock<String>>,
+}
+
+impl OnnxModel {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if path.metadata().is_ok_and(|file| file.len() > MAX_MESSAGE_BYTES) {
+            let cause =
+                "is over 2 GiB, which no ONNX file can be; name the .onnx file, not its external data";
+            return Err(Error::in_file(path, cause));
+        }
+        Self::from_bytes(std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?, path)
+    }
+
+    /// `origin` names the model in errors, and its folder holds any external data.
+    pub fn from_bytes(bytes: Vec<u8>, origin: &Path) -> Result<Self> {
+        let source = Bytes::from(bytes);
+        let mut proto = parse_model(&source).map_err(|cause| Error::in_file(origin, cause))?;
+        for_each_external(&mut proto, &mut |tensor| ExternalRange::of(tensor, folder_of(origin)).map(drop))
+            .map_err(|error| error.context(origin.display()))?;
+        Ok(Self { source: Some(source), ..Self::from_proto(proto, origin)? })
+    }
+
+    pub(super) fn from_proto(mut proto: ModelProto, origin: &Path) -> Result<Self> {
+        let mut has_external_data = false;
+        for_each_external(&mut proto, &mut |_| {
+            has_external_data = true;
+            Ok(())
+        })?;
+        let index = Index::new(&proto).map_err(|error| error.context(origin.display()))?;
+        Ok(Self {
+            origin: origin.to_owned(),
+            proto: Arc::new(proto),
+            index: Arc::new(index),
+            source: None,
+            has_external_data,
+            sha256: Arc::default(),
+        })
+    }
+
+    pub(super) fn graph(&self) -> &GraphProto {
+        self.proto.graph.as_ref().expect("a model without a graph is refused when it is parsed")
+    }
+
+    pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
+        Error::in_file(&self.origin, cause)
+    }
+
+    /// The main graph's nodes, each after all that it reads from. A sorted file keeps its order.
+    pub fn nodes(&self) -> &[Node] {
+        &self.index.nodes
+    }
+
+    /// The position in [`nodes`](Self::nodes) of the node that computes `tensor`.
+    pub fn producer(&self, tensor: &str) -> Option<usize> {
+        self.index.producers.get(tensor).copied()
+    }
+
+    /// The folder that the locations of external data are relative to.
+    pub fn folder(&self) -> &Path {
+        folder_of(&self.origin)
+    }
+
+    pub fn has_external_data(&self) -> bool {
+        self.has_external_data
+    }
+
+    /// The hash of [`to_bytes`](Self::to_bytes) in hexadecimal, so external data is not covered.
+    pub fn sha256(&self) -> String {
+        let hash = || {
+            let bytes = self.source.clone().unwrap_or_else(|| self.proto.encode().into());
+            Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+        };
+        self.sha256.get_or_init(hash).clone()
+    }
+}
+
+impl fmt::Debug for OnnxModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} nodes from {}", self.nodes().len(), self.origin.display())
+    }
+}
+
+fn folder_of(file: &Path) -> &Path {
+    // Links are not resolved: in the Hugging Face cache, only the link has the data file beside it.
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,89 @@
+//! A model's inputs and outputs.
+
+use accelrig_feeds::{DType, Dim, Error, Result, TensorSpec};
+
+use super::OnnxModel;
+use super::proto::{DimProto, TensorTypeProto, TypeProto, ValueInfoProto, text};
+
+impl OnnxModel {
+    /// The inputs that must be fed, so without those that an initializer gives a value.
+    pub fn inputs(&self) -> Result<Vec<TensorSpec>> {
+        let inputs = self.graph().inputs.iter().filter(|input| !self.is_weight(text(&input.name)));
+        inputs.map(|input| self.spec("input", input)).collect()
+    }
+
+    /// Fails for an output whose type the model does not state, as is usual for exposed tensors.
+    pub fn outputs(&self) -> Result<Vec<TensorSpec>> {
+        self.graph().outputs.iter().map(|output| self.spec("output", output)).collect()
+    }
+
+    /// The names of all outputs, whatever their types.
+    pub fn output_names(&self) -> Vec<&str> {
+        self.graph().outputs.iter().map(|output| text(&output.name)).collect()
+    }
+
+    fn spec(&self, role: &str, value: &ValueInfoProto) -> Result<TensorSpec> {
+        let name = text(&value.name);
+        let failed = |cause: &dyn std::fmt::Display| self.error(format!("{role} {name:?}: {cause}"));
+        let tensor =
+            value.tensor_type().ok_or_else(|| failed(&why_no_tensor(value.value_type.as_deref())))?;
+        let dtype = supported_dtype(tensor.element_type).map_err(|cause| failed(&cause))?;
+        Ok(TensorSpec { name: name.into(), dtype, dims: tensor.dims() })
+    }
+}
+
+impl ValueInfoProto {
+    pub fn tensor_type(&self) -> Option<&TensorTypeProto> {
+        self.value_type.as_ref()?.tensor.as_deref()
+    }
+}
+
+impl TensorTypeProto {
+    pub fn dims(&self) -> Option<Vec<Dim>> {
+        Some(self.shape.as_ref()?.dims.iter().map(|dim| dim_of(dim)).collect())
+    }
+}
+
+fn dim_of(dim: &DimProto) -> Dim {
+    match (dim.size.and_then(|size| size.try_into().ok()), text(&dim.name)) {
+        (Some(size), _) => Dim::Fixed(size),
+        (None, "") => Dim::Unknown,
+        (None, name) => Dim::Named(name.into()),
+    }
+}
+
+fn why_no_tensor(value_type: Option<&TypeProto>) -> String {
+    let kind = match value_type {
+        None => return "the model does not state its type".into(),
+        Some(TypeProto { sequence: Some(_), .. }) => "a sequence",
+        Some(TypeProto { map: Some(_), .. }) => "a map",
+        Some(TypeProto { optional: Some(_), .. }) => "an optional value",
+        Some(TypeProto { sparse_tensor: Some(_), .. }) => "a sparse tensor",
+        Some(_) => "of an unknown kind",
+    };
+    format!("it is {kind}, and only dense tensors are supported")
+}
+
+pub fn supported_dtype(element_type: Option<i32>) -> Result<DType> {
+    let code = element_type.unwrap_or_default();
+    DType::from_onnx_code(code).ok_or_else(|| {
+        let name = match code {
+            0 => "undefined",
+            8 => "string",
+            14 => "complex64",
+            15 => "complex128",
+            17 => "float8e4m3fn",
+            18 => "float8e4m3fnuz",
+            19 => "float8e5m2",
+            20 => "float8e5m2fnuz",
+            21 => "uint4",
+            22 => "int4",
+            23 => "float4e2m1",
+            24 => "float8e8m0",
+            25 => "uint2",
+            26 => "int2",
+            _ => &format!("number {code}"),
+        };
+        Error::input(format!("its element type, {name}, is not supported"))
+    })
+}

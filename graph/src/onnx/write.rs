@@ -1,0 +1,135 @@
+//! Writing a model to memory or to disk.
+
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use accelrig_feeds::{AtomicFile, Error, Result};
+
+use super::OnnxModel;
+use super::external::{ExternalRange, for_each_external};
+use super::proto::{EntryProto, ModelProto, TensorProto};
+use super::wire::{MAX_MESSAGE_BYTES, Message};
+
+/// Runtimes map external data and use it in place, so each tensor starts on a cache line.
+const DATA_ALIGNMENT: u64 = 64;
+
+/// How much external data is held in memory at a time.
+pub const CHUNK_BYTES: usize = 1 << 20;
+
+impl OnnxModel {
+    /// The model as a file's content, still referring to external data in [`folder`](Self::folder).
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.source.as_ref().map_or_else(|| self.proto.encode(), |source| source.to_vec())
+    }
+
+    /// The model with its external data inlined.
+    pub fn to_self_contained_bytes(&self) -> Result<Vec<u8>> {
+        if !self.has_external_data {
+            return Ok(self.to_bytes());
+        }
+        let mut proto = ModelProto::clone(&self.proto);
+        // Summed first, so that a model that cannot fit is never loaded.
+        let mut external_bytes = 0u64;
+        for_each_external(&mut proto, &mut |tensor| {
+            external_bytes = external_bytes.saturating_add(self.external_range(tensor)?.length);
+            Ok(())
+        })?;
+        self.check_fits_one_file(external_bytes)?;
+        for_each_external(&mut proto, &mut |tensor| {
+            let range = self.external_range(tensor)?;
+            let mut values = vec![0; range.length as usize];
+            range.read_at(0, &mut values)?;
+            tensor.raw_data = Some(values.into());
+            tensor.external_data.clear();
+            tensor.data_location = None;
+            Ok(())
+        })?;
+        self.check_fits_one_file(proto.encoded_len() as u64)?;
+        Ok(proto.encode())
+    }
+
+    /// Writes the model to `path`, and any external data to `<path>.data`.
+    /// The files that the model was read from are never overwritten.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        refuse_overwriting(&self.origin, path)?;
+        if !self.has_external_data {
+            return AtomicFile::save(path, &self.to_bytes());
+        }
+        let mut model_file = AtomicFile::create(path)?;
+        let file_name = path.file_name().and_then(|name| name.to_str());
+        let file_name = file_name.ok_or_else(|| Error::in_file(path, "ONNX needs a file name in UTF-8"))?;
+        let location = format!("{file_name}.data");
+        let data_path = path.with_file_name(&location);
+        refuse_overwriting(&self.origin, &data_path)?;
+        let mut data_file = AtomicFile::create(&data_path)?;
+
+        let mut proto = ModelProto::clone(&self.proto);
+        let mut end = 0u64;
+        for_each_external(&mut proto, &mut |tensor| {
+            let range = self.external_range(tensor)?;
+            refuse_overwriting(&range.path, path)?;
+            refuse_overwriting(&range.path, &data_path)?;
+            let offset = end.next_multiple_of(DATA_ALIGNMENT);
+            append(&mut data_file, &vec![0; (offset - end) as usize])?;
+            copy(&range, &mut data_file)?;
+            end = offset + range.length;
+            relocate(tensor, &location, offset, range.length);
+            Ok(())
+        })?;
+        append(&mut model_file, &proto.encode())?;
+        // Both are written out before either is renamed, so a full disk leaves an earlier pair intact.
+        model_file.flush().map_err(|cause| Error::writing(path, cause))?;
+        data_file.commit()?;
+        model_file.commit()
+    }
+
+    pub(super) fn external_range(&self, tensor: &TensorProto) -> Result<ExternalRange> {
+        ExternalRange::of(tensor, self.folder()).map_err(|error| error.context(self.origin.display()))
+    }
+
+    fn check_fits_one_file(&self, bytes: u64) -> Result<()> {
+        if bytes <= MAX_MESSAGE_BYTES {
+            return Ok(());
+        }
+        Err(self.error(format!(
+            "with its external data it takes {:.1} GiB, and one ONNX file holds at most 2 GiB; use the model where it is",
+            bytes as f64 / f64::from(1 << 30)
+        )))
+    }
+}
+
+fn refuse_overwriting(source: &Path, target: &Path) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    if identity(target).is_some_and(|target| Some(target) == identity(source)) {
+        return Err(Error::in_file(target, "is a file of the model being saved; choose another name"));
+    }
+    Ok(())
+}
+
+fn append(file: &mut AtomicFile, bytes: &[u8]) -> Result<()> {
+    file.write_all(bytes).map_err(|cause| Error::writing(file.path(), cause))
+}
+
+fn copy(range: &ExternalRange, file: &mut AtomicFile) -> Result<()> {
+    let mut chunk = Vec::new();
+    for start in (0..range.length).step_by(CHUNK_BYTES) {
+        chunk.resize((range.length - start).min(CHUNK_BYTES as u64) as usize, 0);
+        range.read_at(start, &mut chunk)?;
+        append(file, &chunk)?;
+    }
+    Ok(())
+}
+
+fn relocate(tensor: &mut TensorProto, location: &str, offset: u64, length: u64) {
+    let entries =
+        [("location", location.into()), ("offset", offset.to_string()), ("length", length.to_string())];
+    // A checksum is that of the whole earlier file.
+    let is_stale = |key: &str| key == "checksum" || entries.iter().any(|(replaced, _)| key == *replaced);
+    tensor.external_data.retain(|entry| !entry.key.as_deref().is_some_and(is_stale));
+    tensor.external_data.extend(entries.map(|(key, value)| {
+        Arc::new(EntryProto { key: Some(key.into()), value: Some(value), ..Default::default() })
+    }));
+}
