@@ -7,7 +7,7 @@ use std::sync::Arc;
 use accelrig_feeds::{Error, Result};
 
 use super::node::{Node, reads_of};
-use super::proto::{FunctionId, GraphProto, ModelProto, NodeProto, text};
+use super::proto::{FunctionId, GraphProto, ModelProto, NodeProto, TypeProto, text};
 use super::random::Randomness;
 use super::weight::{Weight, weights_of};
 
@@ -16,6 +16,8 @@ pub struct Index {
     pub nodes: Vec<Node>,
     pub producers: HashMap<String, usize>,
     pub weights: HashMap<String, Weight>,
+    /// The types that the graph states for its inputs, outputs and intermediate tensors.
+    pub types: HashMap<String, Arc<TypeProto>>,
     /// Positions in the model's list of functions.
     pub functions: HashMap<FunctionId, usize>,
 }
@@ -39,7 +41,10 @@ impl Index {
         let mut unplaced: Vec<Option<Node>> = in_file_order.into_iter().map(Some).collect();
         let nodes: Vec<Node> = order.into_iter().filter_map(|position| unplaced[position].take()).collect();
         let producers = outputs_of(&nodes).map(|(name, position)| (name.to_owned(), position)).collect();
-        Ok(Self { nodes, producers, weights, functions })
+        let described = graph.intermediates.iter().chain(&graph.inputs).chain(&graph.outputs);
+        let types =
+            described.filter_map(|value| Some((value.name.clone()?, value.value_type.clone()?))).collect();
+        Ok(Self { nodes, producers, weights, types, functions })
     }
 }
 

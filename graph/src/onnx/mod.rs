@@ -1,5 +1,8 @@
 //! ONNX models.
 
+mod cut;
+mod difference;
+mod edit;
 mod external;
 mod index;
 mod input_use;

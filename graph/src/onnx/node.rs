@@ -52,6 +52,15 @@ impl Node {
     pub fn int_attribute(&self, name: &str) -> Option<i64> {
         self.proto.int_attribute(name)
     }
+
+    /// The message, with the node's unique name written into it.
+    pub(super) fn named_proto(&self) -> Arc<NodeProto> {
+        let mut proto = Arc::clone(&self.proto);
+        if text(&proto.name) != self.name {
+            Arc::make_mut(&mut proto).name = Some(self.name.clone());
+        }
+        proto
+    }
 }
 
 impl fmt::Debug for Node {

@@ -11,7 +11,7 @@ use super::OnnxModel;
 use super::external::ExternalRange;
 use super::proto::{GraphProto, NodeProto, SparseProto, TensorProto, TypedValuesProto, domain, text};
 use super::signature::supported_dtype;
-use super::wire::Message;
+use super::wire::{Message, Value};
 
 #[derive(Clone)]
 pub enum Weight {
@@ -58,7 +58,7 @@ pub fn constant_of(node: &NodeProto) -> Option<(&str, Weight)> {
             const STRING_DATA_FIELD: u64 = 6;
             let mut string_data = Vec::new();
             for string in attribute.string.iter().chain(&attribute.strings) {
-                super::wire::Value::write(string, STRING_DATA_FIELD, &mut string_data);
+                Value::write(string, STRING_DATA_FIELD, &mut string_data);
             }
             let is_list = text(&attribute.name) == "value_strings";
             Some(Weight::Dense(Arc::new(TensorProto {
@@ -111,7 +111,7 @@ impl TensorProto {
         Ok((supported_dtype(self.element_type)?, shape_of(&self.dims)?))
     }
 
-    fn load(&self, folder: &Path) -> Result<Tensor> {
+    pub fn load(&self, folder: &Path) -> Result<Tensor> {
         let (dtype, shape) = self.layout()?;
         if self.is_external() {
             let range = ExternalRange::of(self, folder)?;

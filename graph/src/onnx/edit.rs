@@ -1,0 +1,84 @@
+//! Copies of a model with its nodes in order, or with other outputs.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use accelrig_feeds::{Dim, TensorSpec};
+
+use super::OnnxModel;
+use super::proto::{
+    DimProto, GraphProto, ModelProto, ShapeProto, TensorTypeProto, TypeProto, ValueInfoProto, text,
+};
+
+impl OnnxModel {
+    /// The model with its nodes written in the order of [`nodes`](Self::nodes), under the same names.
+    #[must_use]
+    pub fn sorted(&self) -> Self {
+        let in_order = self.nodes().iter().map(|node| &node.proto);
+        if in_order.zip(&self.graph().nodes).all(|(sorted, stored)| Arc::ptr_eq(sorted, stored)) {
+            return self.clone();
+        }
+        // A nameless node is known by its position, so it must carry that name to its new one.
+        self.with_graph(|graph| graph.nodes = self.nodes().iter().map(|node| node.named_proto()).collect())
+    }
+
+    /// The model with these tensors as further outputs. Empty names and present outputs are skipped.
+    #[must_use]
+    pub fn exposing(&self, tensors: &[String]) -> Self {
+        let mut exposed: HashSet<&str> = self.output_names().into_iter().collect();
+        let added = tensors.iter().filter(|name| !name.is_empty() && exposed.insert(name));
+        self.with_graph(|graph| graph.outputs.extend(added.map(|name| self.shapeless_value(name))))
+    }
+
+    /// The model with these types and shapes stated for the outputs of the same names.
+    #[must_use]
+    pub fn with_output_specs(&self, specs: &[TensorSpec]) -> Self {
+        let specs: HashMap<&str, &TensorSpec> = specs.iter().map(|spec| (spec.name.as_str(), spec)).collect();
+        self.with_graph(|graph| {
+            for output in &mut graph.outputs {
+                if let Some(spec) = specs.get(text(&output.name)) {
+                    Arc::make_mut(output).value_type = Some(type_of(spec));
+                }
+            }
+        })
+    }
+
+    /// The index is shared, so `edit` must not change what the nodes read or compute.
+    fn with_graph(&self, edit: impl FnOnce(&mut GraphProto)) -> Self {
+        let mut graph = self.graph().clone();
+        edit(&mut graph);
+        let proto = ModelProto { graph: Some(Arc::new(graph)), ..ModelProto::clone(&self.proto) };
+        Self { proto: Arc::new(proto), source: None, sha256: Arc::default(), ..self.clone() }
+    }
+
+    /// The tensor with its type, if known. Stated shapes often hold only for the exporter's sample input.
+    pub(super) fn shapeless_value(&self, name: &str) -> Arc<ValueInfoProto> {
+        let mut value_type = self.index.types.get(name).cloned();
+        if let Some(tensor) = value_type.as_mut().and_then(|stated| Arc::make_mut(stated).tensor.as_mut()) {
+            Arc::make_mut(tensor).shape = None;
+        }
+        value(name, value_type)
+    }
+}
+
+pub fn value(name: &str, value_type: Option<Arc<TypeProto>>) -> Arc<ValueInfoProto> {
+    Arc::new(ValueInfoProto { name: Some(name.into()), value_type, ..Default::default() })
+}
+
+pub fn type_of(spec: &TensorSpec) -> Arc<TypeProto> {
+    tensor_type(Some(spec.dtype.onnx_code()), spec.dims.as_deref())
+}
+
+pub fn tensor_type(element_type: Option<i32>, dims: Option<&[Dim]>) -> Arc<TypeProto> {
+    let dim = |dim: &Dim| {
+        Arc::new(match dim {
+            Dim::Fixed(size) => DimProto { size: Some(*size as i64), ..Default::default() },
+            Dim::Named(name) => DimProto { name: Some(name.clone()), ..Default::default() },
+            Dim::Unknown => DimProto::default(),
+        })
+    };
+    let shape =
+        dims.map(|dims| Arc::new(ShapeProto { dims: dims.iter().map(dim).collect(), ..Default::default() }));
+    let tensor = TensorTypeProto { element_type, shape, ..Default::default() };
+    Arc::new(TypeProto { tensor: Some(Arc::new(tensor)), ..Default::default() })
+}
