@@ -7,7 +7,7 @@ use accelrig_feeds::{Dim, Result, TensorSpec};
 
 use super::OnnxModel;
 use super::edit::{tensor_type, type_of, value};
-use super::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, domain, nested_nodes};
+use super::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, domain, nested_nodes};
 use super::weight::Weight;
 
 /// Before this IR version, every initializer had to be listed as an input too.
@@ -84,6 +84,15 @@ impl OnnxModel {
             ..Default::default()
         };
         Self::from_proto(proto, &self.origin)
+    }
+
+    /// The tensor with its type, if known. Stated shapes often hold only for the exporter's sample input.
+    fn shapeless_value(&self, name: &str) -> Arc<ValueInfoProto> {
+        let mut value_type = self.index.types.get(name).cloned();
+        if let Some(tensor) = value_type.as_mut().and_then(|stated| Arc::make_mut(stated).tensor.as_mut()) {
+            Arc::make_mut(tensor).shape = None;
+        }
+        value(name, value_type)
     }
 
     fn add_initializer(&self, graph: &mut GraphProto, name: &str, weight: &Weight) {

@@ -27,7 +27,7 @@ impl OnnxModel {
     pub fn exposing(&self, tensors: &[String]) -> Self {
         let mut exposed: HashSet<&str> = self.output_names().into_iter().collect();
         let added = tensors.iter().filter(|name| !name.is_empty() && exposed.insert(name));
-        self.with_graph(|graph| graph.outputs.extend(added.map(|name| self.shapeless_value(name))))
+        self.with_graph(|graph| graph.outputs.extend(added.map(|name| value(name, None))))
     }
 
     /// The model with these types and shapes stated for the outputs of the same names.
@@ -49,15 +49,6 @@ impl OnnxModel {
         edit(&mut graph);
         let proto = ModelProto { graph: Some(Arc::new(graph)), ..ModelProto::clone(&self.proto) };
         Self { proto: Arc::new(proto), source: None, sha256: Arc::default(), ..self.clone() }
-    }
-
-    /// The tensor with its type, if known. Stated shapes often hold only for the exporter's sample input.
-    pub(super) fn shapeless_value(&self, name: &str) -> Arc<ValueInfoProto> {
-        let mut value_type = self.index.types.get(name).cloned();
-        if let Some(tensor) = value_type.as_mut().and_then(|stated| Arc::make_mut(stated).tensor.as_mut()) {
-            Arc::make_mut(tensor).shape = None;
-        }
-        value(name, value_type)
     }
 }
 

@@ -12,7 +12,7 @@ impl OnnxModel {
         inputs.map(|input| self.spec("input", input)).collect()
     }
 
-    /// Fails for an output whose type the model does not state, as is usual for exposed tensors.
+    /// Fails for an output whose type the model does not state, such as an exposed tensor.
     pub fn outputs(&self) -> Result<Vec<TensorSpec>> {
         self.graph().outputs.iter().map(|output| self.spec("output", output)).collect()
     }
