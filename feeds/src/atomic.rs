@@ -1,9 +1,11 @@
 //! Output files that appear whole or not at all.
 
+use std::collections::BTreeSet;
 use std::fs::{DirBuilder, Permissions};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::NamedTempFile;
 
@@ -14,6 +16,22 @@ use crate::{Error, Result};
 pub struct AtomicFile {
     path: PathBuf,
     temporary: BufWriter<NamedTempFile>,
+    _unfinished: Unfinished,
+}
+
+static UNFINISHED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Lists a temporary file for [`AtomicFile::discard_all`] while it exists.
+struct Unfinished(PathBuf);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        unfinished().remove(&self.0);
+    }
 }
 
 impl AtomicFile {
@@ -31,7 +49,14 @@ impl AtomicFile {
             .permissions(Permissions::from_mode(0o640))
             .tempfile_in(folder)
             .map_err(|cause| Error::writing(&path, cause.kind()))?;
-        Ok(Self { path, temporary: BufWriter::with_capacity(1 << 16, temporary) })
+        unfinished().insert(temporary.path().to_owned());
+        let _unfinished = Unfinished(temporary.path().to_owned());
+        Ok(Self { path, temporary: BufWriter::with_capacity(1 << 16, temporary), _unfinished })
+    }
+
+    /// Removes every uncommitted file, for a process that is about to exit without unwinding.
+    pub fn discard_all() {
+        unfinished().iter().for_each(|temporary| drop(std::fs::remove_file(temporary)));
     }
 
     /// Writes a whole file at once.

@@ -16,7 +16,7 @@ impl TensorProto {
         self.data_location == Some(EXTERNAL_LOCATION)
     }
 
-    fn external_entry(&self, key: &str) -> Option<&str> {
+    pub fn external_entry(&self, key: &str) -> Option<&str> {
         self.external_data.iter().rfind(|entry| text(&entry.key) == key).map(|entry| text(&entry.value))
     }
 }

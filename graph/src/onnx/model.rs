@@ -1,5 +1,6 @@
 //! The model type, and opening one.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -23,7 +24,7 @@ pub struct OnnxModel {
     pub(super) index: Arc<Index>,
     /// The bytes that `proto` was parsed from; `None` for an edited copy.
     pub(super) source: Option<Bytes>,
-    pub(super) has_external_data: bool,
+    pub(super) external_files: Vec<PathBuf>,
     pub(super) sha256: Arc<OnceLock<String>>,
 }
 
@@ -48,9 +49,10 @@ impl OnnxModel {
     }
 
     pub(super) fn from_proto(mut proto: ModelProto, origin: &Path) -> Result<Self> {
-        let mut has_external_data = false;
-        for_each_external(&mut proto, &mut |_| {
-            has_external_data = true;
+        let mut external_files = BTreeSet::new();
+        for_each_external(&mut proto, &mut |tensor| {
+            external_files
+                .insert(folder_of(origin).join(tensor.external_entry("location").unwrap_or_default()));
             Ok(())
         })?;
         let index = Index::new(&proto).map_err(|error| error.context(origin.display()))?;
@@ -59,7 +61,7 @@ impl OnnxModel {
             proto: Arc::new(proto),
             index: Arc::new(index),
             source: None,
-            has_external_data,
+            external_files: external_files.into_iter().collect(),
             sha256: Arc::default(),
         })
     }
@@ -88,7 +90,11 @@ impl OnnxModel {
     }
 
     pub fn has_external_data(&self) -> bool {
-        self.has_external_data
+        !self.external_files.is_empty()
+    }
+
+    pub fn external_files(&self) -> Vec<PathBuf> {
+        self.external_files.clone()
     }
 
     /// The hash of [`to_bytes`](Self::to_bytes) in hexadecimal, so external data is not covered.

@@ -26,7 +26,7 @@ impl OnnxModel {
 
     /// The model with its external data inlined.
     pub fn to_self_contained_bytes(&self) -> Result<Vec<u8>> {
-        if !self.has_external_data {
+        if !self.has_external_data() {
             return Ok(self.to_bytes());
         }
         let mut proto = ModelProto::clone(&self.proto);
@@ -55,7 +55,7 @@ impl OnnxModel {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         refuse_overwriting(&self.origin, path)?;
-        if !self.has_external_data {
+        if !self.has_external_data() {
             return AtomicFile::save(path, &self.to_bytes());
         }
         let mut model_file = AtomicFile::create(path)?;
