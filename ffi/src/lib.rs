@@ -1,1 +1,23 @@
-//! Devices.
+//! Devices: one interface over inference runtimes that are loaded at run time.
+
+#![allow(unsafe_code)]
+
+mod adapter;
+mod catalog;
+mod clock;
+mod device;
+mod model;
+mod null;
+mod onnxruntime;
+mod openvino;
+mod runtimes;
+mod slot;
+mod spec;
+
+pub use catalog::{Availability, describe, load, survey};
+pub use clock::now_ns;
+pub use device::{Device, DeviceInfo, FedBy, Feeder, run_once};
+pub use model::{LoadOptions, Model, Precision, Source};
+pub use runtimes::{Runtime, cache_folder};
+pub use slot::Slot;
+pub use spec::{DeviceSpec, parse_duration};

@@ -1,0 +1,57 @@
+//! Gives the device interface to a runtime that only has a blocking call.
+
+use std::sync::Barrier;
+
+use accelrig_feeds::Result;
+
+use crate::{Device, DeviceInfo, Feeder, Slot, now_ns};
+
+pub(crate) trait Blocking: Send + Sync {
+    fn bind(&self, slot: &mut Slot) -> Result<()>;
+
+    /// Returns when the outputs are readable. A stream is used by one thread at a time.
+    fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()>;
+}
+
+/// One worker thread a stream.
+pub(crate) struct Workers<B> {
+    pub info: DeviceInfo,
+    pub runtime: B,
+}
+
+impl<B: Blocking> Workers<B> {
+    fn work(&self, stream: usize, feeder: &dyn Feeder) {
+        while let Some(mut slot) = feeder.pull() {
+            slot.started_at = now_ns();
+            let result = self.runtime.execute(stream, &mut slot);
+            slot.finished_at = now_ns();
+            slot.error = result.err();
+            feeder.complete(slot);
+        }
+    }
+}
+
+impl<B: Blocking> Device for Workers<B> {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn bind(&self, slot: &mut Slot) -> Result<()> {
+        self.runtime.bind(slot)
+    }
+
+    fn serve(&self, feeder: &dyn Feeder) {
+        // The first pull starts the clock, so no worker pulls before all exist.
+        let all_started = Barrier::new(self.info.streams);
+        let work = |stream| {
+            all_started.wait();
+            self.work(stream, feeder);
+        };
+        std::thread::scope(|scope| {
+            for stream in 1..self.info.streams {
+                scope.spawn(move || work(stream));
+            }
+            work(0);
+        });
+    }
+}

@@ -1,0 +1,105 @@
+//! The interface that every runtime is driven through.
+
+use std::path::PathBuf;
+
+use accelrig_feeds::{Error, Result, Tensor};
+use crossbeam_utils::atomic::AtomicCell;
+
+use crate::{Precision, Slot};
+
+/// A model loaded on a device. The device pulls work, as an IPU does.
+pub trait Device: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    /// Gives a slot its outputs and binds its buffers. Call it once, with the inputs filled.
+    fn bind(&self, slot: &mut Slot) -> Result<()>;
+
+    /// Executes what `feeder` supplies. Returns when [`Feeder::pull`] has given `None` and every pulled
+    /// slot has gone to [`Feeder::complete`], exactly once and in any order. One call at a time.
+    fn serve(&self, feeder: &dyn Feeder);
+}
+
+/// The source and the destination of requests. Called from the device's threads, several at once.
+pub trait Feeder: Sync {
+    /// The next request, waiting for it if need be. `None` means that this caller should stop waiting:
+    /// any further request becomes available only to a pull that follows a [`complete`](Self::complete).
+    fn pull(&self) -> Option<Box<Slot>>;
+
+    /// The next request if it is ready now.
+    fn try_pull(&self) -> Option<Box<Slot>>;
+
+    /// Takes back a slot that has succeeded or failed. Never waits.
+    fn complete(&self, slot: Box<Slot>);
+}
+
+/// What drives the requests through the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FedBy {
+    /// The runtime's own asynchronous API. It tells when a request ends; the start is inferred.
+    Runtime,
+    /// Worker threads of ours, around a blocking call.
+    Adapter,
+}
+
+/// What is really in use, read back from the runtime wherever it can be.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// As `--device` takes it.
+    pub name: String,
+    /// Name and version of the runtime.
+    pub runtime: String,
+    pub library: Option<PathBuf>,
+    pub hardware: Option<String>,
+    pub precision: Precision,
+    pub streams: usize,
+    /// Per stream; `None` where the runtime chooses and does not tell.
+    pub threads: Option<usize>,
+    pub fed_by: FedBy,
+    pub warnings: Vec<String>,
+}
+
+impl DeviceInfo {
+    pub fn new(name: impl Into<String>, runtime: impl Into<String>, streams: usize) -> Self {
+        Self {
+            name: name.into(),
+            runtime: runtime.into(),
+            library: None,
+            hardware: None,
+            precision: Precision::F32,
+            streams,
+            threads: None,
+            fed_by: FedBy::Adapter,
+            warnings: Vec::new(),
+        }
+    }
+}
+
+/// Runs one request outside any measurement, and returns its outputs.
+pub fn run_once(device: &dyn Device, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    let mut slot = Slot::new(0, inputs);
+    device.bind(&mut slot)?;
+    let feeder = OneRequest { waiting: AtomicCell::new(Some(slot)), done: AtomicCell::new(None) };
+    device.serve(&feeder);
+    let mut slot = feeder.done.take().ok_or_else(|| Error::system("the device lost the request"))?;
+    slot.error.take().map_or(Ok(slot.outputs), Err)
+}
+
+struct OneRequest {
+    waiting: AtomicCell<Option<Box<Slot>>>,
+    done: AtomicCell<Option<Box<Slot>>>,
+}
+
+impl Feeder for OneRequest {
+    fn pull(&self) -> Option<Box<Slot>> {
+        self.waiting.take()
+    }
+
+    fn try_pull(&self) -> Option<Box<Slot>> {
+        self.pull()
+    }
+
+    fn complete(&self, slot: Box<Slot>) {
+        self.done.store(Some(slot));
+    }
+}

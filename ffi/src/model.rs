@@ -1,0 +1,103 @@
+//! What a device is asked to load, and how.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use accelrig_feeds::{DType, TensorSpec};
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Source {
+    OnnxFile(PathBuf),
+    /// A serialised model, and the folder of its external data if it has any.
+    OnnxBytes(Arc<Vec<u8>>, Option<PathBuf>),
+    /// The `.xml` of an OpenVINO IR, with its `.bin` beside it.
+    OpenVinoIr(PathBuf),
+}
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Model {
+    pub source: Source,
+    /// In slot order. A dimension that is the same in all requests should be fixed here, so that the
+    /// device can compile for it.
+    pub inputs: Vec<TensorSpec>,
+    /// In slot order.
+    pub outputs: Vec<TensorSpec>,
+    /// What a runtime that keeps the model's types computes in.
+    pub precision: Precision,
+}
+
+impl Model {
+    pub fn new(source: Source, inputs: Vec<TensorSpec>, outputs: Vec<TensorSpec>) -> Self {
+        Self { source, inputs, outputs, precision: Precision::F32 }
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// Loading fails if the device would compute in anything else.
+    pub precision: Option<Precision>,
+    /// How many requests execute at once.
+    pub streams: usize,
+    /// Per stream.
+    pub threads: Option<usize>,
+    /// How many slots will be in use.
+    pub inflight: usize,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        Self { precision: None, streams: 1, threads: None, inflight: 1 }
+    }
+}
+
+/// The float type of a device's arithmetic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    F64,
+    F32,
+    F16,
+    BF16,
+}
+
+impl Precision {
+    pub fn of(dtype: DType) -> Option<Self> {
+        match dtype {
+            DType::F64 => Some(Self::F64),
+            DType::F32 => Some(Self::F32),
+            DType::F16 => Some(Self::F16),
+            DType::BF16 => Some(Self::BF16),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::F64 => "f64",
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
+        })
+    }
+}
+
+impl FromStr for Precision {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "f64" | "fp64" | "float64" => Ok(Self::F64),
+            "f32" | "fp32" | "float32" => Ok(Self::F32),
+            "f16" | "fp16" | "float16" => Ok(Self::F16),
+            "bf16" | "bfloat16" => Ok(Self::BF16),
+            _ => Err("expected f32, f16 or bf16"),
+        }
+    }
+}

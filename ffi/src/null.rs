@@ -1,0 +1,45 @@
+//! A device that computes nothing, for calibrating the harness.
+
+use std::time::Duration;
+
+use accelrig_feeds::{Dim, Result, Tensor, TensorSpec};
+
+use crate::adapter::{Blocking, Workers};
+use crate::{Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Slot, now_ns};
+
+/// A sleep can overshoot by about this much, so the end of a hold is spun.
+const SPIN_NS: u64 = 500_000;
+
+struct Null {
+    service_ns: u64,
+    outputs: Vec<TensorSpec>,
+}
+
+pub fn load(service: Duration, model: &Model, options: &LoadOptions) -> Box<dyn Device> {
+    let mut info = DeviceInfo::new(DeviceSpec::Null(service).to_string(), "none", options.streams);
+    info.precision = options.precision.unwrap_or(model.precision);
+    info.threads = Some(1);
+    let runtime = Null { service_ns: service.as_nanos() as u64, outputs: model.outputs.clone() };
+    Box::new(Workers { info, runtime })
+}
+
+impl Blocking for Null {
+    fn bind(&self, slot: &mut Slot) -> Result<()> {
+        let zeros = |spec: &TensorSpec| {
+            let dims = spec.dims.iter().flatten();
+            Tensor::zeros(spec.dtype, &dims.map(|dim| Dim::fixed(dim).unwrap_or(1)).collect::<Vec<_>>())
+        };
+        slot.outputs = self.outputs.iter().map(zeros).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn execute(&self, _stream: usize, slot: &mut Slot) -> Result<()> {
+        if self.service_ns > SPIN_NS {
+            std::thread::sleep(Duration::from_nanos(self.service_ns - SPIN_NS));
+        }
+        while self.service_ns > 0 && now_ns() < slot.started_at + self.service_ns {
+            std::hint::spin_loop();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! `cpu` and `ort:<provider>`: ONNX Runtime behind the worker adapter.
+
+mod providers;
+mod request;
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use accelrig_feeds::{Error, Result};
+use ort::environment::Environment;
+use ort::logging::LogLevel;
+use ort::session::Session;
+use ort::session::builder::SessionBuilder;
+
+use crate::adapter::Workers;
+use crate::runtimes::{OnMissing, loading_error, one_line};
+use crate::{Availability, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Runtime, Source};
+use providers::Provider;
+pub use providers::check_provider_name;
+
+/// Opened once and never closed: ONNX Runtime allows one environment a process.
+struct Library {
+    environment: Environment,
+    path: PathBuf,
+    title: String,
+}
+
+fn library(on_missing: OnMissing) -> Result<&'static Library> {
+    static OPENED: Mutex<Option<&'static Library>> = Mutex::new(None);
+    Runtime::OnnxRuntime.open_once(&OPENED, on_missing, open)
+}
+
+fn open(path: &Path) -> Result<Library> {
+    let version = version_of(path).map_err(loading_error)?;
+    let builder = ort::init_from(path).map_err(Error::system)?;
+    let environment = builder.with_name("accelrig").with_telemetry(false).build().map_err(vendor_error)?;
+    // Failures reach the user as our errors; its log would print each a second time.
+    environment.set_log_level(LogLevel::Fatal);
+    Ok(Library { environment, path: path.to_owned(), title: format!("ONNX Runtime {version}") })
+}
+
+fn version_of(path: &Path) -> std::result::Result<String, libloading::Error> {
+    type GetApiBase = unsafe extern "C" fn() -> *const ort::sys::OrtApiBase;
+    // SAFETY: the user or our cache names this file as ONNX Runtime, whose entry point has this type
+    // and returns a static table. The library stays loaded, because unloading it is not supported.
+    unsafe {
+        let library = std::mem::ManuallyDrop::new(libloading::Library::new(path)?);
+        let base = library.get::<GetApiBase>(c"OrtGetApiBase")?();
+        Ok(std::ffi::CStr::from_ptr(((*base).GetVersionString)()).to_string_lossy().into_owned())
+    }
+}
+
+fn vendor_error<R>(error: ort::Error<R>) -> Error {
+    use ort::ErrorCode::{InvalidArgument, InvalidGraph, InvalidProtobuf};
+    let message = format!("ONNX Runtime: {}", one_line(error.message()));
+    match error.code() {
+        InvalidArgument | InvalidGraph | InvalidProtobuf => Error::input(message),
+        _ => Error::system(message),
+    }
+}
+
+pub fn load(provider: Option<&str>, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
+    let name = provider.map_or(DeviceSpec::Cpu, |name| DeviceSpec::Ort(name.into())).to_string();
+    let library = library(OnMissing::SetUp)?;
+    let provider = provider.map(|name| providers::available(name, library)).transpose()?;
+
+    let mut info = DeviceInfo::new(&name, &library.title, options.streams);
+    info.library = Some(library.path.clone());
+    info.precision = provider.and_then(|it| it.converts_to(options.precision)).unwrap_or(model.precision);
+    // Left alone, each stream's pool would take every core.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    info.threads = options.threads.or((options.streams > 1).then_some((cores / options.streams).max(1)));
+
+    let threads = info.threads;
+    let create = |cpu_may_help| create_session(library, provider, cpu_may_help, threads, model, options);
+    let (first, cpu_helps) = match create(false) {
+        Err(_) if provider.is_some() => (create(true)?, true),
+        strict => (strict?, false),
+    };
+    if cpu_helps {
+        info.warnings
+            .push(format!("{name} does not take every operator: some or all of the model runs on the CPU"));
+    }
+    let others = (1..options.streams).map(|_| create(cpu_helps));
+    let sessions = std::iter::once(Ok(first)).chain(others).collect::<Result<_>>()?;
+    Ok(Box::new(Workers { info, runtime: request::Sessions::new(sessions, model)? }))
+}
+
+fn create_session(
+    library: &Library,
+    provider: Option<&Provider>,
+    cpu_may_help: bool,
+    threads: Option<usize>,
+    model: &Model,
+    options: &LoadOptions,
+) -> Result<Session> {
+    let mut builder = SessionBuilder::new(&library.environment).map_err(vendor_error)?;
+    builder = builder.with_log_level(LogLevel::Fatal).map_err(vendor_error)?;
+    if let Some(threads) = threads {
+        builder = builder.with_intra_threads(threads).map_err(vendor_error)?;
+    }
+    if let Some(provider) = provider {
+        provider.register(&mut builder, options.precision)?;
+        if !cpu_may_help {
+            builder = builder.with_disable_cpu_fallback().map_err(vendor_error)?;
+        }
+    }
+    let session = match &model.source {
+        Source::OnnxFile(path) => builder.commit_from_file(path),
+        Source::OnnxBytes(bytes, None) => builder.commit_from_memory(bytes),
+        Source::OnnxBytes(bytes, Some(folder)) => builder
+            .with_config_entry(
+                "session.model_external_initializers_file_folder_path",
+                folder.to_string_lossy(),
+            )
+            .map_err(vendor_error)?
+            .commit_from_memory(bytes),
+        Source::OpenVinoIr(path) => {
+            return Err(Error::in_file(
+                path,
+                "ONNX Runtime cannot run an OpenVINO IR; pass --device openvino",
+            ));
+        }
+    };
+    session.map_err(vendor_error)
+}
+
+pub fn survey() -> Vec<Availability> {
+    let library = match library(OnMissing::Fail) {
+        Ok(library) => library,
+        Err(error) => return vec![Availability::unusable("cpu, ort:<provider>", error)],
+    };
+    let usable =
+        |device: DeviceSpec| Availability::usable(device, &library.title, Some(library.path.clone()));
+    let mut rows = vec![usable(DeviceSpec::Cpu)];
+    let mut absent = Vec::new();
+    for provider in providers::ALL {
+        let device = DeviceSpec::Ort(provider.name.into());
+        if !provider.is_built_in() {
+            absent.push(provider.name);
+            continue;
+        }
+        // Being built in is not enough: registering is what loads the vendor's libraries.
+        let builder = SessionBuilder::new(&library.environment).map_err(vendor_error);
+        rows.push(match builder.and_then(|mut builder| provider.register(&mut builder, None)) {
+            Ok(()) => usable(device),
+            Err(error) => Availability::unusable(device, error),
+        });
+    }
+    let advice = format!("this build lacks {}\n{}", absent.join(", "), providers::ADVICE);
+    rows.push(Availability::unusable("ort:<other>", advice));
+    rows
+}

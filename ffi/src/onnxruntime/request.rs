@@ -1,0 +1,232 @@
+//! One request through the C API's `Run`, on values that wrap the slot's own buffers.
+
+use std::ffi::{CString, c_char};
+use std::ptr;
+
+use accelrig_feeds::{DType, Error, Result, Tensor};
+use ort::AsPointer;
+use ort::memory::MemoryInfo;
+use ort::session::Session;
+use ort::sys::{ONNXTensorElementDataType, OrtStatusPtr, OrtValue};
+
+use super::vendor_error;
+use crate::adapter::Blocking;
+use crate::slot::{BufferView, copy_result};
+use crate::{Model, Slot};
+
+/// One session a stream, so that each has its own thread pool.
+pub struct Sessions {
+    sessions: Vec<Session>,
+    input_names: Names,
+    output_names: Names,
+    /// The type and shape of each output, where the model fixes them.
+    fixed_outputs: Vec<Option<(DType, Vec<usize>)>>,
+}
+
+struct Names {
+    _owned: Vec<CString>,
+    pointers: Vec<*const c_char>,
+}
+
+// SAFETY: the pointers lead into `_owned`, which is never changed.
+unsafe impl Send for Names {}
+// SAFETY: as above.
+unsafe impl Sync for Names {}
+
+impl Names {
+    fn new<'a>(names: impl Iterator<Item = &'a String>) -> Result<Self> {
+        let c_string =
+            |name: &String| CString::new(name.as_str()).map_err(|_| Error::input("a name holds NUL"));
+        let owned = names.map(c_string).collect::<Result<Vec<_>>>()?;
+        Ok(Self { pointers: owned.iter().map(|name| name.as_ptr()).collect(), _owned: owned })
+    }
+}
+
+/// Values in the layout that `Run` takes. A null output is one that the runtime allocates.
+struct Values {
+    handles: Vec<*mut OrtValue>,
+    views: Vec<Option<BufferView>>,
+}
+
+// SAFETY: a value is not tied to a thread, and only the slot's holder uses it.
+unsafe impl Send for Values {}
+
+impl Values {
+    fn unbound(count: usize) -> Self {
+        Self { handles: vec![ptr::null_mut(); count], views: (0..count).map(|_| None).collect() }
+    }
+
+    #[inline]
+    fn wraps(&self, index: usize, tensor: &Tensor) -> bool {
+        self.views[index].as_ref().is_some_and(|view| view.describes(tensor))
+    }
+
+    fn wrap(&mut self, index: usize, tensor: &mut Tensor) -> Result<()> {
+        self.release(index);
+        let view = BufferView::of(tensor);
+        let code = tensor.dtype().onnx_code();
+        let (memory, bytes) = (MemoryInfo::default(), tensor.bytes_mut());
+        // SAFETY: the enum has a variant for the code of each of our types. The value borrows the buffer,
+        // and is only used after `wraps` has confirmed that the buffer is still the tensor's.
+        check(unsafe {
+            (ort::api().CreateTensorWithDataAsOrtValue)(
+                memory.ptr(),
+                bytes.as_mut_ptr().cast(),
+                bytes.len(),
+                view.shape().as_ptr(),
+                view.shape().len(),
+                std::mem::transmute::<i32, ONNXTensorElementDataType>(code),
+                &mut self.handles[index],
+            )
+        })?;
+        self.views[index] = Some(view);
+        Ok(())
+    }
+
+    fn release(&mut self, index: usize) {
+        self.views[index] = None;
+        // SAFETY: the handle is ours or null, and is forgotten here.
+        unsafe { (ort::api().ReleaseValue)(std::mem::take(&mut self.handles[index])) };
+    }
+
+    fn release_all(&mut self) {
+        (0..self.handles.len()).for_each(|index| self.release(index));
+    }
+}
+
+impl Drop for Values {
+    fn drop(&mut self) {
+        self.release_all();
+    }
+}
+
+struct Binding {
+    inputs: Values,
+    outputs: Values,
+    /// Kept between requests, so that reading a shape allocates nothing.
+    shape: Vec<usize>,
+}
+
+#[inline]
+fn check(status: OrtStatusPtr) -> Result<()> {
+    if status.0.is_null() {
+        return Ok(());
+    }
+    // SAFETY: the status comes straight from the runtime, and this call releases it.
+    unsafe { ort::Error::result_from_status(status) }.map_err(vendor_error)
+}
+
+impl Sessions {
+    pub fn new(sessions: Vec<Session>, model: &Model) -> Result<Self> {
+        Ok(Self {
+            sessions,
+            input_names: Names::new(model.inputs.iter().map(|spec| &spec.name))?,
+            output_names: Names::new(model.outputs.iter().map(|spec| &spec.name))?,
+            fixed_outputs: model.outputs.iter().map(|spec| Some((spec.dtype, spec.fixed_shape()?))).collect(),
+        })
+    }
+
+    #[inline]
+    fn run(&self, stream: usize, binding: &mut Binding) -> Result<()> {
+        let (inputs, outputs) = (&self.input_names.pointers, &self.output_names.pointers);
+        if binding.inputs.handles.len() != inputs.len() || binding.outputs.handles.len() != outputs.len() {
+            return Err(Error::system("the slot was bound for another model"));
+        }
+        // SAFETY: names and values are equally many, and each value wraps a live buffer of the slot.
+        check(unsafe {
+            (ort::api().Run)(
+                self.sessions[stream].ptr().cast_mut(),
+                ptr::null(),
+                inputs.as_ptr(),
+                binding.inputs.handles.as_ptr().cast(),
+                inputs.len(),
+                outputs.as_ptr(),
+                outputs.len(),
+                binding.outputs.handles.as_mut_ptr(),
+            )
+        })
+    }
+
+    /// Copies out what the runtime allocated. An output that came as the model declares it is wrapped from
+    /// then on; doing so unseen would fail on the many models whose declared shapes are stale.
+    #[cold]
+    fn collect(&self, index: usize, binding: &mut Binding, tensor: &mut Tensor) -> Result<()> {
+        let copied = copy_value(binding.outputs.handles[index], &mut binding.shape, tensor);
+        binding.outputs.release(index);
+        copied?;
+        match &self.fixed_outputs[index] {
+            Some((dtype, shape)) if *dtype == tensor.dtype() && shape == tensor.shape() => {
+                binding.outputs.wrap(index, tensor)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Blocking for Sessions {
+    fn bind(&self, slot: &mut Slot) -> Result<()> {
+        let mut inputs = Values::unbound(slot.inputs.len());
+        for (index, tensor) in slot.inputs.iter_mut().enumerate() {
+            inputs.wrap(index, tensor)?;
+        }
+        let count = self.fixed_outputs.len();
+        let binding = Binding { inputs, outputs: Values::unbound(count), shape: Vec::new() };
+        slot.attach(binding, vec![Tensor::empty(DType::F32); count]);
+        Ok(())
+    }
+
+    fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()> {
+        let (binding, inputs, outputs) = slot.parts::<Binding>()?;
+        if inputs.len() != binding.inputs.handles.len() || outputs.len() != binding.outputs.handles.len() {
+            return Err(Error::system("the slot's tensors changed in number after binding"));
+        }
+        for (index, tensor) in inputs.iter_mut().enumerate() {
+            if !binding.inputs.wraps(index, tensor) {
+                binding.inputs.wrap(index, tensor)?;
+            }
+        }
+        let mut any_wrapped = false;
+        for (index, tensor) in outputs.iter().enumerate() {
+            match binding.outputs.wraps(index, tensor) {
+                true => any_wrapped = true,
+                false => binding.outputs.release(index),
+            }
+        }
+        let mut result = self.run(stream, binding);
+        if result.is_err() && any_wrapped {
+            // An output may have outgrown the shape that the model declares.
+            binding.outputs.release_all();
+            result = self.run(stream, binding);
+        }
+        result?;
+        for (index, tensor) in outputs.iter_mut().enumerate() {
+            if binding.outputs.views[index].is_none() {
+                self.collect(index, binding, tensor)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn copy_value(value: *mut OrtValue, shape: &mut Vec<usize>, into: &mut Tensor) -> Result<()> {
+    let api = ort::api();
+    let (mut info, mut data, mut rank, mut code) = (ptr::null_mut(), ptr::null_mut(), 0, 0_i32);
+    // SAFETY: `value` is a live output of `Run`. The type is read as an integer, since a newer runtime has
+    // types that the enum lacks. Sizes are non-negative 64-bit integers, as many as `rank` says.
+    unsafe {
+        check((api.GetTensorTypeAndShape)(value, &mut info))?;
+        let described = check((api.GetTensorElementType)(info, (&raw mut code).cast()))
+            .and_then(|()| check((api.GetDimensionsCount)(info, &mut rank)))
+            .and_then(|()| {
+                const { assert!(size_of::<usize>() == size_of::<i64>()) };
+                shape.resize(rank, 0);
+                check((api.GetDimensions)(info, shape.as_mut_ptr().cast(), rank))
+            });
+        (api.ReleaseTensorTypeAndShapeInfo)(info);
+        described?;
+        let dtype = DType::from_onnx_code(code)
+            .ok_or_else(|| Error::input(format!("an output has ONNX type {code}, which is not supported")))?;
+        check((api.GetTensorMutableData)(value, &mut data))?;
+        copy_result(data.cast(), dtype, shape, into)
+    }
+}

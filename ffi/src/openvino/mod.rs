@@ -1,0 +1,108 @@
+//! `openvino`: the C API's asynchronous requests and completion callbacks.
+
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks, dead_code, nonstandard_style, unused_imports)]
+mod bindings;
+mod compile;
+mod library;
+mod request;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use accelrig_feeds::Result;
+use crossbeam_channel::{Receiver, Sender};
+
+use crate::{Availability, Device, DeviceInfo, DeviceSpec, Feeder, LoadOptions, Model, Slot, now_ns};
+use compile::Compiled;
+pub use compile::describe;
+use library::Library;
+
+/// A slot whose callback has run. `None` says that the submitting thread has stopped.
+type Finished = Option<Box<Slot>>;
+
+struct OpenVino {
+    compiled: Arc<Compiled>,
+    finished: (Sender<Finished>, Receiver<Finished>),
+}
+
+pub fn load(plugin: &str, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
+    let compiled = Arc::new(Compiled::new(plugin, model, options)?);
+    Ok(Box::new(OpenVino { compiled, finished: crossbeam_channel::bounded(options.inflight + 1) }))
+}
+
+impl OpenVino {
+    fn submit(&self, slot: Box<Slot>, running: &AtomicUsize) {
+        running.fetch_add(1, Ordering::AcqRel);
+        if let Err(mut refused) = request::start(slot) {
+            refused.finished_at = now_ns();
+            let _ = self.finished.0.send(Some(refused));
+        }
+    }
+
+    /// The C callback is not told whether the request failed, and asking from inside it would deadlock.
+    /// So it only notes the time, and this thread gets the verdict and starts the next request.
+    fn confirm(&self, running: &AtomicUsize, feeder: &dyn Feeder) {
+        // The runtime does not tell when a request starts: it is when it was submitted or a stream came free.
+        let mut streams_free_at = VecDeque::from(vec![0; self.compiled.info.streams]);
+        let mut submitting = true;
+        while submitting || running.load(Ordering::Acquire) > 0 {
+            let Ok(Some(mut slot)) = self.finished.1.recv() else {
+                submitting = false;
+                continue;
+            };
+            let free_at = streams_free_at.pop_front().unwrap_or_default();
+            streams_free_at.push_back(slot.finished_at);
+            slot.started_at = slot.started_at.max(free_at).min(slot.finished_at);
+            if slot.error.is_none() {
+                slot.error = request::finish(&mut slot).err();
+            }
+            feeder.complete(slot);
+            if let Some(next) = feeder.try_pull() {
+                self.submit(next, running);
+            }
+            running.fetch_sub(1, Ordering::AcqRel);
+        }
+    }
+}
+
+impl Device for OpenVino {
+    fn info(&self) -> &DeviceInfo {
+        &self.compiled.info
+    }
+
+    fn bind(&self, slot: &mut Slot) -> Result<()> {
+        request::bind(&self.compiled, self.finished.0.clone(), slot)
+    }
+
+    fn serve(&self, feeder: &dyn Feeder) {
+        let running = AtomicUsize::new(0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while let Some(slot) = feeder.pull() {
+                    self.submit(slot, &running);
+                }
+                let _ = self.finished.0.send(None);
+            });
+            self.confirm(&running, feeder);
+        });
+    }
+}
+
+pub fn survey() -> Vec<Availability> {
+    let (library, plugins) = match Library::get().and_then(|library| Ok((library, library.plugins()?))) {
+        Ok(found) => found,
+        Err(error) => return vec![Availability::unusable("openvino", error)],
+    };
+    let usable = plugins.iter().map(|plugin| {
+        let detail =
+            format!("{} on {}", library.title, library.hardware(plugin).as_deref().unwrap_or(plugin));
+        Availability::usable(DeviceSpec::OpenVino(plugin.clone()), detail, Some(library.path.clone()))
+    });
+    let absent = ["GPU", "NPU"].into_iter().filter(|kind| !plugins.iter().any(|it| it.starts_with(kind)));
+    let absent = absent.map(|kind| {
+        let reason = format!("OpenVINO sees no {kind}; it needs Intel hardware and its driver");
+        Availability::unusable(DeviceSpec::OpenVino(kind.into()), reason)
+    });
+    usable.chain(absent).collect()
+}

@@ -1,0 +1,79 @@
+//! The search order: an explicit variable, our cache, an installed Python package, the system.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use accelrig_feeds::{Error, Result};
+
+use super::{Package, setup, variable};
+
+/// Prints a package's folder without importing it, and without looking in the current folder.
+const LOCATE_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util; \
+    print(importlib.util.find_spec(sys.argv[1]).submodule_search_locations[0])";
+
+pub enum Outcome<T> {
+    Opened(T),
+    /// The places that were tried.
+    Missing(Vec<String>),
+}
+
+pub fn find<T>(package: &Package, open: &impl Fn(&Path) -> Result<T>) -> Result<Outcome<T>> {
+    if let Some(named) = variable(package.variable) {
+        // The user chose this library, so no other may stand in for it.
+        let library = if named.is_dir() { library_in(package, &named) } else { named.canonicalize().ok() };
+        let absent = || Error::system(format!("no {} there", package.library_name));
+        return library.ok_or_else(absent).and_then(|path| open(&path)).map(Outcome::Opened).map_err(
+            |error| {
+                error
+                    .context(format!("{}={}", package.variable, named.display()))
+                    .advice("correct or unset it")
+            },
+        );
+    }
+
+    let cached = setup::install_folder(package).ok();
+    let places: [(String, &dyn Fn() -> Vec<PathBuf>); 3] = [
+        (cached.as_ref().map_or("the cache".into(), |folder| folder.display().to_string()), &|| {
+            cached.iter().cloned().collect()
+        }),
+        ("python3's packages".into(), &|| python_folder(package).into_iter().collect()),
+        ("the system's library folders".into(), &system_folders),
+    ];
+    let mut tried = vec![format!("{} (not set)", package.variable)];
+    for (place, folders) in places {
+        tried.push(place);
+        for library in folders().iter().filter_map(|folder| library_in(package, folder)) {
+            match open(&library) {
+                Ok(opened) => return Ok(Outcome::Opened(opened)),
+                Err(refusal) => tried.push(format!("{} ({refusal})", library.display())),
+            }
+        }
+    }
+    Ok(Outcome::Missing(tried))
+}
+
+/// The shortest name wins, which is the link to the current version where there are several.
+pub fn library_in(package: &Package, folder: &Path) -> Option<PathBuf> {
+    let entries = folder.read_dir().ok()?.flatten();
+    let is_library = |name: &str| {
+        let version = name.strip_prefix(package.library_name);
+        version.is_some_and(|version| version.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit()))
+    };
+    let matches = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_library));
+    std::path::absolute(matches.map(|entry| entry.path()).min_by_key(|path| path.as_os_str().len())?).ok()
+}
+
+fn python_folder(package: &Package) -> Option<PathBuf> {
+    let mut python = Command::new("python3");
+    let output = python.args(["-c", LOCATE_PACKAGE, package.name]).stdin(Stdio::null()).output().ok()?;
+    let folder = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
+    Some(Path::new(folder.trim_end()).join(package.library_folder))
+}
+
+fn system_folders() -> Vec<PathBuf> {
+    let listed = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let standard = ["/usr/local/lib", "/usr/local/lib64", &multiarch, "/usr/lib64", "/usr/lib"];
+    let listed = std::env::split_paths(&listed).filter(|folder| folder.is_absolute());
+    listed.chain(standard.map(PathBuf::from)).collect()
+}

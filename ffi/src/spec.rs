@@ -1,0 +1,108 @@
+//! The grammar of `--device`.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::onnxruntime;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceSpec {
+    /// ONNX Runtime on the CPU, which is also the reference.
+    Cpu,
+    /// Another execution provider of ONNX Runtime, in lower case.
+    Ort(String),
+    /// An OpenVINO plugin, such as `CPU` or `GPU.1`.
+    OpenVino(String),
+    /// Computes nothing, and holds each request for this long.
+    Null(Duration),
+}
+
+impl FromStr for DeviceSpec {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let (family, detail) = text.split_once(':').map_or((text.as_str(), None), |(a, b)| (a, Some(b)));
+        match (family, detail) {
+            ("cpu" | "ort", None) | ("ort", Some("cpu")) => Ok(Self::Cpu),
+            ("ort", Some(provider)) => onnxruntime::check_provider_name(provider).map(Self::Ort),
+            ("openvino", plugin) => {
+                let plugin = plugin.unwrap_or("cpu").to_ascii_uppercase();
+                // AUTO, HETERO and their kin choose the hardware themselves, so no figure could be attributed.
+                match plugin.split('.').next() {
+                    Some("CPU" | "GPU" | "NPU") => Ok(Self::OpenVino(plugin)),
+                    _ => Err("expected openvino:CPU, openvino:GPU, openvino:GPU.1 or openvino:NPU".into()),
+                }
+            }
+            ("null", None) => Ok(Self::Null(Duration::ZERO)),
+            ("null", Some(setting)) => match setting.strip_prefix("service=") {
+                Some(time) => parse_duration(time).map(Self::Null),
+                None => Err("expected null or null:service=2ms".into()),
+            },
+            _ => Err("expected cpu, ort:<provider>, openvino[:CPU|GPU|NPU] or null[:service=2ms]".into()),
+        }
+    }
+}
+
+impl fmt::Display for DeviceSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Ort(provider) => write!(f, "ort:{provider}"),
+            Self::OpenVino(plugin) => write!(f, "openvino:{plugin}"),
+            Self::Null(Duration::ZERO) => f.write_str("null"),
+            Self::Null(service) => write!(f, "null:service={}", format!("{service:?}").replace('µ', "u")),
+        }
+    }
+}
+
+/// Reads a time such as `2ms`, `1.5s` or `10m`. Only zero may lack a unit.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const A_YEAR_NS: f64 = 365.0 * 86_400e9;
+    let text = text.trim();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let malformed = || "expected a time with its unit, such as 500us, 20ms, 1.5s or 10m".to_owned();
+    let value: f64 = number.trim().parse().map_err(|_| malformed())?;
+    let unit_ns = match &text[number.len()..] {
+        "" if value == 0.0 => 1.0,
+        "ns" => 1.0,
+        "us" | "µs" | "μs" => 1e3,
+        "ms" => 1e6,
+        "s" | "sec" => 1e9,
+        "m" | "min" => 60e9,
+        "h" => 3600e9,
+        _ => return Err(malformed()),
+    };
+    match value * unit_ns {
+        nanoseconds @ 0.0..=A_YEAR_NS => Ok(Duration::from_nanos(nanoseconds.round() as u64)),
+        _ => Err("expected a time between zero and a year".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn device_names_read_back_as_printed() {
+        for name in ["cpu", "ort:cuda", "openvino:GPU.1", "null", "null:service=2ms", "null:service=1.5us"] {
+            assert_eq!(name.parse::<DeviceSpec>().unwrap().to_string(), name);
+        }
+        assert_eq!("OpenVINO".parse(), Ok(DeviceSpec::OpenVino("CPU".into())));
+        assert_eq!("ort:cpu".parse(), Ok(DeviceSpec::Cpu));
+        for name in ["gpu", "cpu:1", "ort:nothing", "openvino:AUTO", "null:2ms", "null:service=2"] {
+            assert!(name.parse::<DeviceSpec>().is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn durations_need_a_unit_and_a_sane_size() {
+        assert_eq!(parse_duration("1.5 s"), Ok(Duration::from_millis(1500)));
+        assert_eq!(parse_duration("0"), Ok(Duration::ZERO));
+        for text in ["10", "-1s", "1e30s", "nan", "s", "", "2 weeks"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}
