@@ -1,0 +1,99 @@
+//! Flags that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use accelrig_ffi::{DeviceSpec, Precision, parse_duration};
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Inputs")]
+pub struct ShapeArgs {
+    /// Shapes of inputs, such as "a:1,128;b:1,128".
+    #[arg(long = "input_shape", value_name = "SHAPES")]
+    pub input_shape: Vec<String>,
+    /// The size of a named dimension, in every input (repeatable).
+    #[arg(long, value_name = "NAME=N")]
+    pub dim: Vec<String>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Inputs")]
+pub struct InputArgs {
+    #[command(flatten)]
+    pub shapes: ShapeArgs,
+    /// Files joined by commas in the model's order, or NAME=FILE|zeros|ones|rand pairs.
+    #[arg(long = "input_data", value_name = "DATA", num_args = 1..)]
+    pub input_data: Vec<OsString>,
+    /// Seeds the random inputs.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Device")]
+pub struct DeviceArgs {
+    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU] or null[:service=2ms] [default: by the model's format].
+    #[arg(long)]
+    pub device: Option<DeviceSpec>,
+    /// f32, f16 or bf16. A device that would compute in anything else is an error.
+    #[arg(long)]
+    pub precision: Option<Precision>,
+    /// Threads for each stream [default: the cores, shared among the streams].
+    #[arg(long, value_name = "N", value_parser = up_to(4096))]
+    pub threads: Option<usize>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Measuring")]
+pub struct RunArgs {
+    /// Requests to run first, and not count [default: 3 a stream].
+    #[arg(long, value_name = "N")]
+    pub warmup: Option<u64>,
+    /// How many requests execute at once.
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(1024))]
+    pub streams: usize,
+    /// How many requests are outstanding [default: twice the streams].
+    #[arg(long, value_name = "N", value_parser = up_to(65_536))]
+    pub inflight: Option<usize>,
+    /// The input whose first axis counts as the batch.
+    #[arg(long, value_name = "NAME")]
+    pub anchor: Option<String>,
+    /// Give up when one request takes this long.
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
+    pub timeout: Duration,
+    /// Also write the result as JSON.
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also write each second's latencies as an HdrHistogram interval log.
+    #[arg(long, value_name = "FILE")]
+    pub hlog: Option<PathBuf>,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+}
+
+fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}
+
+pub fn count(text: &str) -> Result<u64, &'static str> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or("expected a whole number of at least 1")
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|time| !time.is_zero()).ok_or("expected a time above zero".into())
+}
+
+/// The `NUM` variable, which the flag `-n` beats.
+pub fn requests_or_num(flag: Option<u64>) -> accelrig_feeds::Result<Option<u64>> {
+    match std::env::var_os("NUM").filter(|value| flag.is_none() && !value.is_empty()) {
+        Some(value) => count(&value.to_string_lossy())
+            .map(Some)
+            .map_err(|cause| accelrig_feeds::Error::input(format!("NUM={}: {cause}", value.display()))),
+        None => Ok(flag),
+    }
+}

@@ -1,0 +1,27 @@
+//! One module a command.
+
+mod accuracy;
+mod anchor;
+mod bench;
+mod devices;
+mod outputs;
+mod popef;
+mod real_data;
+mod session;
+
+use accelrig_feeds::Result;
+
+use crate::cli::Command;
+use crate::measure::Feeding;
+use crate::process::Exit;
+
+pub fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::BenchCallbacks(args) => bench::run(&args, Feeding::Callbacks),
+        Command::BenchQueues(args) => bench::run(&args, Feeding::Queues),
+        Command::RealData(args) => real_data::run(&args),
+        Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
+        Command::Devices { json } => devices::list(json.as_deref()).map(|()| Exit::Success),
+        Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),
+    }
+}

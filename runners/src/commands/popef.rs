@@ -1,0 +1,114 @@
+//! `accelrig popef pack | dump | unpack`.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use accelrig_feeds::popef::{self, PackedModel, Popef};
+use accelrig_feeds::{AtomicFile, Error, FileNames, Result, StoredTensor, TensorSpec, save_stored};
+use accelrig_ffi::{DeviceSpec, LoadOptions};
+use serde_json::json;
+
+use super::outputs;
+use crate::cli::{InputArgs, PackArgs, PopefCommand};
+use crate::inputs::{Requests, Unfed, files_named, open_entries};
+use crate::model::ModelFile;
+use crate::{console, report};
+
+pub fn run(command: &PopefCommand) -> Result<()> {
+    match command {
+        PopefCommand::Pack(args) => {
+            match &args.model {
+                Some(model) => pack_model(model, args)?,
+                None => pack_feeds(args)?,
+            }
+            console::say(format!("Wrote {}", args.output.display()))
+        }
+        PopefCommand::Dump { files } => files.iter().try_for_each(|path| console::say(Popef::open(path)?)),
+        PopefCommand::Unpack { file, output } => unpack(file, output),
+    }
+}
+
+fn pack_feeds(args: &PackArgs) -> Result<()> {
+    let entries = open_entries(&args.feed)?;
+    outputs::check([&args.output], &files_named(&args.feed))?;
+    let mut names = HashSet::new();
+    if let Some(repeat) = entries.iter().find(|entry| !names.insert(&entry.name)) {
+        return Err(Error::input(format!("--feed: '{}' is given twice", repeat.name)));
+    } else if entries.is_empty() {
+        return Err(Error::input("--feed: there is no tensor to pack"));
+    }
+    popef::write_feeds(&args.output, &entries)
+}
+
+fn pack_model(path: &PathBuf, args: &PackArgs) -> Result<()> {
+    let model = ModelFile::open(std::slice::from_ref(path))?;
+    let graph =
+        model.graph.as_ref().ok_or_else(|| Error::in_file(path, "only an ONNX model can be packed"))?;
+    outputs::check([&args.output], &[vec![path.clone()], model.side_files()].concat())?;
+    let flags = InputArgs { shapes: args.shapes.clone(), ..InputArgs::default() };
+    let mut requests = Requests::new(&model, &flags, &[], Unfed::Random)?;
+    let mut runnable = model.runnable.clone();
+    runnable.inputs = requests.common_specs()?;
+
+    if runnable.outputs.iter().any(|output| output.fixed_shape().is_none()) {
+        // Running the model is the only shape inference that is right for every operator.
+        let outputs = accelrig_ffi::load(&DeviceSpec::Cpu, &runnable, &LoadOptions::default())
+            .and_then(|device| accelrig_ffi::run_once(&*device, requests.sample(0)?))
+            .map_err(|error| error.context(format!("{}: cannot find the output shapes", path.display())))?;
+        for (spec, tensor) in runnable.outputs.iter_mut().zip(outputs) {
+            *spec = TensorSpec::fixed(&spec.name, tensor.dtype(), tensor.shape());
+        }
+    }
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    popef::write_model(
+        &args.output,
+        &name,
+        &graph.to_self_contained_bytes()?,
+        &runnable.inputs,
+        &runnable.outputs,
+    )
+}
+
+fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
+    let file = Popef::open(path)?;
+    let model = PackedModel::find(std::slice::from_ref(&file))?;
+    let mut stems = FileNames::default();
+    let mut arrays: Vec<(&str, &str, PathBuf, StoredTensor)> = Vec::new();
+    for (kind, blobs, subfolder) in [("feed", &file.feeds, ""), ("tensor", &file.tensors, "tensors")] {
+        let mut parts = HashMap::<&str, (usize, usize)>::new();
+        blobs.iter().for_each(|blob| parts.entry(&blob.name).or_default().1 += 1);
+        for blob in blobs {
+            // Blobs of one name are numbered, so that no single one passes for the whole feed.
+            let (part, total) = parts.entry(&blob.name).or_default();
+            let stem = stems.stem_for(&if *total == 1 {
+                blob.name.clone()
+            } else {
+                format!("{}.part{part}", blob.name)
+            });
+            *part += 1;
+            arrays.push((kind, &blob.name, Path::new(subfolder).join(format!("{stem}.npy")), blob.stored()?));
+        }
+    }
+    if model.is_none() && arrays.is_empty() {
+        return Err(Error::in_file(path, "holds no ONNX model, feed or tensor to unpack"));
+    }
+
+    let (model_path, manifest_path) = (folder.join("model.onnx"), folder.join("manifest.json"));
+    let array_paths: Vec<_> = arrays.iter().map(|array| folder.join(&array.2)).collect();
+    outputs::check(array_paths.iter().chain([&model_path, &manifest_path]), std::slice::from_ref(path))?;
+    let mut files = Vec::new();
+    if let Some(model) = model {
+        AtomicFile::save(&model_path, &model.onnx)?;
+        files.push(json!({"kind": "model", "name": null, "file": "model.onnx"}));
+    }
+    for ((kind, name, relative, stored), path) in arrays.iter().zip(&array_paths) {
+        save_stored(path, name, stored)?;
+        files.push(json!({"kind": kind, "name": name, "file": relative}));
+    }
+    report::save_json(&manifest_path, "unpacked", &json!({"files": files}))?;
+    console::say(format!(
+        "Wrote {} and manifest.json to {}",
+        report::plural(files.len(), "file"),
+        folder.display()
+    ))
+}

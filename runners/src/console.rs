@@ -1,0 +1,72 @@
+//! Everything that reaches the terminal. Names come from users' files, so control characters are escaped.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::time::Duration;
+
+use accelrig_feeds::{Error, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+/// For a name that stands inside a line.
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(escape).collect()
+}
+
+fn printable_lines(text: &str) -> String {
+    text.lines().map(|line| printable(line) + "\n").collect()
+}
+
+/// A result. A reader that has gone away, as `head` does, is no failure.
+pub fn say(text: impl Display) -> Result<()> {
+    match io::stdout().lock().write_all(printable_lines(&text.to_string()).as_bytes()) {
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::system(format!("cannot write to standard output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "note: {}", printable(&text.to_string()));
+}
+
+pub fn warn(text: impl Display) {
+    let _ = writeln!(io::stderr(), "warning: {}", printable(&text.to_string()));
+}
+
+pub fn error(error: &Error) {
+    let _ = write!(io::stderr(), "error: {}", printable_lines(&error.to_string()));
+}
+
+/// Whether a person can see a question and answer it.
+pub fn is_interactive() -> bool {
+    // A background job that reads its terminal would be stopped.
+    let in_foreground =
+        || rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|it| it == rustix::process::getpgrp());
+    io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal() && in_foreground()
+}
+
+/// `None` if no answer comes in time: a script may have a terminal too, and must not hang.
+pub fn ask(question: &str, patience: Duration) -> Option<String> {
+    let _ = write!(io::stderr(), "{} ", printable_lines(question).trim_end());
+    let (stdin, mut answer) = (io::stdin(), String::new());
+    let ready = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Timespec::try_from(patience).ok().as_ref());
+    if ready.is_ok_and(|count| count > 0) && stdin.read_line(&mut answer).is_ok_and(|length| length > 0) {
+        return Some(answer.trim().to_owned());
+    }
+    let _ = writeln!(io::stderr());
+    None
+}
+
+/// Such as `'a', 'b', 'c'`, cut short where there are many.
+pub fn quoted_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    const MOST: usize = 12;
+    let names: Vec<_> = names.into_iter().collect();
+    let shown: Vec<_> = names.iter().take(MOST).map(|name| format!("'{}'", printable(name))).collect();
+    match names.len() {
+        0 => "none".into(),
+        1..=MOST => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - MOST),
+    }
+}

@@ -1,0 +1,136 @@
+//! The true class of each item of a feed.
+
+use std::path::{Path, PathBuf};
+
+use accelrig_feeds::{DType, Error, Result};
+
+use super::sources::entry_in;
+use super::table::{self, Row};
+use crate::console;
+
+const HEADINGS: &[&str] = &["label", "labels", "class", "target", "y", "class_id", "class_index", "label_id"];
+const TENSOR_EXTENSIONS: &[&str] = &["npy", "npz", "pb", "popef", "safetensors"];
+
+pub struct Labels {
+    pub path: PathBuf,
+    pub classes: Vec<u64>,
+}
+
+impl Labels {
+    pub fn read(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default();
+        let classes = match TENSOR_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            true => from_tensor(path)?,
+            false => from_rows(&table::read(path)?).map_err(|cause| Error::in_file(path, cause))?,
+        };
+        Ok(Self { path: path.to_owned(), classes })
+    }
+}
+
+fn from_tensor(path: &Path) -> Result<Vec<u64>> {
+    let mut classes = Vec::new();
+    for part in entry_in(path, "labels")?.into_iter().flat_map(|entry| entry.parts) {
+        let whole = part.read()?.cast(DType::U64).map_err(|error| error.context(path.display()))?;
+        classes.extend(whole.as_slice::<u64>().unwrap_or_default());
+    }
+    Ok(classes)
+}
+
+/// Also `7.0` and `7.000e+00`, as pandas and numpy.savetxt write whole numbers.
+fn class_number(cell: &str) -> Option<u64> {
+    let whole = |value: &f64| *value >= 0.0 && value.fract() == 0.0;
+    let decimal = cell.strip_suffix(",0").or(cell.strip_suffix(",00")).unwrap_or(cell);
+    decimal.parse().ok().filter(whole).map(|value: f64| value as u64)
+}
+
+fn from_rows(rows: &[Row]) -> std::result::Result<Vec<u64>, String> {
+    let is_heading =
+        |cell: &String| HEADINGS.contains(&cell.to_lowercase().replace([' ', '-'], "_").as_str());
+    let has_number = |row: &Row| row.cells.iter().any(|cell| class_number(cell).is_some());
+    // A title may hold a number too, so a row with a known heading ends the preamble wherever it is.
+    let headed = rows.iter().take(10).enumerate().rev().find_map(|(position, row)| {
+        Some((position + 1, Some(row.cells.iter().position(is_heading).filter(|_| !has_number(row))?)))
+    });
+    let (start, column) = headed
+        .or_else(|| Some((rows.iter().position(has_number)?, None)))
+        .ok_or("holds no class numbers; expected one whole number a line")?;
+    let data = &rows[start..];
+    let cells: Vec<(usize, &str)> = match (data, column) {
+        ([only], None) if only.cells.iter().all(|cell| class_number(cell).is_some()) => {
+            only.cells.iter().map(|cell| (only.line, cell.as_str())).collect()
+        }
+        _ => {
+            let column = column.map_or_else(|| only_number_column(&data[0]), Ok)?;
+            let width = data.first().map_or(0, |row| row.cells.len());
+            if let Some(odd) = data.iter().find(|row| width == 1 && row.cells.len() > 1) {
+                return Err(format!("line {}: expected one class number, found several values", odd.line));
+            }
+            data.iter().map(|row| (row.line, row.cells.get(column).map_or("", String::as_str))).collect()
+        }
+    };
+    if start > 0 && column.is_none() {
+        console::note(format!(
+            "the labels start on line {}; what is above is taken as a heading",
+            rows[start].line
+        ));
+    }
+    let class =
+        |(line, cell)| class_number(cell).ok_or(format!("line {line}: '{cell}' is not a class number"));
+    cells.into_iter().map(class).collect()
+}
+
+fn only_number_column(row: &Row) -> std::result::Result<usize, String> {
+    let mut numbers = (0..row.cells.len()).filter(|&column| class_number(&row.cells[column]).is_some());
+    match (numbers.next(), numbers.next()) {
+        (Some(column), None) => Ok(column),
+        _ => Err(format!(
+            "line {} has several numbers; put the heading 'label' above the right column",
+            row.line
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(content: &[u8]) -> Result<Vec<u64>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, content).unwrap();
+        Labels::read(file.path()).map(|labels| labels.classes)
+    }
+
+    #[test]
+    fn labels_read_the_same_however_they_were_saved() {
+        let utf16: Vec<u8> = "\u{feff}7\r\n2\r\n10\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for content in [
+            &b"7\n2\n10\n"[..],
+            b"7\r2\r10",
+            b"\xef\xbb\xbf7 \r\n\r\n 2\r\n10\r\n\r\n",
+            &utf16,
+            b"# made by hand\n7.000000e+00\n2.0\n\"10\"\n",
+            b"7, 2, 10\n",
+            b"digit\n7\n2\n10\n",
+            b"a.jpg 7\nb.jpg 2\nc.jpg 10\n",
+            b",Label\n0,7\n1,2\n2,10\n",
+            b"sep=;\nExport 2024;;\n;;\nid;label;file\n1;7,0;\"a;b\"\n2;2,0;caf\xe9\n3;10,0;c\n;;\n",
+        ] {
+            assert_eq!(read(content).unwrap(), [7, 2, 10], "{}", String::from_utf8_lossy(content));
+        }
+    }
+
+    #[test]
+    fn doubtful_labels_are_refused_with_their_line() {
+        for (content, cause) in [
+            ("7\n\ncat\n", "line 3: 'cat'"),
+            ("7\n2.5\n", "line 2: '2.5'"),
+            ("7\n-1\n", "line 2: '-1'"),
+            ("7\n2 3\n4\n", "line 2: expected one"),
+            ("0,7\n1,2\n", "heading 'label'"),
+            ("cat\ndog\n", "no class numbers"),
+        ] {
+            let message = read(content.as_bytes()).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

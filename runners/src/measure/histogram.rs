@@ -1,0 +1,120 @@
+//! An HDR histogram that any thread can add to, and another can read, without a lock.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use hdrhistogram::Histogram;
+
+/// HdrHistogram's layout for three significant digits: 1,024 steps to each doubling.
+const STEP_BITS: u32 = 10;
+/// About 39 hours, in nanoseconds. Longer times fall in the last step, but mean and maximum stay exact.
+const HIGHEST: u64 = (1 << 47) - 1;
+
+#[inline]
+const fn index_of(value: u64) -> usize {
+    let shift = (value | 1 << STEP_BITS).ilog2() - STEP_BITS;
+    ((shift as usize) << STEP_BITS) + (value >> shift) as usize
+}
+
+fn lowest_value_at(index: usize) -> u64 {
+    let shift = (index >> STEP_BITS).saturating_sub(1);
+    ((index - (shift << STEP_BITS)) as u64) << shift
+}
+
+pub struct SharedHistogram {
+    counts: Box<[AtomicU64]>,
+    sum: AtomicU64,
+    min: AtomicU64,
+    max: AtomicU64,
+}
+
+impl Default for SharedHistogram {
+    fn default() -> Self {
+        let counts = (0..=index_of(HIGHEST)).map(|_| AtomicU64::new(0)).collect();
+        Self { counts, sum: AtomicU64::new(0), min: AtomicU64::new(u64::MAX), max: AtomicU64::new(0) }
+    }
+}
+
+impl SharedHistogram {
+    #[inline]
+    pub fn record(&self, value: u64) {
+        // Reading first spares the costly write almost every time.
+        if value < self.min.load(Relaxed) {
+            self.min.fetch_min(value, Relaxed);
+        }
+        if value > self.max.load(Relaxed) {
+            self.max.fetch_max(value, Relaxed);
+        }
+        self.sum.fetch_add(value, Relaxed);
+        self.counts[index_of(value.min(HIGHEST))].fetch_add(1, Relaxed);
+    }
+
+    pub fn snapshot(&self) -> Distribution {
+        let mut snapshot = Distribution::default();
+        for (index, count) in self.counts.iter().map(|count| count.load(Relaxed)).enumerate() {
+            if count > 0 {
+                snapshot.histogram.saturating_record_n(lowest_value_at(index), count);
+            }
+        }
+        let (sum, min, max) = (self.sum.load(Relaxed), self.min.load(Relaxed), self.max.load(Relaxed));
+        Distribution { sum, min: min.min(max), max, ..snapshot }
+    }
+}
+
+/// Times in nanoseconds. Percentiles are good to three digits; the rest is exact.
+#[derive(Clone, Debug)]
+pub struct Distribution {
+    pub histogram: Histogram<u64>,
+    pub sum: u64,
+    pub min: u64,
+    pub max: u64,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        let histogram = Histogram::new_with_max(HIGHEST, 3).expect("the bounds are constants");
+        Self { histogram, sum: 0, min: 0, max: 0 }
+    }
+}
+
+impl Distribution {
+    pub fn count(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sum as f64 / self.count() as f64
+    }
+
+    pub fn quantile(&self, quantile: f64) -> u64 {
+        self.histogram.value_at_quantile(quantile).clamp(self.min, self.max)
+    }
+
+    /// How many samples it takes to be 99% sure that one of them lies beyond the quantile.
+    pub fn samples_needed(quantile: f64) -> u64 {
+        (0.01_f64.ln() / quantile.ln()).ceil() as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_land_where_hdrhistogram_puts_them() {
+        let (shared, mut reference) = (SharedHistogram::default(), Distribution::default().histogram);
+        let edges = (0..47).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 1]);
+        let values: Vec<u64> = edges.chain((0..20_000_u64).map(|step| step.pow(3))).collect();
+        for &value in &values {
+            shared.record(value);
+            reference.record(value).unwrap();
+        }
+        let snapshot = shared.snapshot();
+        assert_eq!(snapshot.histogram, reference);
+        assert_eq!((snapshot.min, snapshot.max, snapshot.sum), (0, (1 << 46) + 1, values.iter().sum()));
+    }
+
+    #[test]
+    fn sample_counts_match_loadgens_early_stopping() {
+        assert_eq!([0.9, 0.99, 0.999].map(Distribution::samples_needed), [44, 459, 4603]);
+    }
+}

@@ -1,0 +1,101 @@
+//! The state of one warm-up or measurement, shared by the threads that feed, record and watch it.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use accelrig_ffi::{Slot, now_ns};
+use crossbeam_utils::CachePadded;
+
+use super::recorder::Recorder;
+use super::{Ending, Limit, Samples};
+
+pub struct Phase {
+    pub limit: Limit,
+    pub recorder: CachePadded<Recorder>,
+    samples: Arc<Samples>,
+    next_id: CachePadded<AtomicU64>,
+    began_at: OnceLock<u64>,
+    first_service_ns: OnceLock<u64>,
+    /// When each slot was handed over; 0 while the device does not owe it.
+    outstanding: Box<[AtomicU64]>,
+    stopped: AtomicBool,
+    early_ending: OnceLock<Ending>,
+}
+
+impl Phase {
+    pub fn new(limit: Limit, samples: Arc<Samples>, slots: usize) -> Self {
+        Self {
+            limit,
+            recorder: CachePadded::default(),
+            samples,
+            next_id: CachePadded::default(),
+            began_at: OnceLock::new(),
+            first_service_ns: OnceLock::new(),
+            outstanding: (0..slots).map(|_| AtomicU64::new(0)).collect(),
+            stopped: AtomicBool::new(false),
+            early_ending: OnceLock::new(),
+        }
+    }
+
+    /// Puts the next request into the slot and starts its clock; false if the phase has no more.
+    /// `just_now` is a reading of the clock from the last few instructions, which saves taking another.
+    #[inline]
+    pub fn issue(&self, slot: &mut Slot, just_now: Option<u64>) -> bool {
+        if self.stopped.load(Relaxed) {
+            return false;
+        }
+        slot.id = self.next_id.fetch_add(1, Relaxed);
+        if matches!(self.limit, Limit::Requests(count) if slot.id >= count) {
+            return false;
+        }
+        let now = match self.samples.fill(slot) {
+            Ok(copied) => just_now.filter(|_| !copied).unwrap_or_else(now_ns),
+            Err(error) => {
+                self.end(Ending::Aborted(error));
+                return false;
+            }
+        };
+        let began_at = *self.began_at.get_or_init(|| now);
+        if matches!(self.limit, Limit::Time(time) if now.saturating_sub(began_at) >= time.as_nanos() as u64) {
+            return false;
+        }
+        slot.handed_at = now;
+        self.outstanding[slot.index].store(now, Relaxed);
+        true
+    }
+
+    #[inline]
+    pub fn record(&self, slot: &Slot) {
+        self.outstanding[slot.index].store(0, Relaxed);
+        self.recorder.record(slot);
+        if let Some(error) = &slot.error {
+            self.end(Ending::RequestFailed(error.clone().context(format!("request {} failed", slot.id))));
+        } else if slot.id == 0 {
+            let _ = self.first_service_ns.set(slot.finished_at.saturating_sub(slot.started_at));
+        }
+    }
+
+    /// Issues no further request. The first reason given is the one reported.
+    #[cold]
+    pub fn end(&self, ending: Ending) {
+        let _ = self.early_ending.set(ending);
+        self.stopped.store(true, Relaxed);
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.early_ending.get().cloned().unwrap_or(Ending::Complete)
+    }
+
+    pub fn began_at(&self) -> Option<u64> {
+        self.began_at.get().copied()
+    }
+
+    pub fn first_service_ns(&self) -> Option<u64> {
+        self.first_service_ns.get().copied()
+    }
+
+    /// When the request that the device has owed longest was handed over.
+    pub fn oldest_outstanding(&self) -> Option<u64> {
+        self.outstanding.iter().map(|handed_at| handed_at.load(Relaxed)).filter(|&at| at > 0).min()
+    }
+}

@@ -1,0 +1,91 @@
+//! The one recorder of both feeding paths.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use accelrig_ffi::Slot;
+
+use super::histogram::{Distribution, SharedHistogram};
+
+#[derive(Default)]
+pub struct Recorder {
+    latency: SharedHistogram,
+    waiting: SharedHistogram,
+    service: SharedHistogram,
+    succeeded: AtomicU64,
+    failed: AtomicU64,
+    items: AtomicU64,
+    last_finished_at: AtomicU64,
+}
+
+/// How far a run had come when it was looked at.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub succeeded: u64,
+    pub last_finished_at: u64,
+}
+
+/// Of the requests that succeeded. Latency is waiting plus service.
+#[derive(Debug, Default)]
+pub struct Figures {
+    pub latency: Distribution,
+    pub waiting: Distribution,
+    pub service: Distribution,
+    pub failed: u64,
+    pub items: u64,
+    /// From the first hand-over to the last completion.
+    pub elapsed_ns: u64,
+}
+
+impl Recorder {
+    #[inline]
+    pub fn record(&self, slot: &Slot) {
+        if slot.error.is_some() {
+            self.failed.fetch_add(1, Relaxed);
+            return;
+        }
+        self.latency.record(slot.finished_at.saturating_sub(slot.handed_at));
+        self.waiting.record(slot.started_at.saturating_sub(slot.handed_at));
+        self.service.record(slot.finished_at.saturating_sub(slot.started_at));
+        self.items.fetch_add(slot.items, Relaxed);
+        self.last_finished_at.fetch_max(slot.finished_at, Relaxed);
+        self.succeeded.fetch_add(1, Relaxed);
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            succeeded: self.succeeded.load(Relaxed),
+            last_finished_at: self.last_finished_at.load(Relaxed),
+        }
+    }
+
+    pub fn latency(&self) -> Distribution {
+        self.latency.snapshot()
+    }
+
+    pub fn figures(&self, began_at: u64) -> Figures {
+        Figures {
+            latency: self.latency(),
+            waiting: self.waiting.snapshot(),
+            service: self.service.snapshot(),
+            failed: self.failed.load(Relaxed),
+            items: self.items.load(Relaxed),
+            elapsed_ns: self.last_finished_at.load(Relaxed).saturating_sub(began_at),
+        }
+    }
+}
+
+impl Figures {
+    pub fn requests(&self) -> u64 {
+        self.latency.count()
+    }
+
+    pub fn elapsed_s(&self) -> f64 {
+        self.elapsed_ns as f64 / 1e9
+    }
+
+    /// The time a request for which one of `streams` was not executing, because the harness had not fed it.
+    pub fn overhead_ns(&self, streams: usize) -> f64 {
+        let available = self.elapsed_ns as f64 * (streams as f64).min(self.requests() as f64);
+        (available - self.service.sum as f64).max(0.0) / self.requests() as f64
+    }
+}

@@ -1,0 +1,90 @@
+//! What goes into a slot for each request.
+
+use std::sync::{Mutex, PoisonError};
+
+use accelrig_feeds::{Result, Tensor};
+use accelrig_ffi::Slot;
+
+use crate::console;
+use crate::inputs::Requests;
+
+/// A benchmark holds a feed up to this size in memory, so that the disk is not part of the measurement.
+const MOST_BYTES_HELD: usize = 1 << 30;
+
+pub struct Samples {
+    requests: Mutex<Requests>,
+    /// The input whose rows are the items.
+    anchor: usize,
+    mode: Mode,
+}
+
+enum Mode {
+    /// Each slot keeps a sample of its own, and nothing is copied during the run.
+    Resident,
+    /// Inputs and item count of each sample, copied in turn.
+    Held(Vec<(Vec<Tensor>, u64)>),
+    /// Read from the feed as they are needed.
+    Streamed,
+}
+
+impl Samples {
+    /// Every sample in order, read as it is needed.
+    pub fn streamed(requests: Requests, anchor: usize) -> Self {
+        Self { requests: Mutex::new(requests), anchor, mode: Mode::Streamed }
+    }
+
+    /// For a benchmark that runs at most `needed` requests.
+    pub fn cycled(mut requests: Requests, anchor: usize, needed: u64) -> Result<Self> {
+        let mode = match requests.count() {
+            None | Some(1) => Mode::Resident,
+            Some(count) => hold(&mut requests, anchor, count.min(needed))?,
+        };
+        Ok(Self { requests: Mutex::new(requests), anchor, mode })
+    }
+
+    pub(super) fn new_slot(&mut self, index: usize) -> Result<Box<Slot>> {
+        let requests = self.requests.get_mut().unwrap_or_else(PoisonError::into_inner);
+        // From a feed, the first sample: a later one may be past what was asked for.
+        let request = if requests.count().is_some() { 0 } else { index as u64 };
+        let mut slot = Slot::new(index, requests.sample(request)?);
+        slot.items = requests.items(request, self.anchor)?;
+        Ok(slot)
+    }
+
+    /// Fills the slot for request `slot.id`. Returns whether there was anything to copy.
+    #[inline]
+    pub(super) fn fill(&self, slot: &mut Slot) -> Result<bool> {
+        match &self.mode {
+            Mode::Resident => return Ok(false),
+            Mode::Held(samples) => {
+                let (inputs, items) = &samples[(slot.id % samples.len() as u64) as usize];
+                slot.inputs.iter_mut().zip(inputs).try_for_each(|(to, from)| to.copy_from(from))?;
+                slot.items = *items;
+            }
+            Mode::Streamed => {
+                let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+                let request = requests.count().map_or(slot.id, |count| slot.id % count);
+                requests.fill(request, &mut slot.inputs)?;
+                slot.items = requests.items(request, self.anchor)?;
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn hold(requests: &mut Requests, anchor: usize, count: u64) -> Result<Mode> {
+    const BOOKKEEPING_BYTES: usize = 256;
+    let (mut samples, mut bytes) = (Vec::new(), 0);
+    for request in 0..count {
+        let inputs = requests.sample(request)?;
+        bytes += inputs.iter().map(|input| input.bytes().len() + BOOKKEEPING_BYTES).sum::<usize>();
+        if bytes > MOST_BYTES_HELD {
+            console::note(
+                "the feed is over 1 GiB, so it is read during the run; that time is the harness's overhead",
+            );
+            return Ok(Mode::Streamed);
+        }
+        samples.push((inputs, requests.items(request, anchor)?));
+    }
+    Ok(Mode::Held(samples))
+}

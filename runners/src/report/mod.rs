@@ -1,0 +1,76 @@
+//! Results, and their views as text, JSON and logs.
+
+mod bench;
+mod bench_text;
+mod hlog;
+mod units;
+
+use std::path::Path;
+
+use accelrig_feeds::{AtomicFile, Error, Result};
+use serde::Serialize;
+
+pub use bench::{Accuracy, BenchReport, Setting};
+pub use bench_text::anchors;
+pub use hlog::save_hlog;
+pub use units::plural;
+
+/// What every JSON file starts with.
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    schema: u32,
+    kind: &'a str,
+    command: Vec<String>,
+    host: Host,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Serialize)]
+struct Host {
+    name: String,
+    os: String,
+    architecture: &'static str,
+    cpu: Option<String>,
+    cores: Option<usize>,
+}
+
+impl Host {
+    fn this() -> Self {
+        let system = rustix::system::uname();
+        let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let cpu = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+        Self {
+            name: system.nodename().to_string_lossy().into_owned(),
+            os: format!("{} {}", system.sysname().to_string_lossy(), system.release().to_string_lossy()),
+            architecture: std::env::consts::ARCH,
+            cpu: cpu.map(|(_, name)| name.trim().to_owned()),
+            cores: std::thread::available_parallelism().map(usize::from).ok(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Versions {
+    accelrig: &'static str,
+    runtime: String,
+}
+
+impl Versions {
+    pub fn with_runtime(runtime: impl Into<String>) -> Self {
+        Self { accelrig: env!("CARGO_PKG_VERSION"), runtime: runtime.into() }
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub struct ModelId {
+    pub path: String,
+    pub sha256: String,
+}
+
+pub fn save_json(path: &Path, kind: &str, content: &impl Serialize) -> Result<()> {
+    let command = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let envelope = Envelope { schema: 1, kind, command, host: Host::this(), content };
+    let text = serde_json::to_string_pretty(&envelope).map_err(|cause| Error::writing(path, cause))?;
+    AtomicFile::save(path, format!("{text}\n").as_bytes())
+}
