@@ -56,6 +56,11 @@ impl ModelFile {
             };
             return Err(Error::in_file(&paths[0], cause));
         };
+        let is_only_a_feed =
+            |file: &Popef| !file.feeds.is_empty() && file.metadata.is_empty() && file.tensors.is_empty();
+        if let Some((feed, _)) = paths.iter().zip(&files).find(|(_, file)| is_only_a_feed(file)) {
+            return Err(Error::in_file(feed, "is a feed, not part of the model; put it after --feed"));
+        }
         let graph = OnnxModel::from_bytes(packed.onnx.clone(), &paths[0])?;
         let mut model = Self::from_onnx(&paths[0], graph, Source::OnnxBytes(Arc::new(packed.onnx), None))?;
         // The anchors fix the shapes. The types stay the model's, since PopEF has no bfloat16.

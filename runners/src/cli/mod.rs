@@ -3,7 +3,7 @@
 mod options;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use accelrig_feeds::{Error, Result};
@@ -129,6 +129,7 @@ pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Opti
             definition.mut_subcommand(name, |it| it.bin_name(name.to_owned()).display_name(name.to_owned()));
         arguments.splice(..arguments.len().min(1), ["accelrig".into(), name.into()]);
     }
+    let arguments = repeat_input_data(arguments);
     match definition.try_get_matches_from(arguments).and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => Ok(Some(command)),
         Err(help) if !help.use_stderr() => console::say(help.render()).map(|()| None),
@@ -138,6 +139,21 @@ pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Opti
         }
         Err(refusal) => Err(Error::input(shorten(&refusal.render().to_string()))),
     }
+}
+
+/// `--input_data a=x b=y` takes each pair that follows, but not a MODEL, which clap's own lists would swallow.
+fn repeat_input_data(arguments: Vec<OsString>) -> Vec<OsString> {
+    let is_flag = |argument: &OsString| argument == "--input_data" || argument == "--input-data";
+    let mut repeated: Vec<OsString> = Vec::new();
+    for argument in arguments {
+        let text = argument.to_string_lossy();
+        let is_pair = text.contains('=') && !text.starts_with('-') && !Path::new(&argument).exists();
+        if is_pair && matches!(&repeated[..], [.., flag, _] if is_flag(flag)) {
+            repeated.push("--input_data".into());
+        }
+        repeated.push(argument);
+    }
+    repeated
 }
 
 /// The tools that we replace disagree on `_` and `-` in flags, so every flag takes either.

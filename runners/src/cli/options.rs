@@ -25,7 +25,7 @@ pub struct InputArgs {
     #[command(flatten)]
     pub shapes: ShapeArgs,
     /// Files joined by commas in the model's order, or NAME=FILE|zeros|ones|rand pairs.
-    #[arg(long = "input_data", value_name = "DATA", num_args = 1..)]
+    #[arg(long = "input_data", value_name = "DATA")]
     pub input_data: Vec<OsString>,
     /// Seeds the random inputs.
     #[arg(long, value_name = "N", default_value_t = 0)]

@@ -53,8 +53,8 @@ impl Scorer {
         }
         let width = output.len() / items;
         let gives_class = width == 1 && !output.dtype().is_float();
-        let is_row_an_item =
-            output.len() == items * width && (gives_class || width > 1 && output.shape().contains(&width));
+        let classes_come_last = output.shape().iter().rfind(|&&size| size != 1) == Some(&width);
+        let is_row_an_item = output.len() == items * width && (gives_class || width > 1 && classes_come_last);
         if !is_row_an_item {
             let (name, shape) = (&self.output.name, output.shape());
             return Err(Error::input(format!(

@@ -39,7 +39,7 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
     let labels = args.labels.as_deref().map(Labels::read).transpose()?;
     let names: Vec<_> = model.runnable.outputs.iter().map(|output| output.name.clone()).collect();
     let writer = args.output.as_ref().map(|path| FeedWriter::create(path, &names)).transpose()?;
-    let batch_axes = batch_axes(&model);
+    let batch_axes = batch_axes(&model, &requests);
 
     let session = Session::load(model, &requests, &args.run, Feeding::Queues, Limit::Requests(count))?;
     let scorer = labels.map(|labels| Scorer::new(labels, &requests, session.anchor, count, &session.outputs));
@@ -81,9 +81,10 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
     finished.publish()
 }
 
-/// The axis of each output that may be the batch, going by the names of the model's dimensions.
-fn batch_axes(model: &ModelFile) -> Vec<Option<usize>> {
-    let declared = model.declared_inputs();
+/// The axis of each output that may be the batch, going by the names of the padded inputs' dimensions.
+fn batch_axes(model: &ModelFile, requests: &Requests) -> Vec<Option<usize>> {
+    let mut declared = model.declared_inputs();
+    declared.retain(|input| requests.is_padded(&input.name));
     let first_dims = declared.iter().filter_map(|input| input.dims.as_ref()?.first());
     let names: Vec<_> = first_dims.filter(|dim| matches!(dim, Dim::Named(_))).collect();
     let axis = |output: &TensorSpec| {

@@ -48,7 +48,7 @@ impl Values {
         match (filler, table_size) {
             (Filler::Zeros, _) => Self::Constant(0),
             (Filler::Ones, _) => Self::Constant(1),
-            _ if name.contains("mask") => Self::Constant(1),
+            _ if name.replace("masked", "").contains("mask") => Self::Constant(1),
             (_, Some(size)) => Self::Integers(0..=(size as i64 - 1).min(largest_exact(input.dtype))),
             _ if input.dtype.is_float() => Self::Fractions,
             _ if input.dtype == DType::Bool => Self::Integers(0..=1),

@@ -1,5 +1,6 @@
 //! The inputs of every request, read from the feed only when a request is filled.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 
 use accelrig_feeds::{Dim, Error, Result, StoredTensor, Tensor, TensorSpec};
@@ -45,6 +46,9 @@ impl Requests {
         let mut requests = Self { inputs, supplies, count: None, seed: flags.seed };
         requests.count = requests.agreed_count()?;
         requests.note_default_batch()?;
+        if let Some(disagreement) = requests.first_disagreement() {
+            console::warn(disagreement);
+        }
         Ok(requests)
     }
 
@@ -92,6 +96,25 @@ impl Requests {
             0 => Err(Error::input(format!("the feed holds no samples for input '{}'", first.name))),
             count => Ok(Some(count)),
         }
+    }
+
+    /// Only a warning, because exporters reuse a name for dimensions that need not be equal.
+    fn first_disagreement(&self) -> Option<String> {
+        self.stored().flat_map(|(_, runs)| runs.starts()).find_map(|request| {
+            let mut seen = HashMap::new();
+            for (input, runs) in self.stored() {
+                for (dim, size) in shapes::named_sizes(input, runs.shape(request)) {
+                    let (first, first_size) = *seen.entry(dim).or_insert((&input.name, size));
+                    if first_size != size {
+                        return Some(format!(
+                            "request {request}: dimension '{dim}' is {first_size} in input '{first}' but {size} in '{}'",
+                            input.name
+                        ));
+                    }
+                }
+            }
+            None
+        })
     }
 
     fn note_default_batch(&self) -> Result<()> {
@@ -149,6 +172,10 @@ impl Requests {
     /// Each padded request, perhaps more than once.
     pub fn paddings(&self) -> impl Iterator<Item = (u64, Padding)> {
         self.stored().flat_map(|(_, runs)| runs.padded_requests())
+    }
+
+    pub fn is_padded(&self, name: &str) -> bool {
+        self.stored().any(|(input, runs)| input.name == name && runs.padded_requests().next().is_some())
     }
 
     fn padding(&self, request: u64) -> Option<Padding> {

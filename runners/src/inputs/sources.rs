@@ -259,5 +259,10 @@ pub fn open_entries(feeds: &[OsString]) -> Result<Vec<FeedEntry>> {
 /// Every path that FEED or `--input_data` arguments may stand for, so that no output replaces one.
 pub fn files_named(arguments: &[OsString]) -> Vec<PathBuf> {
     let pieces = arguments.iter().flat_map(|argument| comma_pieces(argument));
-    pieces.map(|piece| split_pair(piece, &[]).map_or(piece, |(_, value)| value).into()).collect()
+    let tails = pieces.chain(arguments.iter().map(OsString::as_os_str)).flat_map(|piece| {
+        // A name may hold `=` too, so the file may start after any of them.
+        let bytes = piece.as_bytes();
+        (0..bytes.len()).filter(|&at| at == 0 || bytes[at - 1] == b'=').map(|at| &bytes[at..])
+    });
+    tails.map(|tail| OsStr::from_bytes(tail).into()).collect()
 }

@@ -1,0 +1,85 @@
+//! The commands in the documents work. A document's `sh` blocks run in order, in one scratch folder.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::support::{Scratch, repository};
+
+/// These build or test the project, so they are only checked to exist.
+const PROJECT_FOLDERS: [&str; 3] = ["scripts/", "benches/", ".ci/"];
+
+fn documents() -> Vec<PathBuf> {
+    let folders = [repository().to_owned(), repository().join("docs")];
+    let files = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap()).map(|it| it.unwrap().path());
+    let is_manual = |path: &PathBuf| path.ends_with("README.md") || path.parent().unwrap().ends_with("docs");
+    files.filter(|path| is_manual(path) && path.extension().is_some_and(|it| it == "md")).collect()
+}
+
+/// Each block's text, with continued lines joined.
+fn shell_blocks(markdown: &str) -> Vec<String> {
+    let (mut lines, mut blocks) = (markdown.lines(), Vec::new());
+    while lines.any(|line| line.trim() == "```sh") {
+        let block: Vec<_> = lines.by_ref().take_while(|line| line.trim() != "```").collect();
+        blocks.push(block.join("\n").replace("\\\n", " "));
+    }
+    blocks
+}
+
+/// The line as the test runs it.
+fn runnable(line: &str) -> String {
+    let words: Vec<_> = line.split_whitespace().skip_while(|word| word.contains('=')).collect();
+    let must_exist = |path: &str| format!("test -e \"$REPOSITORY/{path}\"");
+    match words[..] {
+        [program, ..] if PROJECT_FOLDERS.iter().any(|folder| program.starts_with(folder)) => {
+            must_exist(program)
+        }
+        ["cargo", "install", ref flags @ ..] => {
+            let package = flags.iter().skip_while(|flag| **flag != "--path").nth(1);
+            must_exist(&format!("{}/Cargo.toml", package.expect("cargo install needs --path")))
+        }
+        _ => match line.split_once("cargo run --release --bin ") {
+            Some((before, after)) => format!("{before}{}", after.replacen(" --", "", 1)),
+            None => line.to_owned(),
+        },
+    }
+}
+
+#[test]
+fn every_documented_command_runs() {
+    let mut count = 0;
+    for document in documents() {
+        let scratch = Scratch::new();
+        for block in shell_blocks(&fs::read_to_string(&document).unwrap()) {
+            let lines: Vec<_> = block.lines().map(runnable).collect();
+            scratch.run(&format!("# {}\nset -x\n{}", document.display(), lines.join("\n"))).succeeds();
+            count += lines.len();
+        }
+    }
+    assert!(count > 0);
+}
+
+#[test]
+fn blocks_are_found_and_rewritten() {
+    let markdown =
+        "```text\nfalse\n```\n```sh\nNUM=5 cargo run --release --bin x -- a \\\n--b\nscripts/test -q\n```";
+    let lines: Vec<_> = shell_blocks(markdown).concat().lines().map(runnable).collect();
+    assert_eq!(lines, ["NUM=5 x a  --b", "test -e \"$REPOSITORY/scripts/test\""]);
+}
+
+#[test]
+fn the_reference_names_every_flag_and_json_key() {
+    let (scratch, reference) =
+        (Scratch::new(), fs::read_to_string(repository().join("docs/commands.md")).unwrap());
+    for command in ["bench-callbacks", "real-data", "popef pack", "devices"] {
+        let help = scratch.run(&format!("accelrig {command} --help"));
+        let words = help.succeeds().stdout.split(|c: char| !(c.is_alphanumeric() || "-_".contains(c)));
+        for flag in words.filter(|word| word.starts_with("--")) {
+            assert!(reference.contains(flag), "docs/commands.md lacks {flag}");
+        }
+    }
+    let report =
+        scratch.report("real-data examples/digits.popef examples/feed.popef --labels examples/labels.txt");
+    for key in report.as_object().unwrap().keys() {
+        assert!(reference.contains(&format!("`{key}`")), "docs/commands.md lacks `{key}`");
+    }
+}
