@@ -125,9 +125,8 @@ fn runtime_parser() -> impl TypedValueParser<Value = Runtime> {
 pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Option<Command>> {
     let mut definition = accept_both_spellings(Command::command());
     if let Some(name) = command {
-        definition =
-            definition.mut_subcommand(name, |it| it.bin_name(name.to_owned()).display_name(name.to_owned()));
-        arguments.splice(..arguments.len().min(1), ["accelrig".into(), name.into()]);
+        definition = definition.multicall(true);
+        arguments.splice(..arguments.len().min(1), [name.into()]);
     }
     let arguments = repeat_input_data(arguments);
     match definition.try_get_matches_from(arguments).and_then(|matches| Command::from_arg_matches(&matches)) {

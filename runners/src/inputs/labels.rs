@@ -9,6 +9,9 @@ use super::table::{self, Row};
 use crate::console;
 
 const HEADINGS: &[&str] = &["label", "labels", "class", "target", "y", "class_id", "class_index", "label_id"];
+/// These count rows. Taken for classes, they would give a plausible and wrong accuracy.
+const ROW_HEADINGS: &[&str] =
+    &["", "id", "index", "idx", "no", "no.", "row", "sample", "sample_id", "image_id"];
 const TENSOR_EXTENSIONS: &[&str] = &["npy", "npz", "pb", "popef", "safetensors"];
 
 pub struct Labels {
@@ -39,13 +42,24 @@ fn from_tensor(path: &Path) -> Result<Vec<u64>> {
 /// Also `7.0` and `7.000e+00`, as pandas and numpy.savetxt write whole numbers.
 fn class_number(cell: &str) -> Option<u64> {
     let whole = |value: &f64| *value >= 0.0 && value.fract() == 0.0;
-    let decimal = cell.strip_suffix(",0").or(cell.strip_suffix(",00")).unwrap_or(cell);
+    // Chinese and Japanese keyboards type full-width digits.
+    let narrow = |c| {
+        "０１２３４５６７８９"
+            .chars()
+            .position(|it| it == c)
+            .map_or(c, |digit| char::from(b'0' + digit as u8))
+    };
+    let cell: String = cell.chars().map(narrow).collect();
+    let decimal = cell.strip_suffix(",0").or(cell.strip_suffix(",00")).unwrap_or(&cell);
     decimal.parse().ok().filter(whole).map(|value: f64| value as u64)
 }
 
+fn is_among(headings: &[&str], cell: &str) -> bool {
+    headings.contains(&cell.to_lowercase().replace([' ', '-'], "_").as_str())
+}
+
 fn from_rows(rows: &[Row]) -> std::result::Result<Vec<u64>, String> {
-    let is_heading =
-        |cell: &String| HEADINGS.contains(&cell.to_lowercase().replace([' ', '-'], "_").as_str());
+    let is_heading = |cell: &String| is_among(HEADINGS, cell);
     let has_number = |row: &Row| row.cells.iter().any(|cell| class_number(cell).is_some());
     // A title may hold a number too, so a row with a known heading ends the preamble wherever it is.
     let headed = rows.iter().take(10).enumerate().rev().find_map(|(position, row)| {
@@ -61,6 +75,14 @@ fn from_rows(rows: &[Row]) -> std::result::Result<Vec<u64>, String> {
         }
         _ => {
             let column = column.map_or_else(|| only_number_column(&data[0]), Ok)?;
+            if let Some(above) = rows[..start].last()
+                && let Some(heading) = above.cells.get(column).filter(|it| is_among(ROW_HEADINGS, it))
+            {
+                return Err(format!(
+                    "line {}: column '{heading}' numbers the rows; put the heading 'label' above the classes",
+                    above.line
+                ));
+            }
             let width = data.first().map_or(0, |row| row.cells.len());
             if let Some(odd) = data.iter().find(|row| width == 1 && row.cells.len() > 1) {
                 return Err(format!("line {}: expected one class number, found several values", odd.line));
@@ -74,8 +96,12 @@ fn from_rows(rows: &[Row]) -> std::result::Result<Vec<u64>, String> {
             rows[start].line
         ));
     }
-    let class =
-        |(line, cell)| class_number(cell).ok_or(format!("line {line}: '{cell}' is not a class number"));
+    let class = |(line, cell)| {
+        class_number(cell).ok_or_else(|| match cell {
+            "" => format!("line {line}: the label is missing"),
+            _ => format!("line {line}: '{cell}' is not a class number"),
+        })
+    };
     cells.into_iter().map(class).collect()
 }
 
@@ -110,6 +136,8 @@ mod tests {
             &utf16,
             b"# made by hand\n7.000000e+00\n2.0\n\"10\"\n",
             b"7, 2, 10\n",
+            "７\n２\n１０\n".as_bytes(),
+            b"```csv\nid,label\n1,7\n2,2\n3,10\n```\n",
             b"digit\n7\n2\n10\n",
             b"a.jpg 7\nb.jpg 2\nc.jpg 10\n",
             b",Label\n0,7\n1,2\n2,10\n",
@@ -127,6 +155,8 @@ mod tests {
             ("7\n-1\n", "line 2: '-1'"),
             ("7\n2 3\n4\n", "line 2: expected one"),
             ("0,7\n1,2\n", "heading 'label'"),
+            ("id,file\n1,a.png\n2,b.png\n", "column 'id' numbers the rows"),
+            (",label\n0,7\n1,\n", "line 3: the label is missing"),
             ("cat\ndog\n", "no class numbers"),
         ] {
             let message = read(content.as_bytes()).unwrap_err().to_string();

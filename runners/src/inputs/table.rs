@@ -25,8 +25,9 @@ fn parse(bytes: &[u8]) -> std::result::Result<Vec<Row>, String> {
         return Err("is not text, or is UTF-16 without a byte-order mark; save it as UTF-8".into());
     }
     let text = text.trim_end_matches('\u{1a}');
-    let is_content =
-        |line: &str| !line.trim().is_empty() && !line.starts_with('#') && !line.starts_with("sep=");
+    let is_content = |line: &str| {
+        !line.trim().is_empty() && !["#", "sep=", "```"].iter().any(|mark| line.starts_with(mark))
+    };
     let lines: Vec<_> = text.lines().filter(|line| is_content(line)).collect();
     let in_most_lines = |delimiter: &u8| {
         2 * lines.iter().filter(|it| it.as_bytes().contains(delimiter)).count() > lines.len()

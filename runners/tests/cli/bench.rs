@@ -180,7 +180,7 @@ fn bad_flags_are_named() {
         ("--device gpu", "openvino"),
         ("--precision int8", "bf16"),
         ("--warmupp 3", "--warmup"),
-        ("--anchor nothing", "'input'"),
+        ("--anchor nothing", "'image'"),
         ("examples/feed.popef examples/labels.txt", "--feed"),
     ] {
         scratch.run(&format!("bench-callbacks examples/digits.popef {flags}")).refuses(&[phrase]);

@@ -46,4 +46,6 @@ def reference(path, requests):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     results = [session.run(None, request) for request in requests]
-    return {it.name: np.stack([row[index] for row in results]) for index, it in enumerate(session.get_outputs())}
+    return {
+        it.name: np.stack([row[index] for row in results]) for index, it in enumerate(session.get_outputs())
+    }

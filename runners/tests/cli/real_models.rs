@@ -12,8 +12,8 @@ fn the_example_names_the_right_digits() {
         .succeeds();
     let correct = scratch.python(
         "
-        labels, images = np.loadtxt('examples/labels.txt', int), np.load('in/input.npy')
-        [(name, expected)] = reference('examples/digits.onnx', [{'input': it} for it in images]).items()
+        labels, images = np.loadtxt('examples/labels.txt', int), np.load('in/image.npy')
+        [(name, expected)] = reference('examples/digits.onnx', [{'image': it} for it in images]).items()
         scores = np.load(f'out/{name}.npy')
         assert_allclose(scores, expected[:4], atol=1e-5)
         same(scores.argmax(-1).ravel(), labels[:4])

@@ -83,7 +83,7 @@ fn ctrl_c_keeps_the_figures_so_far_and_the_earlier_output() {
             # On a busy machine the signal may come before any request has finished.
             return (report, shown) if report.get('requests') else interrupt(command, 2 * delay)
         model = 'examples/digits.popef'
-        for command in [f'bench-callbacks {model}', f'bench-queues {model}', f'real-data -o out.npz {model} input=rand']:
+        for command in [f'bench-callbacks {model}', f'bench-queues {model}', f'real-data -o out.npz {model} image=rand']:
             report, shown = interrupt(command, 0.25)
             assert report['complete'] is False and report['failed'] == 0 and report['requests'] < 100000, report
             assert 'INCOMPLETE' in shown and f\"iterations({report['requests']})\" in shown, shown
