@@ -5,7 +5,9 @@
 mod adapter;
 mod catalog;
 mod clock;
+pub mod conformance;
 mod device;
+mod inbox;
 mod model;
 mod null;
 mod onnxruntime;
@@ -17,6 +19,7 @@ mod spec;
 pub use catalog::{Availability, describe, load, survey};
 pub use clock::now_ns;
 pub use device::{Device, DeviceInfo, FedBy, Feeder, run_once};
+pub use inbox::Inbox;
 pub use model::{LoadOptions, Model, Precision, Source};
 pub use runtimes::{Runtime, cache_folder};
 pub use slot::Slot;

@@ -47,11 +47,13 @@ pub struct LoadOptions {
     pub threads: Option<usize>,
     /// How many slots will be in use.
     pub inflight: usize,
+    /// Whether the runtime may fuse and fold operators, where it can be told not to.
+    pub optimise: bool,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { precision: None, streams: 1, threads: None, inflight: 1 }
+        Self { precision: None, streams: 1, threads: None, inflight: 1, optimise: true }
     }
 }
 

@@ -10,3 +10,9 @@ mod process;
 mod report;
 
 pub use process::main;
+
+/// Runs a command line of `accelrig` in this process, and returns its exit code. The first argument is the
+/// program's name. Unlike [`main`], it leaves signals and panics alone.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<std::ffi::OsString>>) -> u8 {
+    process::run(None, arguments.into_iter().map(Into::into).collect()) as u8
+}

@@ -10,7 +10,7 @@ use accelrig_feeds::{Error, Result};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
 use ort::session::Session;
-use ort::session::builder::SessionBuilder;
+use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
 use crate::adapter::Workers;
 use crate::runtimes::{OnMissing, loading_error, one_line};
@@ -96,6 +96,9 @@ fn create_session(
 ) -> Result<Session> {
     let mut builder = SessionBuilder::new(&library.environment).map_err(vendor_error)?;
     builder = builder.with_log_level(LogLevel::Fatal).map_err(vendor_error)?;
+    if !options.optimise {
+        builder = builder.with_optimization_level(GraphOptimizationLevel::Disable).map_err(vendor_error)?;
+    }
     if let Some(threads) = threads {
         builder = builder.with_intra_threads(threads).map_err(vendor_error)?;
     }

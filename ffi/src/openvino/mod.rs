@@ -11,9 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use accelrig_feeds::Result;
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Sender;
 
-use crate::{Availability, Device, DeviceInfo, DeviceSpec, Feeder, LoadOptions, Model, Slot, now_ns};
+use crate::{Availability, Device, DeviceInfo, DeviceSpec, Feeder, Inbox, LoadOptions, Model, Slot, now_ns};
 use compile::Compiled;
 pub use compile::describe;
 use library::Library;
@@ -23,12 +23,14 @@ type Finished = Option<Box<Slot>>;
 
 struct OpenVino {
     compiled: Arc<Compiled>,
-    finished: (Sender<Finished>, Receiver<Finished>),
+    finish: Sender<Finished>,
+    finished: Inbox<Finished>,
 }
 
 pub fn load(plugin: &str, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
     let compiled = Arc::new(Compiled::new(plugin, model, options)?);
-    Ok(Box::new(OpenVino { compiled, finished: crossbeam_channel::bounded(options.inflight + 1) }))
+    let (finish, finished) = crossbeam_channel::bounded(options.inflight + 1);
+    Ok(Box::new(OpenVino { compiled, finish, finished: Inbox::new(finished) }))
 }
 
 impl OpenVino {
@@ -36,7 +38,7 @@ impl OpenVino {
         running.fetch_add(1, Ordering::AcqRel);
         if let Err(mut refused) = request::start(slot) {
             refused.finished_at = now_ns();
-            let _ = self.finished.0.send(Some(refused));
+            let _ = self.finish.send(Some(refused));
         }
     }
 
@@ -47,7 +49,7 @@ impl OpenVino {
         let mut streams_free_at = VecDeque::from(vec![0; self.compiled.info.streams]);
         let mut submitting = true;
         while submitting || running.load(Ordering::Acquire) > 0 {
-            let Ok(Some(mut slot)) = self.finished.1.recv() else {
+            let Some(mut slot) = self.finished.receive().flatten() else {
                 submitting = false;
                 continue;
             };
@@ -72,7 +74,7 @@ impl Device for OpenVino {
     }
 
     fn bind(&self, slot: &mut Slot) -> Result<()> {
-        request::bind(&self.compiled, self.finished.0.clone(), slot)
+        request::bind(&self.compiled, self.finish.clone(), slot)
     }
 
     fn serve(&self, feeder: &dyn Feeder) {
@@ -82,7 +84,7 @@ impl Device for OpenVino {
                 while let Some(slot) = feeder.pull() {
                     self.submit(slot, &running);
                 }
-                let _ = self.finished.0.send(None);
+                let _ = self.finish.send(None);
             });
             self.confirm(&running, feeder);
         });

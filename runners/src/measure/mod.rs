@@ -1,6 +1,8 @@
 //! Drives a device and records what happens. Nothing here prints a result.
 
 mod callbacks;
+#[cfg(test)]
+mod faults;
 mod histogram;
 mod phase;
 mod queues;

@@ -1,14 +1,15 @@
 //! Feeding by queues: a producer fills slots, channels carry them to the device and back, a collector records.
 
-use accelrig_ffi::{Device, Feeder, Slot};
-use crossbeam_channel::{Receiver, Sender, bounded};
 use std::sync::Once;
+
+use accelrig_ffi::{Device, Feeder, Inbox, Slot};
+use crossbeam_channel::{Sender, bounded};
 
 use super::phase::Phase;
 use super::{Ending, Sink};
 
 struct Queues {
-    work: Receiver<Box<Slot>>,
+    work: Inbox<Box<Slot>>,
     done: Sender<Box<Slot>>,
     /// The producer waits for the device's first pull, so that the device's start-up is not timed.
     first_pull: Once,
@@ -26,6 +27,7 @@ pub fn drive(
     let count = slots.len();
     let ((to_device, work), (done, from_device), (release, free)) =
         (bounded(count), bounded(count), bounded(count));
+    let [work, from_device, free] = [work, from_device, free].map(Inbox::new);
     let (device_ready, start) = bounded(1);
     slots.into_iter().for_each(|slot| drop(release.send(slot)));
 
@@ -38,12 +40,12 @@ pub fn drive(
         device.serve(&Queues { work, done, first_pull: Once::new(), device_ready });
         producer.join().ok().flatten()
     });
-    free.try_iter().chain(unused).collect()
+    std::iter::from_fn(|| free.try_receive()).chain(unused).collect()
 }
 
 /// Returns the slot for which there was no request left.
-fn produce(phase: &Phase, free: &Receiver<Box<Slot>>, to_device: &Sender<Box<Slot>>) -> Option<Box<Slot>> {
-    while let Some(mut slot) = receive(free) {
+fn produce(phase: &Phase, free: &Inbox<Box<Slot>>, to_device: &Sender<Box<Slot>>) -> Option<Box<Slot>> {
+    while let Some(mut slot) = free.receive() {
         if !phase.issue(&mut slot, None) {
             return Some(slot);
         }
@@ -54,21 +56,17 @@ fn produce(phase: &Phase, free: &Receiver<Box<Slot>>, to_device: &Sender<Box<Slo
 
 fn collect(
     phase: &Phase,
-    from_device: &Receiver<Box<Slot>>,
+    from_device: &Inbox<Box<Slot>>,
     release: &Sender<Box<Slot>>,
     mut order: Option<InOrder>,
 ) {
-    while let Some(slot) = receive(from_device) {
+    while let Some(slot) = from_device.receive() {
         phase.record(&slot);
         match &mut order {
             Some(order) => order.accept(slot, phase, release),
             None => drop(release.send(slot)),
         }
     }
-}
-
-fn receive(channel: &Receiver<Box<Slot>>) -> Option<Box<Slot>> {
-    channel.recv().ok()
 }
 
 /// Holds back slots that finish early. They stay out of use meanwhile, which bounds the memory.
@@ -113,12 +111,12 @@ impl Queues {
 impl Feeder for Queues {
     fn pull(&self) -> Option<Box<Slot>> {
         self.announce();
-        receive(&self.work)
+        self.work.receive()
     }
 
     fn try_pull(&self) -> Option<Box<Slot>> {
         self.announce();
-        self.work.try_recv().ok()
+        self.work.try_receive()
     }
 
     fn complete(&self, slot: Box<Slot>) {
