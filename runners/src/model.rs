@@ -20,6 +20,10 @@ pub struct ModelFile {
 impl ModelFile {
     /// `paths` are one model, which only PopEF may split over files.
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
+        // Opening a pipe would wait for its writer, and the runtime could not read it a second time.
+        if let Some(special) = paths.iter().find(|path| path.metadata().is_ok_and(|it| !it.is_file())) {
+            return Err(Error::in_file(special, "is not a regular file; name the model's file"));
+        }
         match paths {
             [path] if is_xml(path) => {
                 let runnable =
@@ -59,7 +63,10 @@ impl ModelFile {
         let is_only_a_feed =
             |file: &Popef| !file.feeds.is_empty() && file.metadata.is_empty() && file.tensors.is_empty();
         if let Some((feed, _)) = paths.iter().zip(&files).find(|(_, file)| is_only_a_feed(file)) {
-            return Err(Error::in_file(feed, "is a feed, not part of the model; put it after --feed"));
+            return Err(Error::in_file(
+                feed,
+                "is a feed, not part of the model; put it after --feed, or for real-data after the model",
+            ));
         }
         let graph = OnnxModel::from_bytes(packed.onnx.clone(), &paths[0])?;
         let mut model = Self::from_onnx(&paths[0], graph, Source::OnnxBytes(Arc::new(packed.onnx), None))?;

@@ -24,7 +24,11 @@ impl Scorer {
         count: u64,
         outputs: &[TensorSpec],
     ) -> Result<Self> {
-        let items_in = |count| (0..count).map(|request| requests.items(request, anchor)).sum::<Result<u64>>();
+        let items_in = |count| match requests.count() {
+            Some(_) => (0..count).map(|request| requests.items(request, anchor)).sum::<Result<u64>>(),
+            // Made-up requests are all alike, and may be too many to walk through.
+            None => requests.items(0, anchor).map(|items| items.saturating_mul(count)),
+        };
         let (given, in_feed) = (labels.classes.len() as u64, items_in(requests.count().unwrap_or(count))?);
         if given != in_feed && given != items_in(count)? {
             return Err(Error::in_file(

@@ -151,7 +151,9 @@ impl Assignment<'_> {
 
     fn add_input_data(&mut self, argument: &OsStr) -> Result<()> {
         let pieces = comma_pieces(argument);
-        if pieces.iter().all(|piece| split_pair(piece, self.inputs).is_some()) {
+        if pieces.is_empty() {
+            return Err(Error::input("the value is empty; give files or NAME=FILE pairs"));
+        } else if pieces.iter().all(|piece| split_pair(piece, self.inputs).is_some()) {
             return pieces.iter().try_for_each(|pair| self.add(pair));
         } else if pieces.len() == 1 && Filler::named(pieces[0]).is_none() {
             return self.add(pieces[0]);

@@ -51,6 +51,7 @@ fn damaged_models_get_one_line() {
         scratch.run(&format!("bench-callbacks {model}")).refuses(&[model]);
         scratch.run(&format!("real-data -o out.npz {model} examples/feed.popef")).refuses(&[model]);
     }
+    scratch.run("mkfifo pipe.onnx; bench-callbacks pipe.onnx").refuses(&["pipe.onnx", "regular file"]);
     scratch.run("accelrig popef dump half.popef").refuses(&["half.popef"]);
     scratch.run("accelrig popef unpack examples/digits.onnx -o folder").refuses(&["digits.onnx"]);
     assert_eq!(scratch.read("out.npz"), b"earlier");

@@ -175,6 +175,7 @@ fn bad_flags_are_named() {
         ("-n 0", "--requests"),
         ("-n 5 --duration 1s", "--duration"),
         ("--duration 10", "unit"),
+        ("--input_data ''", "empty"),
         ("--streams 0", "--streams"),
         ("--inflight 0", "--inflight"),
         ("--device gpu", "openvino"),

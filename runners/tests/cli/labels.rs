@@ -48,5 +48,7 @@ fn labels_that_do_not_fit_are_refused() {
     scratch
         .run("real-data -o out.npz turned.onnx x.npy --labels labels.txt")
         .refuses(&["--labels", "[10, 7]"]);
+    let endless = format!("real-data m.onnx x=rand -n {} --labels labels.txt", u64::MAX);
+    scratch.run(&endless).refuses(&["7 labels"]);
     assert!(!scratch.path("out.npz").exists());
 }
