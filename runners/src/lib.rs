@@ -5,6 +5,8 @@ mod commands;
 mod console;
 mod inputs;
 mod measure;
+#[allow(dead_code, unused_imports)]
+mod metrics;
 mod model;
 mod process;
 mod report;
