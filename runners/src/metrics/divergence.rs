@@ -1,7 +1,33 @@
 //! msprobe's Kullback-Leibler divergence. It needs each side's range, so it takes a second pass.
 
-use super::block::{Elements, for_each_block, relative};
-use super::kernels::{Errors, Kernels};
+use super::block::{Block, Elements, for_each_block, relative};
+use super::kernels::Kernels;
+
+/// The extremes of the reference and of the target.
+#[derive(Clone)]
+pub struct Ranges {
+    lowest: [f64; 2],
+    highest: [f64; 2],
+}
+
+impl Ranges {
+    pub const EMPTY: Self = Self { lowest: [f64::INFINITY; 2], highest: [f64::NEG_INFINITY; 2] };
+
+    pub fn add(&mut self, block: &Block) {
+        finite_pairs(block).for_each(|(r, t)| self.append(&Self { lowest: [r, t], highest: [r, t] }));
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        for side in 0..2 {
+            self.lowest[side] = self.lowest[side].min(other.lowest[side]);
+            self.highest[side] = self.highest[side].max(other.highest[side]);
+        }
+    }
+}
+
+fn finite_pairs(block: &Block) -> impl Iterator<Item = (f64, f64)> {
+    block.pairs().filter(|(r, t)| r.is_finite() && t.is_finite())
+}
 
 /// p is the target's weight and q the reference's, both before they are divided by their sums.
 pub struct Divergence<'a> {
@@ -14,10 +40,10 @@ pub struct Divergence<'a> {
 }
 
 impl<'a> Divergence<'a> {
-    pub fn new(kernels: &'a dyn Kernels, errors: &Errors) -> Self {
+    pub fn new(kernels: &'a dyn Kernels, ranges: &Ranges) -> Self {
         let ranges = [0, 1].map(|side| {
-            let width = errors.highest[side] - errors.lowest[side];
-            if width > 0.0 { (errors.lowest[side], width) } else { (0.0, 1.0) }
+            let width = ranges.highest[side] - ranges.lowest[side];
+            if width > 0.0 { (ranges.lowest[side], width) } else { (0.0, 1.0) }
         });
         Self { kernels, ranges, sum_p: 0.0, sum_q: 0.0, sum_p_log_ratio: 0.0 }
     }
@@ -27,7 +53,7 @@ impl<'a> Divergence<'a> {
         for_each_block(self.kernels, reference, target, |block| {
             // Summing block by block keeps rounding below the small difference that `value` takes.
             let (mut sum_p, mut sum_q, mut sum_p_log_ratio) = (0.0, 0.0, 0.0);
-            for (r, t) in block.pairs().filter(|(r, t)| r.is_finite() && t.is_finite()) {
+            for (r, t) in finite_pairs(&block) {
                 let (q, p) = (weight(r, self.ranges[0]), weight(t, self.ranges[1]));
                 sum_p += p;
                 sum_q += q;

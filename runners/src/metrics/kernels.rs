@@ -1,4 +1,4 @@
-//! The inner loops, written once and compiled for every instruction set.
+//! Work on blocks of float64, written once and compiled for every instruction set.
 
 use std::sync::LazyLock;
 
@@ -9,10 +9,11 @@ use pulp::{Arch, Scalar, Simd, WithSimd};
 
 use super::Options;
 use super::block::{Elements, huge_pair_matches, nonfinite_pair_matches};
+use super::loops::{errors, moments, products, squares};
 
 /// Calls `$kernel` on the whole vectors of two slices and on the elements left over, and joins the results.
 macro_rules! over_lanes {
-    ($simd:expr, $kernel:ident($reference:expr, $target:expr $(, $extra:expr)*), $join:expr) => {
+    ($simd:expr, $kernel:expr, ($reference:expr, $target:expr $(, $extra:expr)*), $join:expr) => {
         Simd::vectorize(
             $simd,
             #[inline(always)]
@@ -31,7 +32,7 @@ macro_rules! over_lanes {
 
 /// What can be summed without squaring. After a NaN or an infinity `sum_abs` is not finite, and the
 /// rest means nothing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Errors {
     pub sum_abs: f64,
     pub max_abs: f64,
@@ -39,27 +40,10 @@ pub struct Errors {
     pub sum_rel: f64,
     pub max_rel: f64,
     pub sum_rel_of_nonzero: f64,
-    pub nonzero: f64,
-    pub outside: f64,
-    /// Of the reference and of the target.
-    pub lowest: [f64; 2],
-    pub highest: [f64; 2],
-}
-
-impl Default for Errors {
-    fn default() -> Self {
-        Self {
-            sum_abs: 0.0,
-            max_abs: 0.0,
-            sum_rel: 0.0,
-            max_rel: 0.0,
-            sum_rel_of_nonzero: 0.0,
-            nonzero: 0.0,
-            outside: 0.0,
-            lowest: [f64::INFINITY; 2],
-            highest: [f64::NEG_INFINITY; 2],
-        }
-    }
+    pub nonzero: u64,
+    pub outside: u64,
+    /// The largest of the reference and of the target.
+    pub magnitudes: [f64; 2],
 }
 
 impl Errors {
@@ -72,14 +56,8 @@ impl Errors {
             sum_rel_of_nonzero: self.sum_rel_of_nonzero + other.sum_rel_of_nonzero,
             nonzero: self.nonzero + other.nonzero,
             outside: self.outside + other.outside,
-            lowest: [0, 1].map(|side| self.lowest[side].min(other.lowest[side])),
-            highest: [0, 1].map(|side| self.highest[side].max(other.highest[side])),
+            magnitudes: [0, 1].map(|side| self.magnitudes[side].max(other.magnitudes[side])),
         }
-    }
-
-    /// The largest magnitude of the reference and of the target.
-    pub fn magnitudes(&self) -> [f64; 2] {
-        [0, 1].map(|side| self.highest[side].max(-self.lowest[side]).max(0.0))
     }
 }
 
@@ -175,20 +153,24 @@ impl<S: Simd> Kernels for S {
     }
 
     fn errors(&self, reference: &[f64], target: &[f64], options: &Options) -> Errors {
-        over_lanes!(*self, errors(reference, target, options), Errors::join)
+        over_lanes!(*self, errors, (reference, target, options), Errors::join)
     }
 
     fn moments(&self, reference: &[f64], target: &[f64], scales: [f64; 3]) -> [f64; 6] {
         let origins = [reference[0] * scales[0], target[0] * scales[1]];
-        over_lanes!(*self, moments(reference, target, scales, origins), add)
+        if scales == [1.0; 3] {
+            over_lanes!(*self, moments::<_, false>, (reference, target, scales, origins), add)
+        } else {
+            over_lanes!(*self, moments::<_, true>, (reference, target, scales, origins), add)
+        }
     }
 
     fn products(&self, reference: &[f64], target: &[f64]) -> Products {
-        over_lanes!(*self, products(reference, target), Products::join)
+        over_lanes!(*self, products, (reference, target), Products::join)
     }
 
     fn squares(&self, reference: &[f64], target: &[f64]) -> [f64; 2] {
-        over_lanes!(*self, squares(reference, target), add)
+        over_lanes!(*self, squares, (reference, target), add)
     }
 
     fn add_squares(&self, reference: &[f64], target: &[f64], [rr, dd]: [&mut [f64]; 2]) {
@@ -236,109 +218,4 @@ fn convert<T: Pod>(bytes: &[u8], out: &mut [f64], widen: impl Fn(T) -> f64) {
     for (out, &value) in out.iter_mut().zip(cast_slice(bytes)) {
         *out = widen(value);
     }
-}
-
-#[inline(always)]
-fn errors<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s], options: &Options) -> Errors {
-    let (zero, one, epsilon) = (s.splat_f64s(0.0), s.splat_f64s(1.0), s.splat_f64s(f64::EPSILON));
-    let (atol, rtol) = (s.splat_f64s(options.atol), s.splat_f64s(options.rtol));
-    let [mut sum_abs, mut max_abs, mut sum_rel, mut max_rel] = [zero; 4];
-    let [mut sum_rel_of_nonzero, mut nonzero, mut outside] = [zero; 3];
-    let mut lowest = [s.splat_f64s(f64::INFINITY); 2];
-    let mut highest = [s.splat_f64s(f64::NEG_INFINITY); 2];
-    for (&r, &t) in reference.iter().zip(target) {
-        let (size, error) = (s.abs_f64s(r), s.abs_f64s(s.sub_f64s(t, r)));
-        sum_abs = s.add_f64s(sum_abs, error);
-        max_abs = s.max_f64s(max_abs, error);
-        let is_outside = s.less_than_f64s(s.mul_add_e_f64s(rtol, size, atol), error);
-        outside = s.add_f64s(outside, s.select_f64s(is_outside, one, zero));
-        let (ratio, is_nonzero) = (s.div_f64s(error, size), s.less_than_f64s(zero, size));
-        nonzero = s.add_f64s(nonzero, s.select_f64s(is_nonzero, one, zero));
-        sum_rel_of_nonzero = s.add_f64s(sum_rel_of_nonzero, s.select_f64s(is_nonzero, ratio, zero));
-        let rel = s.select_f64s(s.less_than_f64s(epsilon, size), ratio, zero);
-        sum_rel = s.add_f64s(sum_rel, rel);
-        max_rel = s.max_f64s(max_rel, rel);
-        lowest = [s.min_f64s(lowest[0], r), s.min_f64s(lowest[1], t)];
-        highest = [s.max_f64s(highest[0], r), s.max_f64s(highest[1], t)];
-    }
-    Errors {
-        sum_abs: s.reduce_sum_f64s(sum_abs),
-        max_abs: s.reduce_max_f64s(max_abs),
-        sum_rel: s.reduce_sum_f64s(sum_rel),
-        max_rel: s.reduce_max_f64s(max_rel),
-        sum_rel_of_nonzero: s.reduce_sum_f64s(sum_rel_of_nonzero),
-        nonzero: s.reduce_sum_f64s(nonzero),
-        outside: s.reduce_sum_f64s(outside),
-        lowest: [s.reduce_min_f64s(lowest[0]), s.reduce_min_f64s(lowest[1])],
-        highest: [s.reduce_max_f64s(highest[0]), s.reduce_max_f64s(highest[1])],
-    }
-}
-
-#[inline(always)]
-fn moments<S: Simd>(
-    s: S,
-    reference: &[S::f64s],
-    target: &[S::f64s],
-    scales: [f64; 3],
-    origins: [f64; 2],
-) -> [f64; 6] {
-    let scales = [s.splat_f64s(scales[0]), s.splat_f64s(scales[1]), s.splat_f64s(scales[2])];
-    let origins = [s.splat_f64s(origins[0]), s.splat_f64s(origins[1])];
-    let [mut sum_r, mut rr, mut sum_t, mut tt, mut rt, mut dd] = [s.splat_f64s(0.0); 6];
-    for (&r, &t) in reference.iter().zip(target) {
-        let d = s.mul_f64s(s.sub_f64s(t, r), scales[2]);
-        let (r, t) = (s.mul_f64s(r, scales[0]), s.mul_f64s(t, scales[1]));
-        dd = s.mul_add_e_f64s(d, d, dd);
-        rt = s.mul_add_e_f64s(r, t, rt);
-        let (r, t) = (s.sub_f64s(r, origins[0]), s.sub_f64s(t, origins[1]));
-        sum_r = s.add_f64s(sum_r, r);
-        sum_t = s.add_f64s(sum_t, t);
-        rr = s.mul_add_e_f64s(r, r, rr);
-        tt = s.mul_add_e_f64s(t, t, tt);
-    }
-    [
-        s.reduce_sum_f64s(sum_r),
-        s.reduce_sum_f64s(rr),
-        s.reduce_sum_f64s(sum_t),
-        s.reduce_sum_f64s(tt),
-        s.reduce_sum_f64s(rt),
-        s.reduce_sum_f64s(dd),
-    ]
-}
-
-#[inline(always)]
-fn products<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s]) -> Products {
-    let [mut rr, mut tt, mut dd, mut rt, mut rd, mut max_r, mut max_t, mut max_d] = [s.splat_f64s(0.0); 8];
-    for (&r, &t) in reference.iter().zip(target) {
-        let d = s.sub_f64s(t, r);
-        rr = s.mul_add_e_f64s(r, r, rr);
-        tt = s.mul_add_e_f64s(t, t, tt);
-        dd = s.mul_add_e_f64s(d, d, dd);
-        rt = s.mul_add_e_f64s(r, t, rt);
-        rd = s.mul_add_e_f64s(r, d, rd);
-        max_r = s.max_f64s(max_r, s.abs_f64s(r));
-        max_t = s.max_f64s(max_t, s.abs_f64s(t));
-        max_d = s.max_f64s(max_d, s.abs_f64s(d));
-    }
-    Products {
-        rr: s.reduce_sum_f64s(rr),
-        tt: s.reduce_sum_f64s(tt),
-        dd: s.reduce_sum_f64s(dd),
-        rt: s.reduce_sum_f64s(rt),
-        rd: s.reduce_sum_f64s(rd),
-        max_r: s.reduce_max_f64s(max_r),
-        max_t: s.reduce_max_f64s(max_t),
-        max_d: s.reduce_max_f64s(max_d),
-    }
-}
-
-#[inline(always)]
-fn squares<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s]) -> [f64; 2] {
-    let [mut rr, mut dd] = [s.splat_f64s(0.0); 2];
-    for (&r, &t) in reference.iter().zip(target) {
-        let d = s.sub_f64s(t, r);
-        rr = s.mul_add_e_f64s(r, r, rr);
-        dd = s.mul_add_e_f64s(d, d, dd);
-    }
-    [s.reduce_sum_f64s(rr), s.reduce_sum_f64s(dd)]
 }

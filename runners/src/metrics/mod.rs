@@ -5,6 +5,7 @@ mod channels;
 mod divergence;
 mod kernels;
 mod local;
+mod loops;
 mod pass;
 mod ranking;
 mod rule;
@@ -106,7 +107,7 @@ fn measure_with(kernels: &dyn Kernels, reference: &Tensor, target: &Tensor, opti
     pass.add(0, reference, target);
     let mut metrics = pass.metrics();
     if options.kl_divergence {
-        let mut divergence = Divergence::new(kernels, &pass.finite().errors);
+        let mut divergence = Divergence::new(kernels, pass.ranges());
         divergence.add(reference, target);
         metrics.kl_divergence = Some(divergence.value());
     }

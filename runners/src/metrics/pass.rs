@@ -6,6 +6,7 @@ use super::block::{
     BLOCK, Block, Elements, for_each_block, huge_pair_matches, huge_threshold, nonfinite_pair_matches,
     relative,
 };
+use super::divergence::Ranges;
 use super::kernels::Kernels;
 use super::ranking::Ranking;
 use super::summary::Summary;
@@ -37,6 +38,7 @@ pub struct Pass<'a> {
     max_abs: f64,
     max_abs_place: Option<Place>,
     ranking: Option<Ranking>,
+    ranges: Ranges,
 }
 
 impl<'a> Pass<'a> {
@@ -59,6 +61,7 @@ impl<'a> Pass<'a> {
             first_nonfinite_mismatch: None,
             max_abs: 0.0,
             max_abs_place: None,
+            ranges: Ranges::EMPTY,
             ranking: shape.last().filter(|&&classes| is_ranked && classes > 1).copied().map(Ranking::new),
         }
     }
@@ -81,13 +84,16 @@ impl<'a> Pass<'a> {
         if let Some(ranking) = &mut self.ranking {
             block.pairs().for_each(|(reference, target)| ranking.add(reference, target));
         }
+        if self.options.kl_divergence {
+            self.ranges.add(&block);
+        }
         let (differences, exact_largest) = block.integer_differences();
         self.integer_differences += differences;
         if let Some((index, size)) = exact_largest {
             self.note_difference(size, || Some(place(&block, index)));
         }
         let errors = self.kernels.errors(block.reference, block.target, self.options);
-        if !errors.sum_abs.is_finite() || errors.magnitudes().iter().any(|&max| max >= self.huge_threshold) {
+        if !errors.sum_abs.is_finite() || errors.magnitudes.iter().any(|&max| max >= self.huge_threshold) {
             return self.add_unusual_block(block);
         }
         self.note_difference(errors.max_abs, || {
@@ -152,6 +158,7 @@ impl<'a> Pass<'a> {
     /// Takes in a pass over the elements that follow.
     pub fn append(&mut self, later: &Self) {
         self.elements += later.elements;
+        self.ranges.append(&later.ranges);
         self.ordinary = self.ordinary.join(&later.ordinary);
         self.huge = self.huge.join(&later.huge);
         self.huge_mismatches += later.huge_mismatches;
@@ -169,13 +176,14 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub fn finite(&self) -> Summary {
-        self.ordinary.join(&self.huge)
+    /// Known only if the options ask for the KL divergence.
+    pub fn ranges(&self) -> &Ranges {
+        &self.ranges
     }
 
     /// Everything but the KL divergence.
     pub fn metrics(&self) -> Metrics {
-        let all = self.finite();
+        let all = self.ordinary.join(&self.huge);
         let (errors, root_count) = (&all.errors, all.count.sqrt());
         let rmse = relative(all.error_norm, root_count);
         let worst = self.first_nonfinite_mismatch.or(self.max_abs_place);
@@ -184,7 +192,7 @@ impl<'a> Pass<'a> {
             mse: rmse * rmse,
             rmse,
             mae: relative(errors.sum_abs, all.count),
-            mape: 100.0 * relative(errors.sum_rel_of_nonzero, errors.nonzero),
+            mape: 100.0 * relative(errors.sum_rel_of_nonzero, errors.nonzero as f64),
             r2: all.r2(),
             cosine: all.cosine(),
             rel_l2: all.rel_l2(),
@@ -196,9 +204,9 @@ impl<'a> Pass<'a> {
             reference_std: relative(all.reference.spread, root_count),
             target_mean: all.target.mean,
             target_std: relative(all.target.spread, root_count),
-            reference_max_abs: errors.magnitudes()[0],
+            reference_max_abs: errors.magnitudes[0],
             kl_divergence: None,
-            outside_tolerance: errors.outside as u64 + self.nonfinite_mismatches,
+            outside_tolerance: errors.outside + self.nonfinite_mismatches,
             reference_nan: self.nan[0],
             target_nan: self.nan[1],
             reference_inf: self.inf[0],
@@ -221,7 +229,7 @@ impl<'a> Pass<'a> {
                 } else {
                     self.ordinary.errors.max_abs
                 },
-                ordinary_reference_max_abs: self.ordinary.errors.magnitudes()[0],
+                ordinary_reference_max_abs: self.ordinary.errors.magnitudes[0],
             },
         }
     }

@@ -58,7 +58,7 @@ pub(super) fn measure_in_parts(
     };
     let mut metrics = pass.metrics();
     if options.kl_divergence {
-        let mut divergence = Divergence::new(kernels, &pass.finite().errors);
+        let mut divergence = Divergence::new(kernels, pass.ranges());
         for_each_chunk(reference, target, 0..len, |_, reference, target| divergence.add(reference, target))?;
         metrics.kl_divergence = Some(divergence.value());
     }

@@ -29,7 +29,7 @@ impl Summary {
     /// `errors` are those of the same elements, of which there is at least one.
     pub fn of(kernels: &dyn Kernels, reference: &[f64], target: &[f64], errors: Errors) -> Self {
         let count = reference.len() as f64;
-        let [reference_max, target_max] = errors.magnitudes();
+        let [reference_max, target_max] = errors.magnitudes;
         let scales = [reference_max, target_max, errors.max_abs].map(safe_scale);
         let [sum_r, rr, sum_t, tt, rt, dd] = kernels.moments(reference, target, scales);
         // Sums taken around one of the values do not cancel, however large the mean.

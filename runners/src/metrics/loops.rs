@@ -1,0 +1,154 @@
+//! The arithmetic over whole vectors, for any number of lanes.
+
+use bytemuck::cast_slice;
+use pulp::Simd;
+
+use super::Options;
+use super::kernels::{Errors, Products};
+
+/// All ones in the lanes where `low < high`. Counting and masking with it is cheaper than a blend.
+#[inline(always)]
+fn is_below<S: Simd>(s: S, low: S::f64s, high: S::f64s) -> S::u64s {
+    let mask = s.less_than_f64s(low, high);
+    if size_of::<S::m64s>() == size_of::<S::u64s>() {
+        bytemuck::cast(mask)
+    } else {
+        s.select_u64s(mask, s.splat_u64s(u64::MAX), s.splat_u64s(0))
+    }
+}
+
+#[inline(always)]
+fn masked<S: Simd>(s: S, mask: S::u64s, values: S::f64s) -> S::f64s {
+    bytemuck::cast(s.and_u64s(mask, bytemuck::cast(values)))
+}
+
+#[inline(always)]
+fn total<S: Simd>(counts: S::u64s) -> u64 {
+    cast_slice::<_, u64>(&[counts]).iter().sum()
+}
+
+/// Its sums and constants just fit AVX2's registers; more would spill to memory.
+#[inline(always)]
+pub fn errors<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s], options: &Options) -> Errors {
+    let (zero, epsilon) = (s.splat_f64s(0.0), s.splat_f64s(f64::EPSILON));
+    let (atol, rtol) = (s.splat_f64s(options.atol), s.splat_f64s(options.rtol));
+    let [mut sum_abs, mut max_abs, mut sum_rel, mut max_rel, mut max_r, mut max_t] = [zero; 6];
+    let [mut outside, mut sizeable] = [s.splat_u64s(0); 2];
+    for (&r, &t) in reference.iter().zip(target) {
+        let (size, error) = (s.abs_f64s(r), s.abs_f64s(s.sub_f64s(t, r)));
+        max_t = s.max_f64s(max_t, s.abs_f64s(t));
+        max_r = s.max_f64s(max_r, size);
+        sum_abs = s.add_f64s(sum_abs, error);
+        max_abs = s.max_f64s(max_abs, error);
+        outside = s.sub_u64s(outside, is_below(s, s.mul_add_e_f64s(rtol, size, atol), error));
+        let is_sizeable = is_below(s, epsilon, size);
+        sizeable = s.sub_u64s(sizeable, is_sizeable);
+        let rel = masked(s, is_sizeable, s.div_f64s(error, size));
+        sum_rel = s.add_f64s(sum_rel, rel);
+        max_rel = s.max_f64s(max_rel, rel);
+    }
+    let sum_rel = s.reduce_sum_f64s(sum_rel);
+    let mut errors = Errors {
+        sum_abs: s.reduce_sum_f64s(sum_abs),
+        max_abs: s.reduce_max_f64s(max_abs),
+        sum_rel,
+        max_rel: s.reduce_max_f64s(max_rel),
+        sum_rel_of_nonzero: sum_rel,
+        nonzero: total::<S>(sizeable),
+        outside: total::<S>(outside),
+        magnitudes: [s.reduce_max_f64s(max_r), s.reduce_max_f64s(max_t)],
+    };
+    if errors.nonzero < (reference.len() * S::F64_LANES) as u64 {
+        add_tiny_references(s, reference, target, &mut errors);
+    }
+    errors
+}
+
+/// MAPE also covers references between zero and machine epsilon.
+#[inline(always)]
+fn add_tiny_references<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s], errors: &mut Errors) {
+    let (zero, mut nonzero) = (s.splat_f64s(0.0), s.splat_u64s(0));
+    for &r in reference {
+        nonzero = s.sub_u64s(nonzero, is_below(s, zero, s.abs_f64s(r)));
+    }
+    if total::<S>(nonzero) == errors.nonzero {
+        return;
+    }
+    let mut sum = zero;
+    for (&r, &t) in reference.iter().zip(target) {
+        let rel = s.abs_f64s(s.div_f64s(s.sub_f64s(t, r), r));
+        sum = s.add_f64s(sum, masked(s, is_below(s, zero, s.abs_f64s(r)), rel));
+    }
+    (errors.nonzero, errors.sum_rel_of_nonzero) = (total::<S>(nonzero), s.reduce_sum_f64s(sum));
+}
+
+#[inline(always)]
+pub fn moments<S: Simd, const SCALED: bool>(
+    s: S,
+    reference: &[S::f64s],
+    target: &[S::f64s],
+    scales: [f64; 3],
+    origins: [f64; 2],
+) -> [f64; 6] {
+    let scales = [s.splat_f64s(scales[0]), s.splat_f64s(scales[1]), s.splat_f64s(scales[2])];
+    let origins = [s.splat_f64s(origins[0]), s.splat_f64s(origins[1])];
+    let [mut sum_r, mut rr, mut sum_t, mut tt, mut rt, mut dd] = [s.splat_f64s(0.0); 6];
+    for (&r, &t) in reference.iter().zip(target) {
+        let (mut r, mut t, mut d) = (r, t, s.sub_f64s(t, r));
+        if SCALED {
+            (r, t, d) = (s.mul_f64s(r, scales[0]), s.mul_f64s(t, scales[1]), s.mul_f64s(d, scales[2]));
+        }
+        dd = s.mul_add_e_f64s(d, d, dd);
+        rt = s.mul_add_e_f64s(r, t, rt);
+        let (r, t) = (s.sub_f64s(r, origins[0]), s.sub_f64s(t, origins[1]));
+        sum_r = s.add_f64s(sum_r, r);
+        sum_t = s.add_f64s(sum_t, t);
+        rr = s.mul_add_e_f64s(r, r, rr);
+        tt = s.mul_add_e_f64s(t, t, tt);
+    }
+    [
+        s.reduce_sum_f64s(sum_r),
+        s.reduce_sum_f64s(rr),
+        s.reduce_sum_f64s(sum_t),
+        s.reduce_sum_f64s(tt),
+        s.reduce_sum_f64s(rt),
+        s.reduce_sum_f64s(dd),
+    ]
+}
+
+#[inline(always)]
+pub fn products<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s]) -> Products {
+    let [mut rr, mut tt, mut dd, mut rt, mut rd, mut max_r, mut max_t, mut max_d] = [s.splat_f64s(0.0); 8];
+    for (&r, &t) in reference.iter().zip(target) {
+        let d = s.sub_f64s(t, r);
+        rr = s.mul_add_e_f64s(r, r, rr);
+        tt = s.mul_add_e_f64s(t, t, tt);
+        dd = s.mul_add_e_f64s(d, d, dd);
+        rt = s.mul_add_e_f64s(r, t, rt);
+        rd = s.mul_add_e_f64s(r, d, rd);
+        max_r = s.max_f64s(max_r, s.abs_f64s(r));
+        max_t = s.max_f64s(max_t, s.abs_f64s(t));
+        max_d = s.max_f64s(max_d, s.abs_f64s(d));
+    }
+    Products {
+        rr: s.reduce_sum_f64s(rr),
+        tt: s.reduce_sum_f64s(tt),
+        dd: s.reduce_sum_f64s(dd),
+        rt: s.reduce_sum_f64s(rt),
+        rd: s.reduce_sum_f64s(rd),
+        max_r: s.reduce_max_f64s(max_r),
+        max_t: s.reduce_max_f64s(max_t),
+        max_d: s.reduce_max_f64s(max_d),
+    }
+}
+
+#[inline(always)]
+pub fn squares<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s]) -> [f64; 2] {
+    let [mut rr, mut dd] = [s.splat_f64s(0.0); 2];
+    for (&r, &t) in reference.iter().zip(target) {
+        let d = s.sub_f64s(t, r);
+        rr = s.mul_add_e_f64s(r, r, rr);
+        dd = s.mul_add_e_f64s(d, d, dd);
+    }
+    [s.reduce_sum_f64s(rr), s.reduce_sum_f64s(dd)]
+}
