@@ -10,8 +10,8 @@ use super::divergence::Divergence;
 use super::pass::Pass;
 use super::{Metrics, Options, kernels};
 
-/// Elements per read: both sides' float32 fit in the second-level cache.
-const CHUNK: usize = 32 * BLOCK;
+/// Elements per read: few system calls, and still in the cache when they are summed.
+const CHUNK: usize = 64 * BLOCK;
 
 /// From this many elements on, a second thread takes the second half. The split does not depend on the
 /// number of cores, so neither does the rounding.
