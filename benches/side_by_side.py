@@ -70,4 +70,6 @@ def print_ratio(title: str, top: Sequence[float], bottom: Sequence[float], targe
     ratios = [a / b for a, b in zip(top, bottom, strict=True)]
     figures = f"{statistics.median(top):.6g} / {statistics.median(bottom):.6g} {unit}"
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(f"{title}: {statistics.median(ratios):.2f}x (target {target}; rounds {spread}; {figures})", flush=True)
+    print(
+        f"{title}: {statistics.median(ratios):.2f}x (target {target}; rounds {spread}; {figures})", flush=True
+    )

@@ -38,7 +38,18 @@ def python_loop(model: Path, inputs: dict[str, np.ndarray], threads: int, second
 
 
 def benchmark_app(model: Path, threads: int, inflight: int, seconds: int, *flags: Word) -> float:
-    setting: list[Word] = ["-d", "CPU", "-api", "async", "-hint", "none", "-nstreams", 1, "-nthreads", threads]
+    setting: list[Word] = [
+        "-d",
+        "CPU",
+        "-api",
+        "async",
+        "-hint",
+        "none",
+        "-nstreams",
+        1,
+        "-nthreads",
+        threads,
+    ]
     setting += ["-nireq", inflight, "-infer_precision", "f32", "-t", seconds]
     stdout = run(Path(sys.executable).with_name("benchmark_app"), "-m", model, *setting, *flags).stdout
     return float(re.findall(r"Throughput:\s+([\d.]+)", stdout)[-1])
@@ -58,16 +69,15 @@ def relu_on_cpu(relu: Path, rounds: int) -> None:
     print_ratio("Relu, bench-queues / bare loop", rates["queues"], rates["bare"], ">= 0.75", "a second")
 
 
-def relu_on_openvino(relu: Path, rounds: int) -> None:
-    for inflight in (2, 16):
-        flags: list[Word] = ["--device", "openvino", "--threads", 1, "--inflight", inflight]
-        rates = alternate(
-            rounds,
-            ours=lambda flags=flags: rate("bench-callbacks", relu, 1, *flags),  # type: ignore[misc]
-            peer=lambda inflight=inflight: benchmark_app(relu, 1, inflight, 1),  # type: ignore[misc]
-        )
-        title = f"Relu on openvino, {inflight} in flight, bench-callbacks / benchmark_app"
-        print_ratio(title, rates["ours"], rates["peer"], ">= 1.5", "a second")
+def relu_on_openvino(relu: Path, inflight: int, rounds: int) -> None:
+    flags: list[Word] = ["--device", "openvino", "--threads", 1, "--inflight", inflight]
+    rates = alternate(
+        rounds,
+        ours=lambda: rate("bench-callbacks", relu, 1, *flags),
+        peer=lambda: benchmark_app(relu, 1, inflight, 1),
+    )
+    title = f"Relu on openvino, {inflight} in flight, bench-callbacks / benchmark_app"
+    print_ratio(title, rates["ours"], rates["peer"], ">= 1.5", "a second")
 
 
 def tokens() -> dict[str, np.ndarray]:
@@ -106,31 +116,35 @@ def minilm_on_openvino(threads: int, rounds: int) -> None:
 def memory(relu: Path) -> None:
     for command in ("bench-callbacks", "bench-queues"):
         small, large = (
-            accelrig(command, relu, "--device", "null", "--inflight", 256, "-n", count)["peak_memory_bytes"] / 2**20
+            accelrig(command, relu, "--device", "null", "--inflight", 256, "-n", count)["peak_memory_bytes"]
+            / 2**20
             for count in (1_000_000, 10_000_000)
         )
         print_ratio(f"{command} on null, memory for 10M / 1M requests", [large], [small], "flat", "MiB")
 
 
 def main() -> None:
+    names = ["relu-cpu", "relu-openvino", "minilm-cpu", "minilm-openvino", "memory"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--threads", type=int, default=2, help="for MiniLM")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         relu = Path(folder) / "relu.onnx"
         graph = f"relu (float[1,{ELEMENTS}] x) => (float[1,{ELEMENTS}] y) {{ y = Relu(x) }}"
         onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}'), relu)
-        parts = {
-            "relu-cpu": lambda: relu_on_cpu(relu, args.rounds),
-            "relu-openvino": lambda: relu_on_openvino(relu, args.rounds),
-            "minilm-cpu": lambda: minilm_on_cpu(args.threads, args.rounds),
-            "minilm-openvino": lambda: minilm_on_openvino(args.threads, args.rounds),
-            "memory": lambda: memory(relu),
-        }
-        parser = argparse.ArgumentParser(description=__doc__)
-        parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-        parser.add_argument("--rounds", type=int, default=7)
-        parser.add_argument("--threads", type=int, default=2, help="for MiniLM")
-        args = parser.parse_args()
-        for name in args.only:
-            parts[name]()
+        if "relu-cpu" in args.only:
+            relu_on_cpu(relu, args.rounds)
+        if "relu-openvino" in args.only:
+            for inflight in (2, 16):
+                relu_on_openvino(relu, inflight, args.rounds)
+        if "minilm-cpu" in args.only:
+            minilm_on_cpu(args.threads, args.rounds)
+        if "minilm-openvino" in args.only:
+            minilm_on_openvino(args.threads, args.rounds)
+        if "memory" in args.only:
+            memory(relu)
 
 
 if __name__ == "__main__":

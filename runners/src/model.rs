@@ -10,6 +10,8 @@ use accelrig_ffi::{DeviceSpec, Model, Precision, Source};
 use accelrig_graph::OnnxModel;
 use sha2::{Digest, Sha256};
 
+use crate::report::ModelId;
+
 pub struct ModelFile {
     pub path: PathBuf,
     pub runnable: Model,
@@ -79,6 +81,13 @@ impl ModelFile {
         Ok(model)
     }
 
+    /// The graph, for a job that only an ONNX model allows: "only an ONNX model can be `done`".
+    pub fn onnx(&self, done: &str) -> Result<&OnnxModel> {
+        self.graph
+            .as_ref()
+            .ok_or_else(|| Error::in_file(&self.path, format!("only an ONNX model can be {done}")))
+    }
+
     /// The inputs as the model itself states them, before anchors or flags fix any dimension.
     pub fn declared_inputs(&self) -> Vec<TensorSpec> {
         self.graph
@@ -96,8 +105,12 @@ impl ModelFile {
         if self.graph.is_some() { DeviceSpec::Cpu } else { DeviceSpec::OpenVino("CPU".into()) }
     }
 
+    pub fn id(&self) -> Result<ModelId> {
+        Ok(ModelId { path: self.path.display().to_string(), sha256: self.sha256()? })
+    }
+
     /// Of the ONNX model, packed or not; of an IR's `.xml` followed by its `.bin`.
-    pub fn sha256(&self) -> Result<String> {
+    fn sha256(&self) -> Result<String> {
         if let Some(graph) = &self.graph {
             return Ok(graph.sha256());
         }

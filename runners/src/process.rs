@@ -12,6 +12,7 @@ use crate::{cli, commands, console};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
+    CheckFailed = 1,
     BadInput = 2,
     SystemFailed = 3,
     Interrupted = 130,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use accelrig_ffi::{DeviceSpec, Precision, parse_duration};
+use accelrig_ffi::{DeviceSpec, LoadOptions, Precision, parse_duration};
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
@@ -44,6 +44,14 @@ pub struct DeviceArgs {
     /// Threads for each stream [default: the cores, shared among the streams].
     #[arg(long, value_name = "N", value_parser = up_to(4096))]
     pub threads: Option<usize>,
+}
+
+impl DeviceArgs {
+    pub fn load_options(&self) -> LoadOptions {
+        let mut options = LoadOptions::default();
+        (options.precision, options.threads) = (self.precision, self.threads);
+        options
+    }
 }
 
 #[derive(Args)]

@@ -42,8 +42,7 @@ fn pack_feeds(args: &PackArgs) -> Result<()> {
 
 fn pack_model(path: &PathBuf, args: &PackArgs) -> Result<()> {
     let model = ModelFile::open(std::slice::from_ref(path))?;
-    let graph =
-        model.graph.as_ref().ok_or_else(|| Error::in_file(path, "only an ONNX model can be packed"))?;
+    let graph = model.onnx("packed")?;
     outputs::check([&args.output], &[vec![path.clone()], model.side_files()].concat())?;
     let flags = InputArgs { shapes: args.shapes.clone(), ..InputArgs::default() };
     let mut requests = Requests::new(&model, &flags, &[], Unfed::Random)?;

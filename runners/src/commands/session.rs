@@ -5,23 +5,23 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
-use accelrig_ffi::{Device, DeviceSpec, LoadOptions};
+use accelrig_ffi::{Device, DeviceSpec};
 
 use super::{anchor, outputs};
 use crate::cli::RunArgs;
-use crate::console::{self, quoted_list};
-use crate::inputs::{Requests, files_named, fix_outputs};
+use crate::console;
+use crate::inputs::{Guesses, Requests, files_named, fix_outputs};
 use crate::measure::{self, Ending, Feeding, Limit, Measurement, Plan, Samples, Sink};
 use crate::model::ModelFile;
 use crate::process::{self, Exit};
-use crate::report::{self, BenchReport, ModelId, Setting};
+use crate::report::{self, BenchReport, Setting};
 
 /// A model on its device, ready to be measured.
 pub struct Session<'a> {
     args: &'a RunArgs,
     device: Arc<dyn Device>,
     setting: Setting,
-    guessed_inputs: Vec<String>,
+    guesses: Guesses,
     pub plan: Plan,
     pub anchor: usize,
     pub outputs: Vec<TensorSpec>,
@@ -41,7 +41,7 @@ impl<'a> Session<'a> {
         limit: Limit,
     ) -> Result<Self> {
         let device = args.device.device.clone().unwrap_or_else(|| model.default_device());
-        let id = ModelId { path: model.path.display().to_string(), sha256: model.sha256()? };
+        let id = model.id()?;
         let quantised = model.graph.as_ref().is_some_and(|graph| graph.is_quantised());
         let declared = model.declared_inputs();
         // Our own copy of the weights goes before the runtime loads its own, so that peak memory is the device's.
@@ -54,8 +54,7 @@ impl<'a> Session<'a> {
         let shapes = requests.shapes(0)?;
         let (anchor, guess) = anchor::choose(&runnable.inputs, &shapes, args.anchor.as_deref())?;
 
-        let mut options = LoadOptions::default();
-        (options.precision, options.threads) = (args.device.precision, args.device.threads);
+        let mut options = args.device.load_options();
         (options.streams, options.inflight) = (args.streams, args.inflight.unwrap_or(2 * args.streams));
         let mut warnings = Vec::from_iter(guess);
         if options.inflight < options.streams {
@@ -91,29 +90,15 @@ impl<'a> Session<'a> {
             timeout: args.timeout,
             keep_intervals: args.hlog.is_some(),
         };
-        let guessed_inputs = requests.guessed_inputs();
-        Ok(Self {
-            args,
-            device: device.into(),
-            setting,
-            guessed_inputs,
-            plan,
-            anchor,
-            outputs: runnable.outputs,
-        })
+        let guesses = requests.guesses();
+        Ok(Self { args, device: device.into(), setting, guesses, plan, anchor, outputs: runnable.outputs })
     }
 
     pub fn measure(self, samples: Samples, sink: Option<Sink>) -> Result<Finished<'a>> {
         process::catch_interrupts();
         let mut measurement = measure::run(&self.device, samples, &self.plan, sink)?;
-        if let Ending::RequestFailed(error) = &mut measurement.ending
-            && !self.guessed_inputs.is_empty()
-        {
-            let (names, first) = (quoted_list(&self.guessed_inputs), &self.guessed_inputs[0]);
-            let advice = format!(
-                "{names} got random integers and probably needs real data: --input_data {first}=FILE"
-            );
-            *error = Error::input(format!("{error}\n{advice}"));
+        if let Ending::RequestFailed(error) = &mut measurement.ending {
+            *error = self.guesses.blame(error.clone());
         }
         let began = SystemTime::now() - std::time::Duration::from_nanos(measurement.figures.elapsed_ns);
         let report = BenchReport::new(self.setting, self.device.info(), &self.plan, &measurement);

@@ -10,7 +10,7 @@ mod split;
 mod table;
 
 pub use labels::Labels;
-pub use requests::Requests;
+pub use requests::{Guesses, Requests};
 pub use runs::Padding;
 pub use shapes::{fix_outputs, input_named};
 pub use sources::{Unfed, files_named, is_tensor_file, open_entries};

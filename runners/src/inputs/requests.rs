@@ -217,8 +217,31 @@ impl Requests {
         Ok(tensors)
     }
 
-    /// Inputs filled with integers of unknown meaning: the first suspects when a request fails.
-    pub fn guessed_inputs(&self) -> Vec<String> {
-        self.made().filter(|(_, values)| values.is_guess()).map(|(input, _)| input.name.clone()).collect()
+    pub fn bytes(&self, request: u64) -> Result<usize> {
+        let sizes =
+            self.inputs.iter().zip(self.shapes(request)?).map(|(it, shape)| it.dtype.bytes_for(&shape));
+        Ok(sizes.fold(0, |total: usize, size| total.saturating_add(size.unwrap_or(usize::MAX))))
+    }
+
+    pub fn guesses(&self) -> Guesses {
+        Guesses(
+            self.made()
+                .filter(|(_, values)| values.is_guess())
+                .map(|(input, _)| input.name.clone())
+                .collect(),
+        )
+    }
+}
+
+/// Inputs filled with integers of unknown meaning: the first suspects when a request fails.
+pub struct Guesses(Vec<String>);
+
+impl Guesses {
+    pub fn blame(&self, error: Error) -> Error {
+        let Some(first) = self.0.first() else { return error };
+        let names = quoted_list(&self.0);
+        Error::input(format!(
+            "{error}\n{names} got random integers and probably needs real data: --input_data {first}=FILE"
+        ))
     }
 }

@@ -74,17 +74,15 @@ impl Samples {
 
 fn hold(requests: &mut Requests, anchor: usize, count: u64) -> Result<Mode> {
     const BOOKKEEPING_BYTES: usize = 256;
-    let (mut samples, mut bytes) = (Vec::new(), 0);
+    let mut bytes = 0_usize;
     for request in 0..count {
-        let inputs = requests.sample(request)?;
-        bytes += inputs.iter().map(|input| input.bytes().len() + BOOKKEEPING_BYTES).sum::<usize>();
+        bytes = bytes.saturating_add(requests.bytes(request)?).saturating_add(BOOKKEEPING_BYTES);
         if bytes > MOST_BYTES_HELD {
-            console::note(
-                "the feed is over 1 GiB, so it is read during the run; that time is the harness's overhead",
-            );
+            console::note("the feed is over 1 GiB, so it is read during the run, as part of the overhead");
             return Ok(Mode::Streamed);
         }
-        samples.push((inputs, requests.items(request, anchor)?));
     }
+    let sample = |request| Ok((requests.sample(request)?, requests.items(request, anchor)?));
+    let samples = (0..count).map(sample).collect::<Result<_>>()?;
     Ok(Mode::Held(samples))
 }

@@ -169,4 +169,6 @@ fn a_feed_far_larger_than_the_memory_used_streams() {
     let report = scratch.report("ulimit -d 1000000; real-data -o out.npz m.onnx x.npy --threads 1");
     assert!(report["peak_memory_bytes"].as_u64().unwrap() < 500 << 20, "{report}");
     scratch.python("same(np.load('out.npz')['y'], np.float32([0] * 1099 + [7]))");
+    let report = scratch.report("ulimit -d 1000000; bench-queues m.onnx --feed x.npy -n 400 --threads 1");
+    assert!(report["peak_memory_bytes"].as_u64().unwrap() < 500 << 20, "{report}");
 }
