@@ -11,6 +11,7 @@ mod feed_file;
 mod file_names;
 mod format;
 mod input_file;
+pub mod npu;
 pub mod onnx_tensor;
 pub mod popef;
 mod spec;

@@ -1,0 +1,16 @@
+//! Models compiled for the Ascend NPU, and the way from their dumps back to the ONNX model.
+
+mod attributes;
+mod claims;
+mod listing;
+mod mapping;
+mod messages;
+mod model;
+mod om;
+mod onnx_names;
+mod operator;
+
+pub use mapping::{MappedTensor, NpuMapping, onnx_tensors};
+pub use model::AscendModel;
+pub use om::Partition;
+pub use operator::{Descriptor, Operator};
