@@ -17,7 +17,11 @@ const SINGLE: Axis = Axis { len: 1, from: 0, to: 0 };
 /// The side of a tile that is transposed in registers.
 const LANES: usize = 8;
 /// The elements of a target row that are written before the next row is begun.
-const STRIP: usize = 256;
+const STRIP: usize = 64;
+/// The rows of a plane that are finished before the next ones are begun.
+const ROW_BAND: usize = 16;
+/// The same for the planes of a stack.
+const PLANE_BAND: usize = 8;
 
 /// A box of elements, as a stack of planes that are each transposed.
 #[derive(Debug)]
@@ -60,7 +64,10 @@ impl Region {
         let is_transpose = cell == 1 && rows.from == 1 && columns.to == 1;
         match element_size {
             1 => self.each_plane(source, target, Plane::copy::<u8>),
-            2 if is_transpose && rows.len.min(columns.len) >= LANES => {
+            2 if is_transpose && (rows.len, rows.to, columns.len) == (16, 9, 9) => {
+                self.each_plane(source, target, Plane::transpose_window);
+            }
+            2 if is_transpose && columns.len >= LANES => {
                 self.each_plane(source, target, Plane::transpose_halves);
             }
             2 => self.each_plane(source, target, Plane::copy::<u16>),
@@ -79,9 +86,15 @@ impl Region {
             }
         }
         let (source, target) = (cast_slice(source), cast_slice_mut(target));
-        walk(&self.outer, self.from, self.to, &mut |from, to| {
-            copy(self.plane, &source[from..], &mut target[to..]);
-        });
+        // The innermost axis goes in bands, so that few places in the target are written at a time.
+        let (inner, outer) = self.outer.split_last().unwrap_or((&SINGLE, &[]));
+        for first in (0..inner.len).step_by(PLANE_BAND) {
+            walk(outer, self.from, self.to, &mut |from, to| {
+                for at in first..inner.len.min(first + PLANE_BAND) {
+                    copy(self.plane, &source[from + at * inner.from..], &mut target[to + at * inner.to..]);
+                }
+            });
+        }
     }
 }
 
@@ -99,41 +112,82 @@ impl Plane {
     #[inline(always)]
     fn copy_cells<T: Pod>(self, cell: usize, strip: usize, source: &[T], target: &mut [T]) {
         let Self { rows, columns, .. } = self;
-        for first in (0..columns.len).step_by(strip) {
-            for row in 0..rows.len {
-                for column in first..columns.len.min(first + strip) {
-                    let from = row * rows.from + column * columns.from;
-                    let to = row * rows.to + column * columns.to;
-                    target[to..][..cell].copy_from_slice(&source[from..][..cell]);
+        for top in (0..rows.len).step_by(ROW_BAND) {
+            for first in (0..columns.len).step_by(strip) {
+                for row in top..rows.len.min(top + ROW_BAND) {
+                    for column in first..columns.len.min(first + strip) {
+                        let from = row * rows.from + column * columns.from;
+                        let to = row * rows.to + column * columns.to;
+                        target[to..][..cell].copy_from_slice(&source[from..][..cell]);
+                    }
                 }
             }
         }
     }
 
-    /// For 16-bit elements, and at least one tile each way. The last tile overlaps the one before it.
+    /// A block of 16 channels of a 3x3 filter. So small a plane needs sizes that the compiler knows.
+    #[inline(always)]
+    fn transpose_window(self, source: &[i16], target: &mut [i16]) {
+        let mut lines = [[i16x8::ZERO; 2]; 9];
+        for (at, line) in lines.iter_mut().enumerate() {
+            let from = at * self.columns.from;
+            *line = bytemuck::pod_read_unaligned(cast_slice(&source[from..from + 16]));
+        }
+        let (filters, _) = target[..16 * 9].as_chunks_mut::<9>();
+        for half in 0..2 {
+            let tile = i16x8::transpose(std::array::from_fn(|at| lines[at][half]));
+            let last = lines[8][half].to_array();
+            for at in 0..LANES {
+                let filter = &mut filters[half * LANES + at];
+                filter[..LANES].copy_from_slice(&tile[at].to_array());
+                filter[LANES] = last[at];
+            }
+        }
+    }
+
+    /// For 16-bit elements, and at least a tile's width of columns.
+    #[inline(always)]
     fn transpose_halves(self, source: &[i16], target: &mut [i16]) {
         let Self { rows, columns, .. } = self;
-        for first in (0..columns.len).step_by(STRIP) {
-            for row in (0..rows.len).step_by(LANES).map(|row| row.min(rows.len - LANES)) {
-                for column in (first..columns.len.min(first + STRIP)).step_by(LANES) {
-                    let column = column.min(columns.len - LANES);
+        // A tile reads whole lines even for its last few rows, so it must end before the source does.
+        let reach = rows.len.next_multiple_of(LANES);
+        let mut tiled = columns.len / LANES * LANES;
+        while tiled > 0 && (tiled - 1) * columns.from + reach > source.len() {
+            tiled -= LANES;
+        }
+        let mut first = 0;
+        while first < tiled {
+            let end = tiled.min(first + STRIP);
+            for row in (0..reach / LANES).map(|tile| tile * LANES) {
+                for column in (first / LANES..end / LANES).map(|tile| tile * LANES) {
                     let source = &source[row + column * columns.from..];
-                    transpose_tile(source, columns.from, &mut target[row * rows.to + column..], rows.to);
+                    let target = &mut target[row * rows.to + column..];
+                    match rows.len - row {
+                        LANES.. => transpose_tile(source, columns.from, target, rows.to, LANES),
+                        3 => transpose_tile(source, columns.from, target, rows.to, 3),
+                        left => transpose_tile(source, columns.from, target, rows.to, left),
+                    }
                 }
             }
+            first = end;
+        }
+        for column in tiled..columns.len {
+            let line = &source[column * columns.from..][..rows.len];
+            line.iter().enumerate().for_each(|(row, &value)| target[row * rows.to + column] = value);
         }
     }
 }
 
+/// Writes the first `kept` lines. Where that is a constant, as for RGB, the other lines' shuffles are dropped.
 #[inline(always)]
-fn transpose_tile(source: &[i16], source_stride: usize, target: &mut [i16], target_stride: usize) {
+fn transpose_tile(source: &[i16], from_stride: usize, target: &mut [i16], to_stride: usize, kept: usize) {
     let mut tile = [i16x8::ZERO; LANES];
     for (at, line) in tile.iter_mut().enumerate() {
-        let from = at * source_stride;
+        let from = at * from_stride;
         *line = bytemuck::pod_read_unaligned(cast_slice(&source[from..from + LANES]));
     }
-    for (at, line) in i16x8::transpose(tile).into_iter().enumerate() {
-        let to = at * target_stride;
+    for (at, line) in i16x8::transpose(tile)[..kept].iter().enumerate() {
+        let to = at * to_stride;
         target[to..to + LANES].copy_from_slice(&line.to_array());
     }
 }
