@@ -128,11 +128,7 @@ impl Plane {
     /// A block of 16 channels of a 3x3 filter. So small a plane needs sizes that the compiler knows.
     #[inline(always)]
     fn transpose_window(self, source: &[i16], target: &mut [i16]) {
-        let mut lines = [[i16x8::ZERO; 2]; 9];
-        for (at, line) in lines.iter_mut().enumerate() {
-            let from = at * self.columns.from;
-            *line = bytemuck::pod_read_unaligned(cast_slice(&source[from..from + 16]));
-        }
+        let lines = load_pairs::<9>(source, self.columns.from);
         let (filters, _) = target[..16 * 9].as_chunks_mut::<9>();
         for half in 0..2 {
             let tile = i16x8::transpose(std::array::from_fn(|at| lines[at][half]));
@@ -158,7 +154,17 @@ impl Plane {
         let mut first = 0;
         while first < tiled {
             let end = tiled.min(first + STRIP);
-            for row in (0..reach / LANES).map(|tile| tile * LANES) {
+            let paired = rows.len / (2 * LANES);
+            for row in (0..paired).map(|pair| pair * 2 * LANES) {
+                for column in (first / LANES..end / LANES).map(|tile| tile * LANES) {
+                    let lines = load_pairs::<LANES>(&source[row + column * columns.from..], columns.from);
+                    for half in 0..2 {
+                        let tile = i16x8::transpose(std::array::from_fn(|at| lines[at][half]));
+                        store(&tile, &mut target[(row + half * LANES) * rows.to + column..], rows.to);
+                    }
+                }
+            }
+            for row in (2 * paired..reach / LANES).map(|tile| tile * LANES) {
                 for column in (first / LANES..end / LANES).map(|tile| tile * LANES) {
                     let source = &source[row + column * columns.from..];
                     let target = &mut target[row * rows.to + column..];
@@ -186,8 +192,24 @@ fn transpose_tile(source: &[i16], from_stride: usize, target: &mut [i16], to_str
         let from = at * from_stride;
         *line = bytemuck::pod_read_unaligned(cast_slice(&source[from..from + LANES]));
     }
-    for (at, line) in i16x8::transpose(tile)[..kept].iter().enumerate() {
-        let to = at * to_stride;
+    store(&i16x8::transpose(tile)[..kept], target, to_stride);
+}
+
+/// The lines of two tiles that lie side by side.
+#[inline(always)]
+fn load_pairs<const LINES: usize>(source: &[i16], stride: usize) -> [[i16x8; 2]; LINES] {
+    let mut lines = [[i16x8::ZERO; 2]; LINES];
+    for (at, line) in lines.iter_mut().enumerate() {
+        let from = at * stride;
+        *line = bytemuck::pod_read_unaligned(cast_slice(&source[from..from + 2 * LANES]));
+    }
+    lines
+}
+
+#[inline(always)]
+fn store(lines: &[i16x8], target: &mut [i16], stride: usize) {
+    for (at, line) in lines.iter().enumerate() {
+        let to = at * stride;
         target[to..to + LANES].copy_from_slice(&line.to_array());
     }
 }
