@@ -6,11 +6,13 @@ mod request;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::{DType, Error, Result};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
 use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
+use ort::sys::ONNXTensorElementDataType;
+use ort::value::{Outlet, ValueType};
 
 use crate::adapter::Workers;
 use crate::runtimes::{OnMissing, loading_error, one_line};
@@ -126,6 +128,18 @@ fn create_session(
         }
     };
     session.map_err(vendor_error)
+}
+
+/// The outputs of an ONNX model that no [`Tensor`](accelrig_feeds::Tensor) can hold, such as sequences
+/// and strings. The runtime infers the types that the model does not state.
+pub fn unsupported_outputs(model: &Model) -> Result<Vec<String>> {
+    let options = LoadOptions { optimise: false, ..LoadOptions::default() };
+    let session = create_session(library(OnMissing::SetUp)?, None, false, Some(1), model, &options)?;
+    let dtype = |output: &Outlet| match output.dtype() {
+        ValueType::Tensor { ty, .. } => DType::from_onnx_code(ONNXTensorElementDataType::from(*ty) as i32),
+        _ => None,
+    };
+    Ok(session.outputs().iter().filter(|it| dtype(it).is_none()).map(|it| it.name().to_owned()).collect())
 }
 
 pub fn survey() -> Vec<Availability> {

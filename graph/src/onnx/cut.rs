@@ -11,7 +11,7 @@ use super::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoPr
 use super::weight::Weight;
 
 /// Before this IR version, every initializer had to be listed as an input too.
-const FIRST_IR_WITH_UNLISTED_WEIGHTS: i64 = 4;
+pub const FIRST_IR_WITH_UNLISTED_WEIGHTS: i64 = 4;
 
 impl OnnxModel {
     /// The fewest nodes, in order, that compute `outputs` from weights, graph inputs and the tensors that

@@ -1,13 +1,15 @@
-//! Copies of a model with its nodes in order, or with other outputs.
+//! Copies of a model with its nodes in order, or with other outputs or weights.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use accelrig_feeds::{Dim, TensorSpec};
+use accelrig_feeds::{Dim, Result, Tensor, TensorSpec};
 
 use super::OnnxModel;
+use super::cut::FIRST_IR_WITH_UNLISTED_WEIGHTS;
 use super::proto::{
-    DimProto, GraphProto, ModelProto, ShapeProto, TensorTypeProto, TypeProto, ValueInfoProto, text,
+    DimProto, GraphProto, ModelProto, ShapeProto, TensorProto, TensorTypeProto, TypeProto, ValueInfoProto,
+    text,
 };
 
 impl OnnxModel {
@@ -41,6 +43,30 @@ impl OnnxModel {
                 }
             }
         })
+    }
+
+    /// The model with these values as initializers, in place of any weight or input of the same name.
+    pub fn with_weights(&self, weights: &[(&str, &Tensor)]) -> Result<Self> {
+        let replaced: HashSet<&str> = weights.iter().map(|(name, _)| *name).collect();
+        let mut graph = self.graph().clone();
+        graph.initializers.retain(|tensor| !replaced.contains(text(&tensor.name)));
+        graph.sparse_initializers.retain(|sparse| !replaced.contains(sparse.name()));
+        if self.proto.ir_version.is_none_or(|version| version >= FIRST_IR_WITH_UNLISTED_WEIGHTS) {
+            graph.inputs.retain(|input| !replaced.contains(text(&input.name)));
+        }
+        graph.initializers.extend(weights.iter().map(|(name, tensor)| {
+            Arc::new(TensorProto {
+                dims: tensor.shape().iter().map(|&size| size as i64).collect(),
+                element_type: Some(tensor.dtype().onnx_code()),
+                name: Some((*name).into()),
+                raw_data: Some(tensor.bytes().to_vec().into()),
+                ..Default::default()
+            })
+        }));
+        Self::from_proto(
+            ModelProto { graph: Some(Arc::new(graph)), ..ModelProto::clone(&self.proto) },
+            &self.origin,
+        )
     }
 
     /// The index is shared, so `edit` must not change what the nodes read or compute.

@@ -2,9 +2,9 @@
 
 use accelrig_feeds::DType;
 
-use super::OnnxModel;
 use super::proto::{GraphProto, nested_nodes};
 use super::weight::weights_of;
+use super::{Node, OnnxModel};
 
 impl OnnxModel {
     /// The float type of most weight elements or, with no float weights, of most inputs and outputs.
@@ -21,6 +21,13 @@ impl OnnxModel {
         let function_nodes = self.proto.functions.iter().map(|function| &function.nodes);
         let mut nodes = function_nodes.chain([&self.graph().nodes]).flat_map(|nodes| nested_nodes(nodes));
         nodes.any(|node| is_quantised_op(node.op()))
+    }
+}
+
+impl Node {
+    /// Whether the operator quantises, dequantises or computes on quantised values.
+    pub fn is_quantised(&self) -> bool {
+        is_quantised_op(self.op())
     }
 }
 
