@@ -1,0 +1,148 @@
+//! Runs a part of an ONNX model, or the whole of it, once on a device.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
+use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Precision, Source};
+use accelrig_graph::OnnxModel;
+
+use super::Named;
+
+/// Up to this size, of model and of inputs, loading takes longer than running.
+const SMALL_BYTES: usize = 256 << 10;
+const MOST_KEPT: usize = 256;
+
+type Bytes = Arc<Vec<u8>>;
+
+pub struct Executor {
+    device: DeviceSpec,
+    options: LoadOptions,
+    /// The model's own float type. A part of it may have no weights to tell by.
+    precision: Precision,
+    /// Small parts stay loaded for the next sample, keyed by their bytes.
+    kept: Mutex<HashMap<Bytes, Arc<dyn Device>>>,
+    info: OnceLock<DeviceInfo>,
+}
+
+impl Executor {
+    pub fn new(device: DeviceSpec, options: LoadOptions, model: &OnnxModel) -> Self {
+        let precision = model.float_type().and_then(Precision::of).unwrap_or(Precision::F32);
+        Self { device, options, precision, kept: Mutex::default(), info: OnceLock::new() }
+    }
+
+    /// ONNX Runtime on the CPU, computing each operator as it is written.
+    pub fn plain(model: &OnnxModel) -> Self {
+        let mut options = LoadOptions::default();
+        options.optimise = false;
+        Self::new(DeviceSpec::Cpu, options, model)
+    }
+
+    /// Known once anything has run.
+    pub fn info(&self) -> Option<&DeviceInfo> {
+        self.info.get()
+    }
+
+    /// The untouched model, as a user would run it.
+    pub fn run_whole(&self, model: &Model, inputs: &Named) -> Result<Named> {
+        let mut model = model.clone();
+        model.inputs = specs(inputs);
+        let device = accelrig_ffi::load(&self.device, &model, &self.options)?;
+        self.execute(&*device, inputs, model.outputs.into_iter().map(|output| output.name))
+    }
+
+    /// Computes `outputs` with just `nodes`. An input takes the place of any weight of its name.
+    pub fn run(
+        &self,
+        model: &OnnxModel,
+        nodes: &[usize],
+        inputs: &Named,
+        outputs: &[String],
+    ) -> Result<Named> {
+        if outputs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut part = model.cut(nodes, &specs(inputs), outputs)?;
+        let is_ort = matches!(self.device, DeviceSpec::Cpu | DeviceSpec::Ort(_));
+        // A compiling runtime needs shapes and axes as constants, which in the whole model they fold to.
+        let is_shape = |(name, tensor): &&(String, Arc<Tensor>)| {
+            let is_small = tensor.shape().len() <= 1 && tensor.len() <= 16;
+            !is_ort && is_small && tensor.dtype() == DType::I64 && model.producer(name).is_some()
+        };
+        let shapes: Vec<_> =
+            inputs.iter().filter(is_shape).map(|(name, tensor)| (name.as_str(), &**tensor)).collect();
+        if !shapes.is_empty() {
+            part = part.with_weights(&shapes)?;
+        }
+        let inputs: Named = inputs.iter().filter(|input| !is_shape(input)).cloned().collect();
+        let device = self.load(&part, is_ort, &inputs, outputs)?;
+        self.execute(&*device, &inputs, outputs.iter().cloned())
+    }
+
+    fn load(
+        &self,
+        part: &OnnxModel,
+        is_ort: bool,
+        inputs: &Named,
+        outputs: &[String],
+    ) -> Result<Arc<dyn Device>> {
+        let (bytes, mut runnable) = runnable(part, is_ort, inputs, outputs)?;
+        runnable.precision = self.precision;
+        let input_bytes: usize = inputs.iter().map(|(_, tensor)| tensor.bytes().len()).sum();
+        let is_small = bytes.len().max(input_bytes) <= SMALL_BYTES && !part.has_external_data();
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(device) = is_small.then(|| kept.get(&bytes)).flatten() {
+            return Ok(device.clone());
+        }
+        let mut options = self.options.clone();
+        if is_small && is_ort {
+            options.threads = Some(1);
+        }
+        let device: Arc<dyn Device> = accelrig_ffi::load(&self.device, &runnable, &options)?.into();
+        // Only the CPU runtimes: an accelerator may hold one model at a time.
+        let can_keep = matches!(self.device, DeviceSpec::Cpu | DeviceSpec::OpenVino(_));
+        if is_small && can_keep && kept.len() < MOST_KEPT {
+            kept.insert(bytes, device.clone());
+        }
+        Ok(device)
+    }
+
+    fn execute(
+        &self,
+        device: &dyn Device,
+        inputs: &Named,
+        names: impl Iterator<Item = String>,
+    ) -> Result<Named> {
+        self.info.get_or_init(|| device.info().clone());
+        let outputs =
+            accelrig_ffi::run_once(device, inputs.iter().map(|(_, tensor)| Tensor::clone(tensor)).collect())?;
+        Ok(names.zip(outputs.into_iter().map(Arc::new)).collect())
+    }
+
+    /// Those of `outputs` that are not tensors of our types.
+    pub fn unsupported_outputs(
+        model: &OnnxModel,
+        nodes: &[usize],
+        inputs: &Named,
+        outputs: &[String],
+    ) -> Result<Vec<String>> {
+        let part = model.cut(nodes, &specs(inputs), outputs)?;
+        accelrig_ffi::unsupported_outputs(&runnable(&part, true, inputs, outputs)?.1)
+    }
+}
+
+pub fn specs(tensors: &Named) -> Vec<TensorSpec> {
+    tensors.iter().map(|(name, tensor)| TensorSpec::fixed(name, tensor.dtype(), tensor.shape())).collect()
+}
+
+fn runnable(part: &OnnxModel, is_ort: bool, inputs: &Named, outputs: &[String]) -> Result<(Bytes, Model)> {
+    // ONNX Runtime maps external data by itself, but only from a file that really is in the model's folder.
+    let is_link = |file: &std::path::PathBuf| file.is_symlink();
+    let folder = (is_ort && part.has_external_data() && !part.external_files().iter().any(is_link))
+        .then(|| std::path::absolute(part.folder()).unwrap_or_default());
+    let bytes = Arc::new(if folder.is_some() { part.to_bytes() } else { part.to_self_contained_bytes()? });
+    // The device finds out the real types and shapes.
+    let open = |name: &String| TensorSpec { name: name.clone(), dtype: DType::F32, dims: None };
+    let source = Source::OnnxBytes(bytes.clone(), folder);
+    Ok((bytes, Model::new(source, specs(inputs), outputs.iter().map(open).collect())))
+}

@@ -1,0 +1,107 @@
+//! Runs a model layer by layer. It goes in segments and drops each tensor after its last use,
+//! so memory stays bounded however large the sum of all tensors is.
+
+mod executor;
+mod live;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use accelrig_feeds::{Result, Tensor};
+use accelrig_graph::OnnxModel;
+
+pub use executor::{Executor, specs};
+pub use live::Live;
+
+/// Tensors by name.
+pub type Named = Vec<(String, Arc<Tensor>)>;
+
+/// What the outputs of one segment should add up to.
+const SEGMENT_BYTES: usize = 48 << 20;
+/// Before any tensor has been seen, nothing is known of their size.
+const FIRST_SEGMENT_NODES: usize = 4;
+const MOST_SEGMENT_NODES: usize = 128;
+
+/// One node's tensors, by slot. `None` is an omitted one, or a value that is not a plain tensor.
+pub struct Step {
+    pub node: usize,
+    pub inputs: Vec<Option<Arc<Tensor>>>,
+    pub outputs: Vec<Option<Arc<Tensor>>>,
+}
+
+pub struct Tracer<'a> {
+    model: &'a OnnxModel,
+    executor: &'a Executor,
+    live: Live<'a>,
+    /// The results of the current segment that have not been handed out yet.
+    computed: HashMap<String, Arc<Tensor>>,
+    next_node: usize,
+    segment_end: usize,
+    segment_nodes: usize,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(model: &'a OnnxModel, executor: &'a Executor, inputs: &Named) -> Self {
+        let live = Live::new(model, inputs);
+        let segment_nodes = FIRST_SEGMENT_NODES;
+        Self { model, executor, live, computed: HashMap::new(), next_node: 0, segment_end: 0, segment_nodes }
+    }
+
+    /// The next node in graph order.
+    pub fn step(&mut self) -> Result<Option<Step>> {
+        let Some(node) = self.model.nodes().get(self.next_node) else { return Ok(None) };
+        if self.next_node == self.segment_end {
+            self.run_segment()?;
+        }
+        let constant = |name: &str| self.model.weight(name).ok().flatten().map(Arc::new);
+        let outputs = node.outputs().iter().map(|name| self.computed.remove(name).or_else(|| constant(name)));
+        let step = Step {
+            node: self.next_node,
+            outputs: outputs.collect(),
+            inputs: node.inputs().iter().map(|name| self.live.get(name).cloned()).collect(),
+        };
+        self.live.advance(step.node, &step.outputs);
+        self.next_node += 1;
+        Ok(Some(step))
+    }
+
+    fn run_segment(&mut self) -> Result<()> {
+        let mut length = self.segment_nodes.min(self.model.nodes().len() - self.next_node);
+        let outputs = loop {
+            match self.compute(length) {
+                Ok(outputs) => break outputs,
+                // Halving ends at the one node to blame, or at a segment that the device can take.
+                Err(_) if length > 1 => length /= 2,
+                Err(error) => {
+                    let node = &self.model.nodes()[self.next_node];
+                    return Err(error.context(format!("node '{}' ({})", node.name(), node.op())));
+                }
+            }
+        };
+        let sizes = outputs.iter().map(|(_, tensor)| tensor.bytes().len());
+        let typical = (sizes.clone().sum::<usize>() / length).max(sizes.max().unwrap_or(0) / 2).max(1);
+        self.segment_nodes = (SEGMENT_BYTES / typical).clamp(1, (2 * length).min(MOST_SEGMENT_NODES));
+        self.segment_end = self.next_node + length;
+        self.computed = outputs.into_iter().collect();
+        Ok(())
+    }
+
+    fn compute(&self, length: usize) -> Result<Named> {
+        let nodes = &self.model.nodes()[self.next_node..][..length];
+        let names = nodes.iter().flat_map(|node| node.outputs());
+        let mut wanted: Vec<_> =
+            names.filter(|name| !name.is_empty() && !self.model.is_weight(name)).cloned().collect();
+        let run = |wanted: &[String]| {
+            let (nodes, inputs) = self.live.subgraph(wanted);
+            self.executor.run(self.model, &nodes, &inputs, wanted)
+        };
+        run(&wanted).or_else(|error| {
+            // Sequences and strings cannot leave a segment, so a later one computes them again.
+            let (nodes, inputs) = self.live.subgraph(&wanted);
+            let unsupported = Executor::unsupported_outputs(self.model, &nodes, &inputs, &wanted);
+            let unsupported: HashSet<_> = unsupported.unwrap_or_default().into_iter().collect();
+            wanted.retain(|name| !unsupported.contains(name));
+            if unsupported.is_empty() { Err(error) } else { run(&wanted) }
+        })
+    }
+}
