@@ -2,10 +2,12 @@
 
 mod cli;
 mod commands;
+mod compare;
 mod console;
+mod dump;
 mod inputs;
+mod layers;
 mod measure;
-#[allow(dead_code, unused_imports)]
 mod metrics;
 mod model;
 mod process;

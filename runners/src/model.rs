@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::report::ModelId;
 
+#[derive(Clone)]
 pub struct ModelFile {
     pub path: PathBuf,
     pub runnable: Model,
@@ -37,6 +38,13 @@ impl ModelFile {
             }
             _ => Self::from_popef(paths),
         }
+    }
+
+    /// The model in a dump tree, for its inputs only: its exposed outputs have no stated types.
+    pub fn of_tree(graph: OnnxModel) -> Result<Self> {
+        let path = graph.folder().to_owned();
+        let runnable = Model::new(Source::OnnxFile(path.clone()), graph.inputs()?, Vec::new());
+        Ok(Self { path, runnable, graph: Some(graph) })
     }
 
     fn from_onnx(path: &Path, graph: OnnxModel, source: Source) -> Result<Self> {

@@ -1,6 +1,9 @@
 //! The command line.
 
+mod compare;
+mod dump;
 mod options;
+mod rule;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -13,6 +16,8 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::console;
+pub use compare::CompareArgs;
+pub use dump::DumpArgs;
 pub use options::{InputArgs, RunArgs, ShapeArgs, requests_or_num};
 
 /// How fast a model runs on a device, and whether its answers are right.
@@ -28,6 +33,12 @@ pub enum Command {
     /// Run every sample of a feed, and save the outputs in input order.
     #[command(after_help = "Example: real-data -o out.npz examples/digits.popef examples/feed.popef")]
     RealData(RealDataArgs),
+    /// Save the output of every layer of a model.
+    #[command(after_help = "Example: offline-dump --model_path examples/digits.onnx -o dumps")]
+    OfflineDump(DumpArgs),
+    /// Compare two sets of results, or a device with the reference, and name the operators at fault.
+    #[command(after_help = "Example: compare examples/digits.onnx examples/digits.onnx --device openvino")]
+    Compare(CompareArgs),
     /// Pack, list and unpack PopEF-style files.
     #[command(subcommand)]
     Popef(PopefCommand),

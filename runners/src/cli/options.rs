@@ -8,6 +8,8 @@ use accelrig_ffi::{DeviceSpec, LoadOptions, Precision, parse_duration};
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
+use crate::model::ModelFile;
+
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Inputs")]
 pub struct ShapeArgs {
@@ -47,6 +49,16 @@ pub struct DeviceArgs {
 }
 
 impl DeviceArgs {
+    /// The device, for a command whose results must mean something.
+    pub fn computing(&self, model: &ModelFile) -> accelrig_feeds::Result<DeviceSpec> {
+        match self.device.clone().unwrap_or_else(|| model.default_device()) {
+            DeviceSpec::Null(_) => {
+                Err(accelrig_feeds::Error::input("--device: null computes nothing; choose another"))
+            }
+            device => Ok(device),
+        }
+    }
+
     pub fn load_options(&self) -> LoadOptions {
         let mut options = LoadOptions::default();
         (options.precision, options.threads) = (self.precision, self.threads);

@@ -13,4 +13,4 @@ pub use labels::Labels;
 pub use requests::{Guesses, Requests};
 pub use runs::Padding;
 pub use shapes::{fix_outputs, input_named};
-pub use sources::{Unfed, files_named, is_tensor_file, open_entries};
+pub use sources::{Unfed, files_named, is_tensor_file, open_entries, tensor_files};

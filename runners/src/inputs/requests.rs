@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use accelrig_feeds::{Dim, Error, Result, StoredTensor, Tensor, TensorSpec};
 
@@ -215,6 +216,20 @@ impl Requests {
         let mut tensors = Vec::new();
         self.fill(request, &mut tensors)?;
         Ok(tensors)
+    }
+
+    pub fn named_sample(&mut self, request: u64) -> Result<Vec<(String, Arc<Tensor>)>> {
+        let tensors = self.sample(request)?;
+        Ok(self
+            .inputs
+            .iter()
+            .map(|input| input.name.clone())
+            .zip(tensors.into_iter().map(Arc::new))
+            .collect())
+    }
+
+    pub fn is_made_up(&self, input: usize) -> bool {
+        matches!(self.supplies[input], Supply::Made(_))
     }
 
     pub fn bytes(&self, request: u64) -> Result<usize> {

@@ -173,7 +173,7 @@ pub fn is_tensor_file(path: &Path) -> bool {
 }
 
 /// The tensor files in a folder, with their names less the extension.
-fn tensor_files(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+pub fn tensor_files(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let mut files = Vec::new();
     for entry in folder.read_dir().map_err(|cause| Error::in_file(folder, cause))? {
         let path = entry.map_err(|cause| Error::in_file(folder, cause))?.path();

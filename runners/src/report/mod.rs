@@ -2,6 +2,8 @@
 
 mod bench;
 mod bench_text;
+mod compare_csv;
+mod compare_text;
 mod hlog;
 mod units;
 
@@ -12,6 +14,7 @@ use serde::Serialize;
 
 pub use bench::{Accuracy, BenchReport, Setting};
 pub use bench_text::anchors;
+pub use compare_csv::{as_cell, save_csv};
 pub use hlog::save_hlog;
 pub use units::plural;
 

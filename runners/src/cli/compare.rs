@@ -1,0 +1,65 @@
+//! The flags of compare.
+
+use std::path::PathBuf;
+
+use accelrig_feeds::DType;
+use clap::Args;
+
+use super::options::{DeviceArgs, InputArgs};
+use super::rule::RuleArgs;
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// What is right: a tensor file, feed file, folder, dump tree or ONNX model. A model runs on the CPU.
+    pub reference: PathBuf,
+    /// What is checked, of the same kinds. --device and --precision describe this side.
+    pub target: PathBuf,
+    /// The reference's ONNX model, where neither side is or holds it.
+    #[arg(long, value_name = "MODEL")]
+    pub model: Option<PathBuf>,
+    /// The .om, or atc's JSON of it, that maps an NPU dump's operators to ONNX nodes.
+    #[arg(long, value_name = "FILE")]
+    pub graph: Option<PathBuf>,
+    /// The element type of raw .bin files [default: the other side's].
+    #[arg(long, value_name = "TYPE", value_parser = dtype)]
+    pub dtype: Option<DType>,
+    /// Compare a feed file's arrays whole, rather than sample by sample along their first axis.
+    #[arg(long)]
+    pub whole: bool,
+    /// Multiplies the local error that an operator may have before it is a culprit.
+    #[arg(long = "local_tolerance", value_name = "FACTOR", default_value_t = 1.0, value_parser = factor)]
+    pub local_tolerance: f64,
+    /// Also compute the KL divergence, which --csv implies.
+    #[arg(long)]
+    pub kl: bool,
+    /// Also write the result as JSON.
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also write every tensor of every sample, in msprobe's columns.
+    #[arg(long, value_name = "FILE")]
+    pub csv: Option<PathBuf>,
+    /// Write a minimal model with inputs and expected outputs for each culprit.
+    #[arg(long, value_name = "DIR")]
+    pub repro: Option<PathBuf>,
+    #[command(flatten)]
+    pub rule: RuleArgs,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+}
+
+fn dtype(name: &str) -> Result<DType, &'static str> {
+    DType::ALL
+        .iter()
+        .copied()
+        .find(|dtype| dtype.to_string() == name)
+        .ok_or("expected a name such as float32 or int64")
+}
+
+fn factor(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|factor: &f64| factor.is_normal() && *factor > 0.0)
+        .ok_or("expected a number above 0")
+}

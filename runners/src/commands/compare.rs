@@ -1,0 +1,144 @@
+//! compare: opens the two sides, and shows the result.
+
+use std::path::{Path, PathBuf};
+
+use accelrig_feeds::popef::Popef;
+use accelrig_feeds::{Error, FeedFile, Result};
+use accelrig_ffi::{DeviceSpec, LoadOptions};
+use accelrig_graph::{AscendModel, OnnxModel};
+use serde::Serialize;
+
+use super::outputs;
+use crate::cli::CompareArgs;
+use crate::compare::{self, Comparison, LiveModel, Settings, Side, Stored, StoredOptions, Verdict};
+use crate::console;
+use crate::inputs::{Requests, Unfed, files_named};
+use crate::layers::Executor;
+use crate::model::ModelFile;
+use crate::process::Exit;
+use crate::report::{self, ModelId, Versions};
+
+#[derive(Serialize)]
+struct Content<'a> {
+    versions: Versions,
+    seed: u64,
+    /// The reference's.
+    model: Option<ModelId>,
+    #[serde(flatten)]
+    comparison: &'a Comparison,
+}
+
+pub fn run(args: &CompareArgs) -> Result<Exit> {
+    let open = |path: &PathBuf| ModelFile::open(std::slice::from_ref(path));
+    let paths = [&args.reference, &args.target];
+    let reference = is_model(&args.reference).then(|| open(&args.reference)).transpose()?;
+    let target = match &reference {
+        Some(same) if args.reference == args.target => Some(same.clone()),
+        _ => is_model(&args.target).then(|| open(&args.target)).transpose()?,
+    };
+    if reference.is_some() && args.model.is_some() {
+        return Err(Error::input("--model: the reference is a model already; leave the flag out"));
+    } else if target.is_none() && args.device.device.is_some() {
+        return Err(Error::input("--device: the target is not a model, so nothing would run there"));
+    }
+    let named = args.model.as_ref().map(open).transpose()?;
+    let in_trees = [Stored::model_in(paths[0])?, Stored::model_in(paths[1])?];
+    let files = [&reference, &named, &target]
+        .into_iter()
+        .flatten()
+        .flat_map(|it| [vec![it.path.clone()], it.side_files()]);
+    let inputs = files.flatten().chain(paths.map(PathBuf::clone)).chain(args.graph.clone());
+    outputs::check(
+        args.json.iter().chain(&args.csv),
+        &Vec::from_iter(inputs.chain(files_named(&args.inputs.input_data))),
+    )?;
+
+    // The target's model is the last resort: it still shows where a device departs from it.
+    let file = reference.as_ref().or(named.as_ref()).or(target.as_ref().filter(|_| in_trees[0].is_none()));
+    let graph = file.map(|it| it.onnx("compared layer by layer").cloned()).transpose()?;
+    let graph = graph.or(in_trees[0].clone()).or(in_trees[1].clone());
+    let model = match file {
+        Some(file) => Some(file.id()?),
+        None => {
+            graph.as_ref().map(|it| ModelId { path: it.folder().display().to_string(), sha256: it.sha256() })
+        }
+    };
+    let both_run = reference.is_some() && target.is_some();
+    let requests = requests(args, file.or(target.as_ref()), graph.as_ref(), both_run)?;
+
+    let compiled = args.graph.as_ref().map(AscendModel::open).transpose()?;
+    let options = StoredOptions { graph: graph.as_ref(), compiled: compiled.as_ref(), raw_dtype: args.dtype };
+    let [reference_model, target_model] = in_trees;
+    let reference = match reference {
+        Some(model) => live(model, DeviceSpec::Cpu, LoadOptions::default())?,
+        None => Side::Stored(Box::new(Stored::open(paths[0], reference_model, options)?)),
+    };
+    let target = match target {
+        Some(model) => live(model.clone(), args.device.computing(&model)?, args.device.load_options())?,
+        None => Side::Stored(Box::new(Stored::open(paths[1], target_model, options)?)),
+    };
+    let comparison = compare::compare(reference, target, graph.as_ref(), requests, &settings(args))?;
+
+    comparison.warnings.iter().for_each(console::warn);
+    let versions = Versions::with_runtime(
+        comparison.target.runtime.clone().or(comparison.reference.runtime.clone()).unwrap_or("none".into()),
+    );
+    let content = Content { versions, seed: args.inputs.seed, model, comparison: &comparison };
+    let views = [
+        console::say(&comparison),
+        args.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "compare", &content)),
+        args.csv.as_ref().map_or(Ok(()), |path| report::save_csv(path, &comparison)),
+    ];
+    views.into_iter().collect::<Result<()>>()?;
+    Ok(if comparison.verdict == Verdict::Pass { Exit::Success } else { Exit::CheckFailed })
+}
+
+fn is_model(path: &Path) -> bool {
+    let has_extension = |wanted: &&str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+    match Popef::is_popef(path) {
+        _ if !path.is_file() => false,
+        true => Popef::open(path).is_ok_and(|file| file.feeds.is_empty()),
+        false => {
+            ["onnx", "xml", "om"].iter().any(has_extension)
+                || FeedFile::open(path).is_err() && OnnxModel::open(path).is_ok()
+        }
+    }
+}
+
+/// Inputs from the flags. Random ones only make sense when both sides run now.
+fn requests(
+    args: &CompareArgs,
+    file: Option<&ModelFile>,
+    graph: Option<&OnnxModel>,
+    both_run: bool,
+) -> Result<Option<Requests>> {
+    if !both_run && args.inputs.input_data.is_empty() {
+        return Ok(None);
+    }
+    let of_tree =
+        graph.filter(|_| file.is_none()).map(|graph| ModelFile::of_tree(graph.clone())).transpose()?;
+    let model = file
+        .or(of_tree.as_ref())
+        .ok_or_else(|| Error::input("--input_data: no model is known; pass --model"))?;
+    Requests::new(model, &args.inputs, &[], if both_run { Unfed::Random } else { Unfed::Refuse }).map(Some)
+}
+
+fn live(model: ModelFile, device: DeviceSpec, options: LoadOptions) -> Result<Side> {
+    let graph = model.onnx("compared layer by layer")?.clone();
+    let executor = Executor::new(device, options, &graph);
+    Ok(Side::Model(Box::new(LiveModel { path: model.path, graph, runnable: model.runnable, executor })))
+}
+
+fn settings(args: &CompareArgs) -> Settings {
+    let mut options = args.rule.options();
+    options.kl_divergence = args.kl || args.csv.is_some();
+    Settings {
+        rule: args.rule.rule(),
+        options,
+        precision: args.device.precision,
+        local_tolerance: args.local_tolerance,
+        whole: args.whole,
+        keep_all_rows: args.csv.is_some(),
+        repro: args.repro.clone(),
+    }
+}

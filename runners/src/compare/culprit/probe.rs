@@ -1,0 +1,142 @@
+//! A suspect's second chance: replaying it on slightly changed operands shows what rounding alone can do to it.
+//! Sums that cancel, steep functions and ties amplify rounding far beyond the usual limits.
+
+use std::sync::Arc;
+
+use accelrig_feeds::{DType, Result, Tensor, bf16};
+use accelrig_ffi::Precision;
+use accelrig_graph::{Node, OnnxModel};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::Replay;
+use super::limits::{Limits, is_round_number, round, rounding_unit};
+use crate::layers::{Executor, Named};
+use crate::metrics::{LocalError, local_error};
+
+/// Enough that an element on the edge of a tie almost surely falls each way once.
+const TIE_PROBES: u64 = 24;
+
+pub struct Probe<'a> {
+    pub graph: &'a OnnxModel,
+    pub executor: &'a Executor,
+    pub nodes: &'a [usize],
+    pub replay: &'a Replay,
+    /// Which of the replay's outputs is in question.
+    pub position: usize,
+}
+
+/// Uniform in [-1, 1), the same on every run.
+pub fn noise(seed: u64) -> impl FnMut() -> f64 {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    move || f64::from(random.random::<f32>()) * 2.0 - 1.0
+}
+
+/// Huge and non-finite values stay, and so does the tensor if a result would not fit its type.
+pub fn mapped(tensor: &Arc<Tensor>, mut change: impl FnMut(f64) -> f64) -> Arc<Tensor> {
+    let values = tensor.values_f64().map(|value| if value.abs() < 1e30 { change(value) } else { value });
+    Tensor::from_f64(tensor.dtype(), tensor.shape(), values).map_or_else(|_| tensor.clone(), Arc::new)
+}
+
+impl Probe<'_> {
+    pub fn expected(&self) -> &(String, Arc<Tensor>) {
+        &self.replay.expected[self.position]
+    }
+
+    fn actual(&self) -> &Arc<Tensor> {
+        &self.replay.actual[self.position].1
+    }
+
+    /// The output when each float input and weight has gone through `change`; `None` if that does not run.
+    pub fn rerun(&self, mut change: impl FnMut(&str, &Arc<Tensor>) -> Arc<Tensor>) -> Option<Arc<Tensor>> {
+        let (name, expected) = self.expected();
+        if self.graph.is_weight(name) {
+            return Some(change(name, expected));
+        }
+        let mut operands: Named = self.replay.inputs.clone();
+        for read in self.nodes.iter().flat_map(|&node| self.graph.nodes()[node].reads()) {
+            if !operands.iter().any(|(name, _)| name == read)
+                && let Some(weight) =
+                    self.graph.weight(read).ok().flatten().filter(|it| it.dtype().is_float())
+            {
+                operands.push((read.clone(), Arc::new(weight)));
+            }
+        }
+        for (name, tensor) in operands.iter_mut().filter(|(_, tensor)| tensor.dtype().is_float()) {
+            *tensor = change(name, tensor);
+        }
+        let (_, output) =
+            self.executor.run(self.graph, self.nodes, &operands, std::slice::from_ref(name)).ok()?.pop()?;
+        Some(output).filter(|output| output.shape() == expected.shape())
+    }
+
+    fn rounded(&self, precision: Precision) -> Option<Arc<Tensor>> {
+        self.rerun(|_, tensor| mapped(tensor, |value| round(value, precision)))
+    }
+
+    fn jittered(&self, size: f64, seed: u64) -> Option<Arc<Tensor>> {
+        let mut noise = noise(seed);
+        self.rerun(|name, tensor| {
+            // Exponents, scales and bounds are exact in every precision, and moving them changes the operator.
+            let is_setting =
+                self.graph.is_weight(name) && tensor.len() <= 8 && tensor.values_f64().all(is_round_number);
+            if is_setting { tensor.clone() } else { mapped(tensor, |value| value * (1.0 + size * noise())) }
+        })
+    }
+
+    pub fn explains_floats(&self, precision: Precision, limits: &Limits, tolerance: f64) -> Result<bool> {
+        let (expected, is_reduced) =
+            (&self.expected().1, matches!(precision, Precision::F16 | Precision::BF16));
+        let rounded = is_reduced
+            .then(|| self.rounded(precision))
+            .flatten()
+            .map(|it| mapped(&it, |value| round(value, precision)));
+        // In float32 the order of a sum matters as well, and a change of under one step would round away.
+        let size = rounding_unit(precision) * if is_reduced { 1.0 } else { 4.0 };
+        let draws = if expected.len() < 64 { 8 } else { 1 };
+        let probes = rounded.into_iter().chain((0..draws).filter_map(|seed| self.jittered(size, seed)));
+        let noise = probes
+            .fold(Limits::default(), |noise, it| noise.max(&Limits::reached_by(&local_error(expected, &it))));
+        let error = local_error(expected, &*without_rounded_masks(expected, self.actual(), precision)?);
+        Ok(limits.widened(&noise.times(tolerance)).admit(&error, expected.dtype()))
+    }
+
+    /// Whether each wrong integer is one that the operator also gives when its operands are rounded differently.
+    pub fn explains_integers(&self, node: &Node, precision: Precision, error: &LocalError) -> bool {
+        let (expected, actual) = (&self.expected().1, self.actual());
+        // Runtimes round a quantiser's halfway values differently, which moves few results, and by one step.
+        let is_rounding =
+            error.max_abs <= 1.0 && error.integer_differences <= (expected.len() as u64).div_ceil(100);
+        if node.is_quantised() && matches!(expected.dtype(), DType::U8 | DType::I8) && is_rounding {
+            return true;
+        }
+        let mut unexplained: Vec<_> =
+            expected.values_f64().zip(actual.values_f64()).map(|(a, b)| a != b).collect();
+        // Beyond 2^53 a difference is invisible here, and no rounding of floats causes one.
+        if unexplained.iter().filter(|it| **it).count() as u64 != error.integer_differences {
+            return false;
+        }
+        let jittered = (0..TIE_PROBES).filter_map(|seed| self.jittered(4.0 * rounding_unit(precision), seed));
+        self.rounded(precision).into_iter().chain(jittered).any(|probe| {
+            let matches = probe.values_f64().zip(actual.values_f64()).map(|(a, b)| a == b);
+            unexplained.iter_mut().zip(matches).for_each(|(unexplained, matches)| *unexplained &= !matches);
+            !unexplained.contains(&true)
+        })
+    }
+}
+
+/// The lowest float32, a common mask, rounds to minus infinity in bfloat16. That is rounding, so it is undone.
+fn without_rounded_masks(
+    expected: &Tensor,
+    actual: &Arc<Tensor>,
+    precision: Precision,
+) -> Result<Arc<Tensor>> {
+    if precision != Precision::BF16 || !actual.values_f64().any(f64::is_infinite) {
+        return Ok(actual.clone());
+    }
+    let pairs = expected.values_f64().zip(actual.values_f64());
+    let restored = pairs.map(|(wanted, found)| {
+        if found.is_infinite() && bf16::from_f64(wanted).to_f64() == found { wanted } else { found }
+    });
+    Tensor::from_f64(DType::F64, actual.shape(), restored).map(Arc::new)
+}

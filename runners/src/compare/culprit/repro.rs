@@ -1,0 +1,36 @@
+//! A culprit as a test case of its own, in ONNX's test-data layout.
+
+use std::path::{Path, PathBuf};
+
+use accelrig_feeds::{FileNames, Result, save_tensor};
+use accelrig_graph::OnnxModel;
+
+use super::Replay;
+use crate::layers::specs;
+
+impl Replay {
+    /// Makes `<position in the graph>_<node>` in `parent`, and returns it.
+    pub fn write_repro(
+        &self,
+        graph: &OnnxModel,
+        node: usize,
+        nodes: &[usize],
+        parent: &Path,
+    ) -> Result<PathBuf> {
+        let folder =
+            parent.join(FileNames::default().stem_for(&format!("{node}_{}", graph.nodes()[node].name())));
+        let outputs: Vec<_> = self.expected.iter().map(|(name, _)| name.clone()).collect();
+        let model =
+            graph.cut(nodes, &specs(&self.inputs), &outputs)?.with_output_specs(&specs(&self.expected));
+        for (prefix, tensors) in [("input", &self.inputs), ("output", &self.expected)] {
+            for (index, (name, tensor)) in tensors.iter().enumerate() {
+                save_tensor(&folder.join(format!("test_data_set_0/{prefix}_{index}.pb")), name, tensor)?;
+            }
+        }
+        for (index, (name, (_, actual))) in outputs.iter().zip(&self.actual).enumerate() {
+            save_tensor(&folder.join(format!("target_output_{index}.pb")), name, actual)?;
+        }
+        model.save(folder.join("model.onnx"))?;
+        Ok(folder)
+    }
+}

@@ -1,0 +1,168 @@
+//! What stands on one side of a comparison: a model to run, or tensors on disk.
+
+mod feed;
+mod msprobe;
+mod npu;
+mod open;
+mod tree;
+mod value;
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use accelrig_ffi::{Model, Precision};
+use accelrig_graph::OnnxModel;
+
+use super::SideInfo;
+use crate::layers::Executor;
+pub use feed::{Column, Columns};
+pub use msprobe::file_key;
+pub use open::StoredOptions;
+pub use value::Value;
+
+pub enum Side {
+    Model(Box<LiveModel>),
+    Stored(Box<Stored>),
+}
+
+pub struct LiveModel {
+    pub path: PathBuf,
+    pub graph: OnnxModel,
+    pub runnable: Model,
+    pub executor: Executor,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    TensorFile,
+    FeedFile,
+    Folder,
+    Tree,
+    NpuDump,
+}
+
+pub struct Stored {
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub content: Content,
+    /// The model that a tree was dumped from.
+    pub model: Option<OnnxModel>,
+    /// That model's own outputs, if they are recorded.
+    pub outputs: Option<Vec<String>>,
+    pub device: Option<String>,
+    pub precision: Option<Precision>,
+}
+
+pub enum Content {
+    Samples(Vec<Sample>),
+    /// Arrays that may each hold many samples.
+    Columns(Columns),
+}
+
+#[derive(Clone, Default)]
+pub struct Sample {
+    /// `None` for the only sample of a side.
+    pub name: Option<String>,
+    pub items: Vec<Item>,
+    /// Outputs of the untouched model, where exposing every layer changed them.
+    pub whole_model: Vec<Item>,
+    /// Tensors of which it is not known what they stand for.
+    pub strays: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Item {
+    pub name: String,
+    pub node: Option<String>,
+    pub op: Option<String>,
+    pub slot: usize,
+    pub is_input: bool,
+    pub value: Value,
+}
+
+impl Item {
+    pub fn new(name: impl Into<String>, value: Value) -> Self {
+        Self { name: name.into(), node: None, op: None, slot: 0, is_input: false, value }
+    }
+}
+
+impl Stored {
+    fn new(path: &Path, kind: Kind, content: Content) -> Self {
+        Self { path: path.into(), kind, content, model: None, outputs: None, device: None, precision: None }
+    }
+
+    pub fn columns(&self) -> Option<&Columns> {
+        if let Content::Columns(columns) = &self.content { Some(columns) } else { None }
+    }
+
+    /// A side that has no such sample gives an empty one.
+    pub fn sample(&self, index: usize) -> Cow<'_, Sample> {
+        match &self.content {
+            Content::Samples(samples) => samples.get(index).map(Cow::Borrowed).unwrap_or_default(),
+            Content::Columns(columns) => Cow::Owned(columns.sample(index)),
+        }
+    }
+
+    /// Whether this is a dump of a network's layers, rather than a set of results that are all expected.
+    pub fn is_dump(&self) -> bool {
+        matches!(self.kind, Kind::Tree | Kind::NpuDump)
+    }
+}
+
+impl Side {
+    pub fn graph(&self) -> Option<&OnnxModel> {
+        match self {
+            Self::Model(model) => Some(&model.graph),
+            Self::Stored(stored) => stored.model.as_ref(),
+        }
+    }
+
+    pub fn stored(&self) -> Option<&Stored> {
+        if let Self::Stored(stored) = self { Some(stored) } else { None }
+    }
+
+    /// The names of the tensors that it has, or can compute, inputs aside.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Model(model) => {
+                let outputs = model.graph.nodes().iter().flat_map(|node| node.outputs());
+                outputs.filter(|name| !name.is_empty()).cloned().collect()
+            }
+            Self::Stored(stored) => stored
+                .sample(0)
+                .items
+                .iter()
+                .filter(|item| !item.is_input)
+                .map(|item| item.name.clone())
+                .collect(),
+        }
+    }
+
+    pub fn info(&self) -> SideInfo {
+        match self {
+            Self::Model(model) => {
+                let info = model.executor.info();
+                SideInfo {
+                    path: model.path.display().to_string(),
+                    kind: "model",
+                    device: info.map(|it| it.name.clone()),
+                    runtime: info.map(|it| it.runtime.clone()),
+                    precision: info.map(|it| it.precision.to_string()),
+                }
+            }
+            Self::Stored(stored) => SideInfo {
+                path: stored.path.display().to_string(),
+                kind: match stored.kind {
+                    Kind::TensorFile => "tensor file",
+                    Kind::FeedFile => "feed file",
+                    Kind::Folder => "folder",
+                    Kind::Tree => "dump tree",
+                    Kind::NpuDump => "NPU dump",
+                },
+                device: stored.device.clone(),
+                runtime: None,
+                precision: stored.precision.map(|it| it.to_string()),
+            },
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! A tree of our own, read through its manifest.
+
+use std::path::Path;
+
+use accelrig_feeds::{Error, Result, StoredTensor};
+
+use super::{Content, Item, Kind, Sample, Stored, Value};
+use crate::dump::manifest::{self, Entry, Manifest};
+
+/// `folder` is the part of the tree that the user named, which may be one shape of a sweep.
+pub fn open(root: &Path, folder: &Path, manifest: Manifest) -> Result<Stored> {
+    let is_named =
+        |sample: &&manifest::Sample| folder == root || folder.starts_with(root.join(&sample.folder));
+    let sample = |sample: &manifest::Sample| {
+        let inputs = sample.inputs.iter().map(|entry| input(root, entry));
+        // A file that was deleted is a tensor that the side lacks.
+        let present = sample.tensors.iter().filter(|entry| root.join(&entry.file).exists());
+        Ok(Sample {
+            name: (folder == root && !sample.folder.is_empty()).then(|| sample.folder.clone()),
+            items: inputs.chain(present.map(|entry| Ok(item(root, entry)))).collect::<Result<_>>()?,
+            whole_model: sample.whole_model_outputs.iter().map(|entry| item(root, entry)).collect(),
+            strays: Vec::new(),
+        })
+    };
+    let present = manifest.samples.iter().filter(is_named).filter(|it| root.join(&it.folder).exists());
+    let samples: Vec<_> = present.map(sample).collect::<Result<_>>()?;
+    if samples.is_empty() {
+        return Err(Error::in_file(folder, "holds none of the samples in the tree's manifest"));
+    }
+    Ok(Stored {
+        precision: manifest.precision.parse().ok(),
+        device: Some(manifest.device),
+        outputs: Some(manifest.outputs),
+        ..Stored::new(root, Kind::Tree, Content::Samples(samples))
+    })
+}
+
+fn item(root: &Path, entry: &Entry) -> Item {
+    let origin = entry.origin.as_ref();
+    Item {
+        node: origin.map(|it| it.node.clone()),
+        op: origin.map(|it| it.op.clone()),
+        slot: origin.map_or(0, |it| it.slot),
+        ..Item::new(&entry.name, Value::File(root.join(&entry.file), entry.dtype()))
+    }
+}
+
+fn input(root: &Path, entry: &Entry) -> Result<Item> {
+    let path = root.join(&entry.file);
+    let dtype = entry
+        .dtype()
+        .ok_or_else(|| Error::in_file(&path, format!("has the unknown type {}", entry.dtype)))?;
+    let stored = StoredTensor::raw(&path, dtype, &entry.shape)?;
+    Ok(Item { is_input: true, ..Item::new(&entry.name, Value::Stored(stored)) })
+}

@@ -1,0 +1,186 @@
+//! Compares along the reference's graph, replaying each operator on the way.
+
+mod sample;
+mod stream;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use accelrig_feeds::{Error, Result, TensorSpec};
+use accelrig_ffi::Precision;
+use accelrig_graph::OnnxModel;
+
+use super::culprit::{Replayer, infer_precision};
+use super::pairing::Pair;
+use super::side::{Kind, Sample};
+use super::{Settings, Side, Tally};
+use crate::console::quoted_list;
+use crate::inputs::Requests;
+use crate::layers::Named;
+use sample::Walk;
+use stream::Stream;
+
+/// What stays the same from sample to sample.
+pub struct Context<'a> {
+    graph: &'a OnnxModel,
+    settings: &'a Settings,
+    /// The tensors that must be on both sides.
+    required: HashSet<String>,
+    outputs: HashSet<String>,
+    /// Absent where the target has nothing but results, so that there is no single operator to look at.
+    replayer: Option<Replayer<'a>>,
+}
+
+pub fn run(
+    graph: &OnnxModel,
+    reference: &Side,
+    target: &Side,
+    mut requests: Option<Requests>,
+    pairs: Vec<Pair>,
+    settings: &Settings,
+    tally: &mut Tally,
+) -> Result<()> {
+    let (specs, mut context) = (graph.inputs()?, None);
+    for pair in pairs {
+        let samples = [(reference, pair.reference), (target, pair.target)]
+            .map(|(side, index)| side.stored().map(|it| it.sample(index)));
+        let given = requests
+            .as_mut()
+            .map(|it| it.named_sample(it.count().map_or(0, |count| pair.reference as u64 % count)));
+        let given = given.transpose()?;
+        let [ours, theirs] = samples.each_ref().map(|sample| inputs_of(sample.as_deref(), &specs));
+        let (ours, theirs) = (ours?, theirs?);
+        // Each side keeps the inputs that it ran on; one that has none borrows them.
+        let fill = |own: &Named, other: &Named| {
+            let sources = [own, given.as_ref().unwrap_or(other), other];
+            let find = |spec: &TensorSpec| {
+                sources.iter().flat_map(|it| it.iter()).find(|(name, _)| *name == spec.name).cloned()
+            };
+            specs.iter().filter_map(find).collect::<Named>()
+        };
+        let inputs = [fill(&ours, &theirs), fill(&theirs, &ours)];
+        let blame = |error| requests.as_ref().map_or(Error::clone(&error), |it| it.guesses().blame(error));
+        let mut streams = [
+            Stream::open(reference, samples[0].as_deref(), graph, &inputs[0], false).map_err(blame)?,
+            Stream::open(target, samples[1].as_deref(), graph, &inputs[1], true).map_err(blame)?,
+        ];
+        let context = match &mut context {
+            Some(context) => context,
+            unmade => {
+                unmade.insert(Context::new(graph, reference, target, samples[1].as_deref(), settings, tally)?)
+            }
+        };
+        let mut walk = Walk::new(context, pair.name, &inputs[1], tally);
+        walk.compare_inputs(&inputs, samples[1].as_deref())?;
+        walk.compare_nodes(&mut streams)?;
+        streams.iter().flat_map(Stream::leftovers).for_each(|name| tally.add_unmatched(name));
+    }
+    if let Side::Model(model) = target {
+        model.executor.info().iter().flat_map(|info| &info.warnings).for_each(|warning| tally.warn(warning));
+    }
+    if context.as_ref().is_some_and(|it| it.replayer.is_some()) {
+        warn_of_gaps(graph, tally);
+    }
+    Ok(())
+}
+
+/// The graph's inputs that a sample holds, in the graph's types.
+fn inputs_of(sample: Option<&Sample>, specs: &[TensorSpec]) -> Result<Named> {
+    let mut inputs = Named::new();
+    for spec in specs {
+        let Some(item) = sample.and_then(|it| it.items.iter().find(|item| item.name == spec.name)) else {
+            continue;
+        };
+        let shape = spec.fixed_shape();
+        let tensor = item.value.read(shape.as_deref().map(|shape| (spec.dtype, shape)))?;
+        let tensor =
+            tensor.cast(spec.dtype).map_err(|error| error.context(format!("input '{}'", spec.name)))?;
+        inputs.push((spec.name.clone(), Arc::new(tensor)));
+    }
+    Ok(inputs)
+}
+
+impl<'a> Context<'a> {
+    fn new(
+        graph: &'a OnnxModel,
+        reference: &Side,
+        target: &'a Side,
+        first_sample: Option<&Sample>,
+        settings: &'a Settings,
+        tally: &mut Tally,
+    ) -> Result<Self> {
+        let outputs = own_outputs(graph, reference);
+        let is_one_file = target
+            .stored()
+            .is_some_and(|it| it.kind == Kind::TensorFile || it.path.is_file() && it.is_dump());
+        let required = match reference.stored() {
+            Some(results) if !results.is_dump() => reference.names().into_iter().collect(),
+            // One file against a network asks about that tensor alone.
+            _ if is_one_file => HashSet::new(),
+            _ => outputs.clone(),
+        };
+        let has_layers = target
+            .stored()
+            .is_none_or(|it| it.is_dump() || target.names().iter().any(|name| !outputs.contains(name)));
+        let mut replayer = None;
+        if has_layers {
+            let precision = target_precision(target, first_sample, settings, tally)?;
+            tally.target_precision = Some(precision);
+            replayer =
+                Some(Replayer::new(graph, target.graph(), precision, settings.local_tolerance, tally)?);
+        }
+        Ok(Self { graph, settings, required, outputs, replayer })
+    }
+}
+
+/// A tree's model lists every tensor as an output. Its real ones are in the manifest, or else those that nothing reads.
+fn own_outputs(graph: &OnnxModel, reference: &Side) -> HashSet<String> {
+    if graph.outputs().is_ok() {
+        return graph.output_names().into_iter().map(Into::into).collect();
+    } else if let Some(recorded) = reference.stored().and_then(|it| it.outputs.as_ref()) {
+        return recorded.iter().cloned().collect();
+    }
+    let read: HashSet<_> = graph.nodes().iter().flat_map(|node| node.reads()).collect();
+    let ends = graph.nodes().iter().filter(|node| node.outputs().iter().all(|name| !read.contains(name)));
+    ends.flat_map(|node| node.outputs())
+        .filter(|name| !name.is_empty() && !graph.is_weight(name))
+        .cloned()
+        .collect()
+}
+
+fn target_precision(
+    target: &Side,
+    sample: Option<&Sample>,
+    settings: &Settings,
+    tally: &mut Tally,
+) -> Result<Precision> {
+    let recorded = match target {
+        Side::Model(model) => model.executor.info().map(|info| info.precision),
+        Side::Stored(stored) => stored.precision,
+    };
+    if let Some(precision) = settings.precision.or(recorded) {
+        return Ok(precision);
+    }
+    let precision = infer_precision(sample.iter().flat_map(|it| &it.items).filter(|item| !item.is_input))?;
+    tally.warn(format!(
+        "the target does not record its precision; its values look like {precision} (--precision sets it)"
+    ));
+    Ok(precision)
+}
+
+/// A pass says nothing of the operators that were not replayed.
+fn warn_of_gaps(graph: &OnnxModel, tally: &mut Tally) {
+    let is_gap = |(index, node): &(usize, &accelrig_graph::Node)| {
+        !tally.replayed.contains(index) && node.op() != "Constant"
+    };
+    let gaps: Vec<_> =
+        graph.nodes().iter().enumerate().filter(is_gap).map(|(_, node)| node.name().to_owned()).collect();
+    if !gaps.is_empty() {
+        tally.warn(format!(
+            "{} of {} operators could not be replayed: {}",
+            gaps.len(),
+            graph.nodes().len(),
+            quoted_list(&gaps)
+        ));
+    }
+}

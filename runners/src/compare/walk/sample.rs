@@ -1,0 +1,229 @@
+//! The walk through one sample.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use accelrig_feeds::{Result, Tensor};
+
+use super::Context;
+use super::stream::Stream;
+use crate::compare::culprit::{Finding, Observed, Outcome, changed_by_exposing};
+use crate::compare::side::Sample;
+use crate::compare::{Row, Status, Tally};
+use crate::layers::{Live, Named};
+
+/// What has happened on the way to a tensor.
+#[derive(Clone, Copy, Default)]
+struct History {
+    /// A failed tensor or a culprit.
+    fault: bool,
+    random: bool,
+}
+
+pub struct Walk<'a, 'b> {
+    context: &'a Context<'a>,
+    sample: Option<String>,
+    tally: &'a mut Tally<'b>,
+    /// The target's tensors, in the graph's types.
+    live: Live<'a>,
+    histories: HashMap<String, History>,
+}
+
+impl<'a, 'b> Walk<'a, 'b> {
+    pub fn new(
+        context: &'a Context<'a>,
+        sample: Option<String>,
+        inputs: &Named,
+        tally: &'a mut Tally<'b>,
+    ) -> Self {
+        Self { context, sample, tally, live: Live::new(context.graph, inputs), histories: HashMap::new() }
+    }
+
+    /// Only inputs that differ get a row: they make every other difference meaningless.
+    pub fn compare_inputs(&mut self, [ours, theirs]: &[Named; 2], stored: Option<&Sample>) -> Result<()> {
+        for ((name, ours), (_, theirs)) in ours.iter().zip(theirs).filter(|(a, b)| a.1 != b.1) {
+            let item = stored.and_then(|sample| sample.items.iter().find(|item| item.name == *name));
+            let theirs = item.map_or(Ok(Tensor::clone(theirs)), |it| {
+                it.value.shaped(Tensor::clone(theirs), ours.shape())
+            })?;
+            let row =
+                Row { name: name.clone(), sample: self.sample.clone(), is_input: true, ..Row::default() };
+            let row = row.judged_in_memory(ours, &theirs, self.context.settings)?;
+            if row.status == Status::Fail {
+                self.tally.warn(format!("the sides ran on different values of input '{name}'"));
+                self.histories.insert(name.clone(), History { fault: true, random: false });
+            }
+            self.live.replace(name, Arc::new(theirs));
+            self.tally.add(row);
+        }
+        Ok(())
+    }
+
+    pub fn compare_nodes(&mut self, streams: &mut [Stream; 2]) -> Result<()> {
+        (0..self.context.graph.nodes().len()).try_for_each(|node| self.compare_node(node, streams))
+    }
+
+    fn compare_node(&mut self, index: usize, [reference, target]: &mut [Stream; 2]) -> Result<()> {
+        let Context { graph, settings, replayer, .. } = self.context;
+        let node = &graph.nodes()[index];
+        let upstream = node.reads().iter().filter_map(|name| self.histories.get(name));
+        let start = History { fault: false, random: node.is_random() };
+        let mut history = upstream.fold(start, |all, one| History {
+            fault: all.fault | one.fault,
+            random: all.random | one.random,
+        });
+
+        let (mut expected, mut observed) = (Vec::new(), Vec::new());
+        for name in node.outputs() {
+            let value = target.value(name);
+            let (ours, theirs) = if reference.value(name).is_some_and(|it| it.borrows_shape()) {
+                let theirs = target.take(name, None)?;
+                (reference.take(name, theirs.as_deref())?, theirs)
+            } else {
+                let ours = reference.take(name, None)?;
+                (ours.clone(), target.take(name, ours.as_deref())?)
+            };
+            let effective =
+                |tensor| replayer.as_ref().map_or(Arc::clone(&tensor), |it| it.as_consumed(name, tensor));
+            observed.push(theirs.map(effective).map(|tensor| Observed { tensor, value }));
+            expected.push(ours);
+        }
+
+        let rows = || {
+            let pairs = expected.iter().zip(&observed).enumerate();
+            let judge = |(slot, (ours, theirs)): (usize, (&Option<Arc<Tensor>>, &Option<Observed>))| match (
+                ours, theirs,
+            ) {
+                (Some(ours), Some(theirs)) => {
+                    let row =
+                        Row { target_op: theirs.value.and_then(|it| it.npu_op()), ..self.row(index, slot) };
+                    row.judged_in_memory(ours, &theirs.tensor, settings).map(Some)
+                }
+                _ => Ok(None),
+            };
+            pairs.map(judge).collect::<Result<Vec<_>>>()
+        };
+        let replay = || replayer.as_ref().map(|it| it.examine(index, &self.live, &observed)).transpose();
+        let is_large = observed.iter().flatten().any(|it| it.tensor.len() > 1 << 16);
+        let (outcome, rows) = if is_large { rayon::join(replay, rows) } else { (replay(), rows()) };
+        let (outcome, rows) = (outcome?, rows?);
+
+        let is_clean = outcome.as_ref().is_some_and(|it| matches!(it.finding, Finding::Clean));
+        let inherits = is_clean && !history.fault;
+        history.fault |= outcome.as_ref().is_some_and(|it| matches!(it.finding, Finding::Culprit(_)));
+        for (slot, row) in rows.into_iter().enumerate() {
+            let Some(mut row) = row else {
+                self.note_missing(index, slot, expected[slot].is_some(), observed[slot].is_some());
+                continue;
+            };
+            if let Some(local) = outcome.as_ref().and_then(|it| it.local_errors[slot].as_ref()) {
+                [row.local_error, row.local_peak, row.local_channel] =
+                    [local.rel_l2, local.peak, local.channel_l2].map(Some);
+            }
+            excuse(&mut row, history.random, node.is_random(), inherits);
+            history.fault |= row.status == Status::Fail;
+            let untouched = target.whole_model(&row.name)?.filter(|_| !history.random);
+            let whole = untouched.zip(expected[slot].as_ref()).zip(observed[slot].as_ref());
+            let whole = whole.map(|((untouched, ours), theirs)| {
+                self.whole_model_row(&row, ours, &theirs.tensor, &untouched)
+            });
+            self.tally.add(row);
+            whole.transpose()?.flatten().into_iter().for_each(|row| self.tally.add(row));
+        }
+
+        if history.fault || history.random {
+            self.histories.extend(node.outputs().iter().map(|name| (name.clone(), history)));
+        }
+        if let Some(outcome) = outcome {
+            self.record(index, &outcome)?;
+            let typed = |(slot, kept): (usize, Option<Arc<Tensor>>)| match (kept, &expected[slot]) {
+                (Some(kept), Some(ours)) if kept.dtype() != ours.dtype() => {
+                    kept.cast(ours.dtype()).ok().map(Arc::new)
+                }
+                (kept, _) => kept,
+            };
+            self.live.advance(index, &outcome.kept.into_iter().enumerate().map(typed).collect::<Vec<_>>());
+        }
+        Ok(())
+    }
+
+    fn row(&self, index: usize, slot: usize) -> Row {
+        let node = &self.context.graph.nodes()[index];
+        let name = node.outputs()[slot].clone();
+        let is_output = self.context.outputs.contains(&name);
+        let (op, node) = (Some(node.op().into()), Some(node.name().into()));
+        Row { name, node, op, slot, is_output, sample: self.sample.clone(), ..Row::default() }
+    }
+
+    fn note_missing(&mut self, index: usize, slot: usize, in_reference: bool, in_target: bool) {
+        let mut row = self.row(index, slot);
+        row.is_output = self.context.required.contains(&row.name);
+        match (in_reference, in_target) {
+            (true, _) => self.tally.add_missing(row, "target"),
+            (_, true) => self.tally.add_missing(row, "reference"),
+            _ if row.is_output => {
+                self.tally.warn(format!("neither side has the model's output '{}'", row.name))
+            }
+            _ => {}
+        }
+    }
+
+    /// A row of its own, where the untouched model does not fare as the exposed one does.
+    fn whole_model_row(
+        &mut self,
+        exposed_row: &Row,
+        reference: &Tensor,
+        exposed: &Tensor,
+        untouched: &Tensor,
+    ) -> Result<Option<Row>> {
+        let precision = self.tally.target_precision;
+        let change = precision.and_then(|it| changed_by_exposing(&exposed_row.name, exposed, untouched, it));
+        let row = exposed_row.clone().of_whole_model().judged_in_memory(
+            reference,
+            untouched,
+            self.context.settings,
+        )?;
+        let is_news = change.is_some() || (row.status == Status::Fail && exposed_row.status == Status::Pass);
+        change.into_iter().for_each(|warning| self.tally.warn(warning));
+        Ok(is_news.then_some(row))
+    }
+
+    fn record(&mut self, index: usize, outcome: &Outcome) -> Result<()> {
+        let graph = self.context.graph;
+        if !matches!(outcome.finding, Finding::NotReplayed) && outcome.replay.is_some() {
+            self.tally.replayed.extend(&outcome.nodes);
+        }
+        match &outcome.finding {
+            Finding::Culprit(reason) => {
+                let mut culprit = outcome.describe(graph, index, reason, self.sample.clone());
+                let is_new = self.tally.culprit(&culprit.node).is_none_or(|known| known.repro.is_none());
+                if let Some((folder, replay)) =
+                    self.context.settings.repro.as_ref().zip(outcome.replay.as_ref()).filter(|_| is_new)
+                {
+                    culprit.repro =
+                        Some(replay.write_repro(graph, index, &outcome.nodes, folder)?.display().to_string());
+                }
+                self.tally.add_culprit(culprit);
+            }
+            Finding::QuantisationLoss(reason) => {
+                self.tally.add_loss(outcome.describe(graph, index, reason, self.sample.clone()))
+            }
+            Finding::Clean | Finding::NotReplayed => {}
+        }
+        Ok(())
+    }
+}
+
+/// Differences that are no fault of the target.
+fn excuse(row: &mut Row, after_random: bool, is_random: bool, inherits: bool) {
+    let Some(metrics) = &row.metrics else { return };
+    if after_random {
+        let reason =
+            if is_random { "a random operator cannot be checked" } else { "follows a random operator" };
+        (row.status, row.reason) = (Status::Unchecked, Some(reason.into()));
+    } else if row.status == Status::Fail && metrics.is_integer && inherits {
+        let reason =
+            format!("{} integers differ through tolerated noise upstream", metrics.integer_differences);
+        (row.status, row.reason) = (Status::Inherited, Some(reason));
+    }
+}

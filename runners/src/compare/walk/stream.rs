@@ -1,0 +1,135 @@
+//! One side's tensors for one sample, handed out by name as the graph is walked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use accelrig_feeds::{Error, Result, Tensor};
+use accelrig_graph::OnnxModel;
+
+use crate::compare::Side;
+use crate::compare::side::{LiveModel, Sample, Value};
+use crate::console::quoted_list;
+use crate::layers::{Named, Tracer};
+
+pub enum Stream<'a> {
+    Stored {
+        untaken: HashMap<&'a str, &'a Value>,
+        sample: &'a Sample,
+    },
+    Live {
+        model: &'a OnnxModel,
+        graph: &'a OnnxModel,
+        tracer: Box<Tracer<'a>>,
+        passed: usize,
+        /// Tensors that this model computes sooner than the graph does.
+        early: HashMap<&'a str, Arc<Tensor>>,
+        whole_model: Named,
+    },
+}
+
+impl<'a> Stream<'a> {
+    /// `also_whole` runs a model untouched as well, since exposing its layers turns fusions off.
+    pub fn open(
+        side: &'a Side,
+        sample: Option<&'a Sample>,
+        graph: &'a OnnxModel,
+        inputs: &Named,
+        also_whole: bool,
+    ) -> Result<Self> {
+        match (side, sample) {
+            (Side::Model(model), _) => Self::live(model, graph, inputs, also_whole)
+                .map_err(|error| error.context(model.path.display())),
+            (_, Some(sample)) => {
+                let items = sample.items.iter().filter(|item| !item.is_input);
+                Ok(Self::Stored {
+                    untaken: items.map(|item| (item.name.as_str(), &item.value)).collect(),
+                    sample,
+                })
+            }
+            _ => Err(Error::input("a stored side has no such sample")),
+        }
+    }
+
+    fn live(model: &'a LiveModel, graph: &'a OnnxModel, offered: &Named, also_whole: bool) -> Result<Self> {
+        let mut inputs = Named::new();
+        for spec in &model.runnable.inputs {
+            let Some((_, tensor)) = offered.iter().find(|(name, _)| *name == spec.name) else {
+                let others = quoted_list(offered.iter().map(|(name, _)| name));
+                return Err(Error::input(format!(
+                    "there is no data for input '{}' (the other side has {others}); pass --input_data",
+                    spec.name
+                )));
+            };
+            let converted =
+                tensor.cast(spec.dtype).map_err(|error| error.context(format!("input '{}'", spec.name)))?;
+            inputs.push((spec.name.clone(), Arc::new(converted)));
+        }
+        Ok(Self::Live {
+            whole_model: if also_whole {
+                model.executor.run_whole(&model.runnable, &inputs)?
+            } else {
+                Named::new()
+            },
+            tracer: Box::new(Tracer::new(&model.graph, &model.executor, &inputs)),
+            model: &model.graph,
+            graph,
+            passed: 0,
+            early: HashMap::new(),
+        })
+    }
+
+    /// The stored tensor of that name, if it has not been taken.
+    pub fn value(&self, name: &str) -> Option<&'a Value> {
+        if let Self::Stored { untaken, .. } = self { untaken.get(name).copied() } else { None }
+    }
+
+    /// `like` gives a raw file its type and shape.
+    pub fn take(&mut self, name: &str, like: Option<&Tensor>) -> Result<Option<Arc<Tensor>>> {
+        match self {
+            Self::Stored { untaken, .. } => {
+                let value = untaken.remove(name).filter(|value| like.is_some() || !value.is_raw());
+                value
+                    .map(|value| value.read(like.map(|it| (it.dtype(), it.shape()))).map(Arc::new))
+                    .transpose()
+            }
+            Self::Live { model, graph, tracer, passed, early, .. } => {
+                while model.producer(name).is_some_and(|producer| *passed <= producer) {
+                    let Some(step) = tracer.step()? else { break };
+                    *passed += 1;
+                    let named = model.nodes()[step.node].outputs().iter().zip(step.outputs);
+                    let shared = named.filter(|(name, _)| graph.producer(name).is_some());
+                    early.extend(shared.filter_map(|(name, tensor)| Some((name.as_str(), tensor?))));
+                }
+                Ok(early.remove(name))
+            }
+        }
+    }
+
+    /// An output of the untouched model, where that is known apart from the exposed one.
+    pub fn whole_model(&self, name: &str) -> Result<Option<Arc<Tensor>>> {
+        match self {
+            Self::Live { whole_model, .. } => {
+                Ok(whole_model.iter().find(|it| it.0 == name).map(|it| it.1.clone()))
+            }
+            Self::Stored { sample, .. } => {
+                let item = sample.whole_model.iter().find(|item| item.name == name);
+                item.map(|item| item.value.read(None).map(Arc::new)).transpose()
+            }
+        }
+    }
+
+    /// The tensors that the graph does not know.
+    pub fn leftovers(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = match self {
+            Self::Stored { untaken, sample } => {
+                untaken.keys().copied().chain(sample.strays.iter().map(String::as_str)).collect()
+            }
+            Self::Live { model, graph, .. } => {
+                let names = model.nodes().iter().flat_map(|node| node.outputs()).map(String::as_str);
+                names.filter(|name| !name.is_empty() && graph.producer(name).is_none()).collect()
+            }
+        };
+        names.sort_unstable();
+        names
+    }
+}
