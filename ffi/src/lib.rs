@@ -3,11 +3,13 @@
 #![allow(unsafe_code)]
 
 mod adapter;
+pub mod ascend;
 mod catalog;
 mod clock;
 pub mod conformance;
 mod device;
 mod inbox;
+pub mod ipu;
 mod model;
 mod null;
 mod onnxruntime;
@@ -23,5 +25,5 @@ pub use inbox::Inbox;
 pub use model::{LoadOptions, Model, Precision, Source};
 pub use onnxruntime::unsupported_outputs;
 pub use runtimes::{Runtime, cache_folder};
-pub use slot::Slot;
+pub use slot::{Slot, Stages};
 pub use spec::{DeviceSpec, parse_duration};

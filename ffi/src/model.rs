@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use accelrig_feeds::{DType, TensorSpec};
+use accelrig_feeds::{DType, Error, TensorSpec};
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -15,6 +16,23 @@ pub enum Source {
     OnnxBytes(Arc<Vec<u8>>, Option<PathBuf>),
     /// The `.xml` of an OpenVINO IR, with its `.bin` beside it.
     OpenVinoIr(PathBuf),
+    /// An offline model compiled by atc.
+    AscendOm(PathBuf),
+    /// The PopEF files of a Poplar executable.
+    Poplar(Vec<PathBuf>),
+}
+
+impl Source {
+    /// The error for a device that cannot run this kind of model.
+    pub(crate) fn refusal(&self) -> Error {
+        let (kind, device) = match self {
+            Self::OnnxFile(_) | Self::OnnxBytes(..) => ("an ONNX model", "cpu"),
+            Self::OpenVinoIr(_) => ("an OpenVINO IR", "openvino"),
+            Self::AscendOm(_) => ("an Ascend offline model", "ascend"),
+            Self::Poplar(_) => ("a Poplar executable", "ipu"),
+        };
+        Error::input(format!("this device cannot run {kind}; pass --device {device}"))
+    }
 }
 
 #[derive(Clone)]
@@ -49,11 +67,29 @@ pub struct LoadOptions {
     pub inflight: usize,
     /// Whether the runtime may fuse and fold operators, where it can be told not to.
     pub optimise: bool,
+    /// Feed through the runtime's queues rather than its callbacks, where it has both.
+    pub use_queues: bool,
+    /// The longest wait for the hardware: to become free, or to finish a request.
+    pub timeout: Duration,
+    /// Bytes to reserve for each output whose size the model does not state.
+    pub output_sizes: Vec<usize>,
+    /// Where a runtime with a dump of its own writes every operator's tensors.
+    pub dump_folder: Option<PathBuf>,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { precision: None, streams: 1, threads: None, inflight: 1, optimise: true }
+        Self {
+            precision: None,
+            streams: 1,
+            threads: None,
+            inflight: 1,
+            optimise: true,
+            use_queues: false,
+            timeout: Duration::from_secs(60),
+            output_sizes: Vec::new(),
+            dump_folder: None,
+        }
     }
 }
 

@@ -18,12 +18,22 @@ pub struct Slot {
     pub started_at: u64,
     /// Set by the device: when the outputs became readable on the host.
     pub finished_at: u64,
+    /// Set by a device that times its copies apart from its arithmetic.
+    pub stages: Option<Stages>,
     /// Set by the device if the request failed; the outputs then mean nothing.
     pub error: Option<Error>,
     /// The device's handles on the buffers. Declared first, so that they are released first.
     binding: Option<Box<dyn Any + Send>>,
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
+}
+
+/// The parts of a request's service time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stages {
+    pub copy_in_ns: u64,
+    pub compute_ns: u64,
+    pub copy_out_ns: u64,
 }
 
 impl Slot {
@@ -35,6 +45,7 @@ impl Slot {
             handed_at: 0,
             started_at: 0,
             finished_at: 0,
+            stages: None,
             error: None,
             binding: None,
             inputs,

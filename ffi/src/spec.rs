@@ -15,6 +15,10 @@ pub enum DeviceSpec {
     Ort(String),
     /// An OpenVINO plugin, such as `CPU` or `GPU.1`.
     OpenVino(String),
+    /// An Ascend NPU, by rank.
+    Ascend(u8),
+    /// A Graphcore IPU, by id; without one, any that is free.
+    Ipu(Option<u32>),
     /// Computes nothing, and holds each request for this long.
     Null(Duration),
 }
@@ -36,12 +40,23 @@ impl FromStr for DeviceSpec {
                     _ => Err("expected openvino:CPU, openvino:GPU, openvino:GPU.1 or openvino:NPU".into()),
                 }
             }
+            ("ascend", rank) => rank
+                .unwrap_or("0")
+                .parse()
+                .map(Self::Ascend)
+                .map_err(|_| "expected a rank from 0 to 255".into()),
+            ("ipu" | "poprt", id) => id
+                .map(str::parse)
+                .transpose()
+                .map(Self::Ipu)
+                .map_err(|_| "expected an id, as in ipu:0".into()),
             ("null", None) => Ok(Self::Null(Duration::ZERO)),
             ("null", Some(setting)) => match setting.strip_prefix("service=") {
                 Some(time) => parse_duration(time).map(Self::Null),
                 None => Err("expected null or null:service=2ms".into()),
             },
-            _ => Err("expected cpu, ort:<provider>, openvino[:CPU|GPU|NPU] or null[:service=2ms]".into()),
+            _ => Err("expected cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null"
+                .into()),
         }
     }
 }
@@ -52,6 +67,9 @@ impl fmt::Display for DeviceSpec {
             Self::Cpu => f.write_str("cpu"),
             Self::Ort(provider) => write!(f, "ort:{provider}"),
             Self::OpenVino(plugin) => write!(f, "openvino:{plugin}"),
+            Self::Ascend(rank) => write!(f, "ascend:{rank}"),
+            Self::Ipu(None) => f.write_str("ipu"),
+            Self::Ipu(Some(id)) => write!(f, "ipu:{id}"),
             Self::Null(Duration::ZERO) => f.write_str("null"),
             Self::Null(service) => write!(f, "null:service={}", format!("{service:?}").replace('µ', "u")),
         }
@@ -87,7 +105,17 @@ mod tests {
 
     #[test]
     fn device_names_read_back_as_printed() {
-        for name in ["cpu", "ort:cuda", "openvino:GPU.1", "null", "null:service=2ms", "null:service=1.5us"] {
+        for name in [
+            "cpu",
+            "ort:cuda",
+            "ascend:3",
+            "ipu",
+            "ipu:2",
+            "openvino:GPU.1",
+            "null",
+            "null:service=2ms",
+            "null:service=1.5us",
+        ] {
             assert_eq!(name.parse::<DeviceSpec>().unwrap().to_string(), name);
         }
         assert_eq!("OpenVINO".parse(), Ok(DeviceSpec::OpenVino("CPU".into())));

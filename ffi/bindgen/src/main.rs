@@ -1,29 +1,20 @@
-//! Prints the Rust bindings for OpenVINO's C API, given the folder of its headers.
+//! Prints one device's Rust bindings. Run it from the root of the repository.
+
+mod ascend;
+mod ipu;
+mod openvino;
 
 use std::error::Error;
 
-const OPENVINO_FUNCTIONS: &[&str] = &[
-    "ov_get_last_err_msg|ov_free|ov_get_openvino_version|ov_version_free|ov_available_devices_free",
-    "ov_core_(create|get_available_devices|get_property|compile_model)",
-    "ov_core_read_model(_from_memory_buffer)?",
-    "ov_model_(free|inputs_size|outputs_size|const_input_by_index|const_output_by_index|reshape)",
-    "ov_model_const_(input|output)_by_name",
-    "ov_port_get_(any_name|partial_shape|element_type)|ov_output_const_port_free",
-    "ov_partial_shape_free|ov_shape_free",
-    "ov_compiled_model_(free|get_property|create_infer_request)",
-    "ov_infer_request_(free|set_callback|start_async|wait|set_tensor|get_tensor)",
-    "ov_infer_request_(set_input|set_output|get_output)_tensor_by_index",
-    "ov_tensor_(create_from_host_ptr|get_shape|get_element_type|data|free)",
-];
-
 fn main() -> Result<(), Box<dyn Error>> {
-    let headers = std::env::args().nth(1).ok_or("usage: accelrig-bindgen OPENVINO_INCLUDE_FOLDER")?;
-    let bindings = bindgen::builder()
-        .header(format!("{headers}/openvino/c/openvino.h"))
-        .clang_arg(format!("-I{headers}"))
-        .allowlist_function(OPENVINO_FUNCTIONS.join("|"))
-        .dynamic_library_name("Api")
-        .dynamic_link_require_all(true)
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let builder = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["ascend", _] => ascend::builder(),
+        ["ipu", _] => ipu::builder(),
+        ["openvino", headers] => openvino::builder(headers),
+        _ => return Err("usage: accelrig-bindgen ascend|ipu|openvino OPENVINO_INCLUDE_FOLDER".into()),
+    };
+    let bindings = builder
         .prepend_enum_name(false)
         .generate_comments(false)
         .layout_tests(false)

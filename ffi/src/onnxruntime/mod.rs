@@ -120,12 +120,7 @@ fn create_session(
             )
             .map_err(vendor_error)?
             .commit_from_memory(bytes),
-        Source::OpenVinoIr(path) => {
-            return Err(Error::in_file(
-                path,
-                "ONNX Runtime cannot run an OpenVINO IR; pass --device openvino",
-            ));
-        }
+        other => return Err(other.refusal()),
     };
     session.map_err(vendor_error)
 }

@@ -67,6 +67,7 @@ impl Graph {
                     out,
                 )
             })?,
+            Source::AscendOm(_) | Source::Poplar(_) => return Err(source.refusal()),
             Source::OnnxBytes(_, Some(_)) => {
                 return Err(Error::input("OpenVINO reads external data only for a model that is in a file"));
             }

@@ -1,0 +1,3 @@
+pub fn builder() -> bindgen::Builder {
+    bindgen::builder()
+}
