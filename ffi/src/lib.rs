@@ -6,6 +6,7 @@ mod adapter;
 pub mod ascend;
 mod catalog;
 mod clock;
+mod compiler;
 pub mod conformance;
 mod device;
 mod inbox;
