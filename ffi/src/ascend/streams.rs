@@ -1,0 +1,230 @@
+//! Feeds the streams. The caller's thread hands out requests, and a thread for each stream finishes them.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier, Mutex, PoisonError};
+use std::time::Instant;
+
+use accelrig_feeds::Result;
+use crossbeam_channel::Sender;
+
+use super::bindings as c;
+use super::context::{Context, Handle, Resource, milliseconds};
+use super::library::acl;
+use super::loaded::Loaded;
+use super::request::{self, Request};
+use super::wiring::Wiring;
+use crate::{Device, DeviceInfo, Feeder, Inbox, Slot, now_ns};
+
+/// A failed stream runs no callback, so after this long without one the request's event is asked.
+const REPORT_WAIT_MS: i32 = 100;
+/// What `aclrtProcessReport` returns when it had nothing to do.
+const NO_REPORT: [c::aclError; 2] = [507_012, 100_036];
+
+thread_local! {
+    /// Callbacks that have run on this report thread, and whose requests are not finished yet.
+    static REPORTS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// A callback may not call the runtime, so the rest is done when `aclrtProcessReport` has returned.
+unsafe extern "C" fn on_completion(_: *mut c_void) {
+    REPORTS.set(REPORTS.get() + 1);
+}
+
+/// A stream, with a load of the model to itself: one load cannot run on two streams.
+pub struct Stream {
+    handle: Handle,
+    model: Loaded,
+    /// Held while a request is queued, so that two are never interleaved.
+    turn: Mutex<()>,
+    outstanding: AtomicUsize,
+    /// `None` says that the handing out has ended.
+    queue: Sender<Option<(Box<Slot>, Awaited)>>,
+    queued: Inbox<Option<(Box<Slot>, Awaited)>>,
+}
+
+/// What tells that the device has let go of a slot.
+#[derive(Clone, Copy)]
+enum Awaited {
+    Nothing,
+    Event,
+    Callback,
+}
+
+impl Stream {
+    pub fn new(context: &Context, model: Loaded, inflight: usize) -> Result<Self> {
+        let library = context.library;
+        // SAFETY: a place for the handle.
+        let handle = Handle::written(|out| unsafe { acl!(library, aclrtCreateStream(out)) })?;
+        context.keep(Resource::Stream(handle));
+        // By default a stream carries on after a failed task, and stale outputs would pass for results.
+        // SAFETY: the stream is live.
+        unsafe { acl!(library, aclrtSetStreamFailureMode(handle.ptr(), c::ACL_STOP_ON_FAILURE.into())) }?;
+        let (queue, queued) = crossbeam_channel::bounded(inflight + 1);
+        let (turn, outstanding) = (Mutex::new(()), AtomicUsize::new(0));
+        Ok(Self { handle, model, turn, outstanding, queue, queued: Inbox::new(queued) })
+    }
+}
+
+pub struct Npu {
+    pub info: DeviceInfo,
+    pub context: Arc<Context>,
+    pub wiring: Arc<Wiring>,
+    pub streams: Vec<Stream>,
+    pub uses_callbacks: bool,
+    pub is_dumping: bool,
+}
+
+impl Npu {
+    fn submit(&self, stream: &Stream, mut slot: Box<Slot>) {
+        stream.outstanding.fetch_add(1, Ordering::AcqRel);
+        let _turn = stream.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut awaited = Awaited::Nothing;
+        slot.started_at = now_ns();
+        slot.error = self.start(stream, &mut slot, &mut awaited).err();
+        let _ = stream.queue.send(Some((slot, awaited)));
+    }
+
+    fn start(&self, stream: &Stream, slot: &mut Slot, awaited: &mut Awaited) -> Result<()> {
+        let (context, library, handle) = (&self.context, self.context.library, stream.handle.ptr());
+        context.health()?;
+        let (request, inputs, _) = slot.parts::<Request>()?;
+        request.prepare(context, stream.model, inputs)?;
+        // A part may be queued even if the rest was refused, so the end is always marked and awaited.
+        let queued = request.queue(stream.model, stream.handle, inputs);
+        request.end(stream.handle).map_err(|error| context.fail(queued.clone().err().unwrap_or(error)))?;
+        *awaited = Awaited::Event;
+        if self.is_dumping {
+            // Runs that overlap get the wrong numbers in the dump.
+            // SAFETY: the stream is live.
+            let code = unsafe { library.api.aclrtSynchronizeStreamWithTimeout(handle, context.timeout_ms()) };
+            context.waited("aclrtSynchronizeStreamWithTimeout", code)?;
+        }
+        queued?;
+        if self.uses_callbacks {
+            let (callback, mode) = (Some(on_completion as _), c::ACL_CALLBACK_NO_BLOCK);
+            // SAFETY: the stream is live and has its report thread; the callback uses no data.
+            unsafe { acl!(library, aclrtLaunchCallback(callback, ptr::null_mut(), mode, handle)) }?;
+            *awaited = Awaited::Callback;
+        }
+        Ok(())
+    }
+
+    /// A stream ends its requests in order, so the next callback is this request's.
+    fn wait_for_callback(&self, request: &Request) -> Result<()> {
+        let (context, began) = (&self.context, Instant::now());
+        let left = || context.timeout.saturating_sub(began.elapsed());
+        let mut has_ended = false;
+        while REPORTS.get() == 0 {
+            // SAFETY: this thread is subscribed to the stream.
+            let code =
+                unsafe { context.library.api.aclrtProcessReport(REPORT_WAIT_MS.min(context.timeout_ms())) };
+            if !NO_REPORT.contains(&code) {
+                context.waited("aclrtProcessReport", code)?;
+            } else if has_ended && left().is_zero() {
+                return Err(context.timed_out());
+            } else {
+                // SAFETY: takes nothing. It clears this wait's text, which would else end up in a real error.
+                unsafe { context.library.api.aclGetRecentErrMsg() };
+                request.wait(milliseconds(left()))?;
+                has_ended = true;
+            }
+        }
+        REPORTS.set(REPORTS.get() - 1);
+        Ok(())
+    }
+
+    fn finish(&self, slot: &mut Slot, awaited: Awaited) -> Result<()> {
+        let refusal = slot.error.take().map_or(Ok(()), Err);
+        if matches!(awaited, Awaited::Nothing) {
+            return refusal;
+        }
+        self.context.health()?;
+        let (request, _, outputs) = slot.parts::<Request>()?;
+        if matches!(awaited, Awaited::Callback) {
+            self.wait_for_callback(request)?;
+        }
+        // A callback is not told whether the request succeeded, so the event is asked either way.
+        request.wait(self.context.timeout_ms())?;
+        refusal?;
+        let collecting_ns = request.collect(outputs)?;
+        let finished_at = now_ns();
+        (slot.stages, slot.finished_at) = (Some(request.stages(collecting_ns)?), finished_at);
+        Ok(())
+    }
+
+    fn finish_all(&self, stream: &Stream, feeder: &dyn Feeder) {
+        let (mut handing_out, mut free_at) = (true, 0);
+        while handing_out || stream.outstanding.load(Ordering::Acquire) > 0 {
+            let Some((mut slot, awaited)) = stream.queued.receive().flatten() else {
+                handing_out = false;
+                continue;
+            };
+            if let Err(error) = self.finish(&mut slot, awaited) {
+                (slot.error, slot.stages, slot.finished_at) = (Some(error), None, now_ns());
+            }
+            // It began when the stream came free, or earlier if its own stages took longer than that leaves.
+            let stages = slot.stages.unwrap_or_default();
+            let busy_ns = stages.copy_in_ns + stages.compute_ns + stages.copy_out_ns;
+            slot.started_at = slot.started_at.max(free_at.min(slot.finished_at.saturating_sub(busy_ns)));
+            free_at = slot.finished_at;
+            feeder.complete(slot);
+            if let Some(next) = feeder.try_pull() {
+                self.submit(stream, next);
+            }
+            stream.outstanding.fetch_sub(1, Ordering::AcqRel);
+        }
+    }
+
+    /// The life of a stream's thread, which with callbacks is also its report thread.
+    fn attend(&self, stream: &Stream, ready: &Barrier, feeder: &dyn Feeder) {
+        let (library, handle) = (self.context.library, stream.handle.ptr());
+        // SAFETY: has no preconditions.
+        let thread = unsafe { libc::pthread_self() };
+        let subscribed = self.context.enter().and_then(|()| match self.uses_callbacks {
+            // SAFETY: the stream is live, and this thread outlasts the subscription.
+            true => unsafe { acl!(library, aclrtSubscribeReport(thread as _, handle)) }.map(|()| true),
+            false => Ok(false),
+        });
+        let is_subscribed = subscribed.map_err(|error| self.context.fail(error)).unwrap_or(false);
+        ready.wait();
+        self.finish_all(stream, feeder);
+        // SAFETY: as above.
+        if is_subscribed
+            && let Err(error) = unsafe { acl!(library, aclrtUnSubscribeReport(thread as _, handle)) }
+        {
+            self.context.fail(error);
+        }
+    }
+}
+
+impl Device for Npu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn bind(&self, slot: &mut Slot) -> Result<()> {
+        request::bind(&self.context, &self.wiring, slot)
+    }
+
+    fn serve(&self, feeder: &dyn Feeder) {
+        if let Err(error) = self.context.enter() {
+            self.context.fail(error);
+        }
+        // The first pull starts the clock, so it waits until every thread is in place.
+        let ready = Barrier::new(self.streams.len() + 1);
+        std::thread::scope(|scope| {
+            for stream in &self.streams {
+                scope.spawn(|| self.attend(stream, &ready, feeder));
+            }
+            ready.wait();
+            let load = |stream: &&Stream| stream.outstanding.load(Ordering::Acquire);
+            while let Some(slot) = feeder.pull() {
+                self.submit(self.streams.iter().min_by_key(load).unwrap_or(&self.streams[0]), slot);
+            }
+            self.streams.iter().for_each(|stream| drop(stream.queue.send(None)));
+        });
+    }
+}

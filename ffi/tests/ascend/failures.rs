@@ -1,0 +1,169 @@
+//! What goes wrong with the SDK, the device and the model's file.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use accelrig_ascend_double::{DEVICES, FAIL, HANG, Toolkit};
+use accelrig_feeds::{Fault, Result};
+use accelrig_ffi::{DeviceSpec, LoadOptions, ascend, conformance, run_once};
+
+use crate::lab::*;
+
+const FIXED: &str = "--input_shape=x:2,4";
+
+/// Loads and runs twice. Whatever succeeds must be right.
+fn run_twice(om: &Path, options: &LoadOptions) -> Result<()> {
+    let device = load(&ascend::describe(om, 0)?, options)?;
+    for first in [1.0, 5.0] {
+        assert_eq!(run_once(&*device, vec![ramp(&[2, 4], first, 1.0)])?, [ramp(&[2, 4], 2.0 * first, 2.0)]);
+    }
+    Ok(())
+}
+
+fn ascend_rows() -> Vec<accelrig_ffi::Availability> {
+    accelrig_ffi::survey().into_iter().filter(|row| row.device.starts_with("ascend")).collect()
+}
+
+#[test]
+fn an_error_in_any_function_is_reported_and_everything_is_released() {
+    let lab = Lab::new(false);
+    let onnx = lab.onnx("twice", TWICE);
+    let sized = lab.onnx("sized", &TWICE.replace(",4]", ",columns]"));
+    let ranged = lab.om(&onnx, "ranged", &["--input_shape=x:-1,4"]);
+    let batch = lab.om(&onnx, "batch", &["--input_shape=x:-1,4", "--dynamic_batch_size=1,2"]);
+    let image = lab.om(&sized, "image", &["--input_shape=x:-1,-1", "--dynamic_image_size=1,1;2,4"]);
+    let dims = lab.om(&onnx, "dims", &["--input_shape=x:-1,4", "--dynamic_dims=1;2"]);
+    let has = |name: &str, parts: &[&str]| parts.iter().any(|part| name.contains(part));
+    // These return a fact, and have no way to fail.
+    let facts = ["ErrMsg", "SocName", "GetNum", "NumDims", "SizeByIndex", "DataType"];
+    for function in Toolkit::functions().into_iter().filter(|name| !has(name, &facts)) {
+        let om = match function {
+            _ if has(function, &["TensorDesc"]) || function == "aclrtMemcpy" => &ranged,
+            _ if has(function, &["DynamicDims", "GearCount"]) => &dims,
+            "aclmdlSetDynamicHWSize" => &image,
+            _ => &batch,
+        };
+        lab.inside(&[(FAIL, function)], || {
+            let mut options = options(2, false);
+            if has(function, &["Dump", "SynchronizeStream"]) {
+                (options.streams, options.dump_folder) = (1, Some(lab.folder.join("dump")));
+            }
+            match run_twice(om, &options) {
+                result if has(function, &["Destroy", "Free", "Unload", "Reset", "Finalize"]) => {
+                    result.unwrap()
+                }
+                result if has(function, &["NameByIndex"]) => drop(refused(result, Fault::System, "no name")),
+                result => drop(refused(result, Fault::System, function)),
+            }
+        });
+    }
+}
+
+#[test]
+fn an_error_halfway_through_is_as_clean() {
+    let lab = Lab::new(false);
+    let om = lab.om(&lab.onnx("twice", TWICE), "twice", &[FIXED]);
+    for (planted, words) in [
+        ("aclmdlLoadFromFile:3:245000", "error 245000 (out of memory): EE9999: planted failure"),
+        ("aclrtCreateStream:2", "aclrtCreateStream"),
+        ("aclrtMalloc:2:207001", "out of memory"),
+        ("aclrtMemcpyAsync:2", "aclrtMemcpyAsync"),
+        ("aclrtRecordEvent:3", "aclrtRecordEvent"),
+        ("aclrtRecordEvent:4", "aclrtRecordEvent"),
+        ("aclrtSetDevice:1:507033", "in use or not ready"),
+        ("kernel:2", "error 507015 (AI Core exception)"),
+    ] {
+        for use_queues in [false, true] {
+            lab.inside(&[(FAIL, planted)], || {
+                refused(run_twice(&om, &options(2, use_queues)), Fault::System, words);
+            });
+        }
+    }
+}
+
+#[test]
+fn after_an_exception_or_a_hang_under_load_every_request_comes_back_failed() {
+    let lab = Lab::new(false);
+    let om = lab.om(&lab.onnx("twice", TWICE), "twice", &[FIXED]);
+    let hang = "timed out: the NPU did not complete a request within 2s";
+    for (planted, use_queues, words) in [
+        ((FAIL, "kernel:30"), false, "AI Core exception"),
+        ((FAIL, "kernel:30"), true, "AI Core exception"),
+        ((HANG, "kernel:30"), false, hang),
+        ((HANG, "kernel:30"), true, hang),
+        ((HANG, "callback:30"), false, hang),
+    ] {
+        lab.inside(&[planted], || {
+            let (model, mut options) = (ascend::describe(&om, 0).unwrap(), options(2, use_queues));
+            let samples = [1.0, 20.0, 40.0].map(|first| vec![ramp(&[2, 4], first, 1.0)]);
+            // ONNX Runtime starts now, so that the time-out is not spent on that.
+            run_twice(&om, &options).unwrap();
+            options.timeout = Duration::from_secs(2);
+            let device = load(&model, &options).unwrap();
+            let checks = conformance::check(&device, &samples, Duration::from_secs(120));
+            let failures: Vec<_> = checks.into_iter().filter_map(|check| check.failure).collect();
+            assert!(failures.len() == 3 && failures.iter().all(|it| it.contains(words)), "{failures:?}");
+        });
+    }
+}
+
+#[test]
+fn a_device_that_never_opens_or_loads_times_out() {
+    let lab = Lab::new(false);
+    for (function, words) in
+        [("aclrtSetDevice", "did not open within 2s"), ("aclmdlLoadFromFile", "did not load")]
+    {
+        lab.unchecked(&[(HANG, function)], || {
+            let mut options = options(1, false);
+            options.timeout = Duration::from_secs(2);
+            refused(load(&onnx_model(&digits()), &options), Fault::System, words);
+            ascend::shut_down();
+        });
+    }
+}
+
+#[test]
+fn a_missing_device_or_sdk_says_what_to_do() {
+    let lab = Lab::new(true);
+    let attempt =
+        |rank| accelrig_ffi::load(&DeviceSpec::Ascend(rank), &onnx_model(&digits()), &options(1, false));
+    lab.inside(&[], || {
+        refused(attempt(2), Fault::System, "no NPU of rank 2; pass a rank below 2");
+        let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.device, row.usable)).collect();
+        assert_eq!(rows, [("ascend:0".into(), true), ("ascend:1".into(), true)]);
+    });
+    lab.inside(&[(DEVICES, "0")], || {
+        drop(refused(attempt(0), Fault::System, "sees no NPU; check the driver"))
+    });
+
+    let (runtime, models) =
+        (lab.folder.join("cann/lib64/libacl_rt.so"), lab.folder.join("cann/lib64/libacl_mdl.so"));
+    lab.outside(|_| assert!(fs::copy(&runtime, &models).unwrap() > 0));
+    lab.inside(&[], || {
+        drop(refused(attempt(0), Fault::System, "has no aclmdlLoadFromFile; install a newer"))
+    });
+    lab.outside(|_| fs::write(&models, "not a library").unwrap());
+    lab.inside(&[], || drop(refused(attempt(0), Fault::System, "libacl_mdl.so")));
+    lab.outside(|_| fs::remove_file(&models).unwrap());
+    lab.inside(&[], || {
+        let error = refused(attempt(0), Fault::System, "cann/acllib/lib64; install CANN");
+        let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.usable, row.detail)).collect();
+        assert_eq!(rows, [(false, error.to_string())]);
+    });
+}
+
+#[test]
+fn a_missing_or_truncated_model_is_the_users_fault() {
+    let lab = Lab::new(false);
+    let om = lab.om(&lab.onnx("twice", TWICE), "twice", &[FIXED]);
+    lab.inside(&[], || {
+        refused(ascend::describe(&lab.folder.join("absent.om"), 0), Fault::Input, "absent.om");
+        let (model, bytes) = (ascend::describe(&om, 0).unwrap(), fs::read(&om).unwrap());
+        for length in [0, 100, bytes.len() - 1] {
+            fs::write(&om, &bytes[..length]).unwrap();
+            refused(ascend::describe(&om, 0), Fault::Input, "twice.om: aclmdlLoadFromFile");
+            refused(load(&model, &options(1, false)), Fault::Input, "not a whole offline model");
+        }
+    });
+}
