@@ -65,7 +65,7 @@ impl Library {
 
     fn open(files: &[PathBuf]) -> Result<Self> {
         let open = |file: &PathBuf| {
-            // SAFETY: the user's toolkit names this file as AscendCL, whose functions have the declared types.
+            // SAFETY: the toolkit names this file as AscendCL, whose functions have the declared types.
             unsafe { Api::new(file) }.map_err(|cause| {
                 loading_error(cause)
                     .advice("source CANN's set_env.sh, and check that the driver is installed")

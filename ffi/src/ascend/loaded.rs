@@ -84,7 +84,7 @@ impl Loaded {
         // SAFETY: the description is live and owns the names, and each index is below its count.
         unsafe {
             for index in 0..api.aclmdlGetNumInputs(description) {
-                // Unlike the first version, this gives an AIPP image's dims as it is stored, such as 1.5 H for YUV.
+                // Only V2 gives an AIPP image's dims as it is stored, such as 1.5 H for YUV.
                 acl!(library, aclmdlGetInputDimsV2(description, index, &mut dims))?;
                 let name = text(api.aclmdlGetInputNameByIndex(description, index));
                 let type_code = api.aclmdlGetInputDataType(description, index);

@@ -96,7 +96,8 @@ fn start_dump(context: &Context, folder: &Path) -> Result<()> {
     let folder = folder.canonicalize().map_err(|cause| Error::writing(folder, cause))?;
     let name = folder.to_str().ok_or_else(|| Error::in_file(&folder, "AscendCL needs a path in UTF-8"))?;
     let settings = serde_json::json!({"dump": {
-        "dump_path": name, "dump_list": [{}], "dump_mode": "all", "dump_op_switch": "off", "dump_data": "tensor",
+        "dump_path": name, "dump_list": [{}], "dump_mode": "all", "dump_op_switch": "off",
+        "dump_data": "tensor",
     }});
     let file = folder.join(format!(".acl.{}.json", std::process::id()));
     let path = c_path(&file)?;

@@ -191,11 +191,10 @@ impl Npu {
         let is_subscribed = subscribed.map_err(|error| self.context.fail(error)).unwrap_or(false);
         ready.wait();
         self.finish_all(stream, feeder);
-        // SAFETY: as above.
-        if is_subscribed
-            && let Err(error) = unsafe { acl!(library, aclrtUnSubscribeReport(thread as _, handle)) }
-        {
-            self.context.fail(error);
+        if is_subscribed {
+            // SAFETY: as above.
+            let ended = unsafe { acl!(library, aclrtUnSubscribeReport(thread as _, handle)) };
+            let _ = ended.map_err(|error| self.context.fail(error));
         }
     }
 }

@@ -52,13 +52,19 @@ impl Lab {
     pub fn onnx(&self, name: &str, graph: &str) -> PathBuf {
         let path = self.folder.join(format!("{name}.onnx"));
         self.outside(|_| {
-            let script = "import sys, onnx; from onnx.numpy_helper import from_array, to_array\n\
+            let script = "import sys, onnx\n\
+                from onnx.numpy_helper import from_array, to_array\n\
                 model = onnx.parser.parse_model(sys.argv[1])\n\
                 for it in model.graph.initializer: it.CopyFrom(from_array(to_array(it), it.name))\n\
-                onnx.save(model, sys.argv[2], save_as_external_data=True, location=sys.argv[3], size_threshold=0)";
+                onnx.save(model, sys.argv[2], save_as_external_data=True, \
+                    location=sys.argv[3], size_threshold=0)";
             let python = std::env::var_os("ACCELRIG_TEST_PYTHON").unwrap_or_else(|| "python3".into());
             let text = format!(r#"<ir_version: 8, opset_import: ["" : 17]> {graph}"#);
-            let status = Command::new(python).args(["-c", script, &text]).arg(&path).arg(format!("{name}.data")).status();
+            let status = Command::new(python)
+                .args(["-c", script, &text])
+                .arg(&path)
+                .arg(format!("{name}.data"))
+                .status();
             assert!(status.unwrap().success(), "run scripts/test");
         });
         path
@@ -97,7 +103,8 @@ impl Lab {
             .envs(variables.iter().copied());
         let output = child.env(PART, &number).env(FOLDER, &self.folder).output().unwrap();
         let complaints = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(PART_PASSED), "part {number} with {variables:?}: {complaints}");
+        let status = output.status;
+        assert!(status.code() == Some(PART_PASSED), "part {number}, {variables:?}, {status}: {complaints}");
     }
 }
 

@@ -77,7 +77,8 @@ fn operator(
         (split(outputs.iter().map(|value| descriptor(value, true))), split(attribute));
     let message = Message::default().bytes(1, name).bytes(2, kind).each(5, &edges).each(10, attributes.0);
     let json = json!({
-        "name": name, "type": kind, "input": edges, "attr": attributes.1, "input_desc": inputs.1, "output_desc": outputs.1,
+        "name": name, "type": kind, "input": edges, "attr": attributes.1,
+        "input_desc": inputs.1, "output_desc": outputs.1,
     });
     (message.each(33, inputs.0).each(34, outputs.0), json)
 }

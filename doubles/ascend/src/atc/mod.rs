@@ -16,8 +16,8 @@ use crate::{CHIP, Result};
 /// Added to the name of a model with ranges.
 pub const PLATFORM: &str = "_linux_x86_64";
 
-const KNOWN_FLAGS: &str = "mode om json framework model output soc_version input_shape input_format out_nodes \
-    precision_mode dynamic_batch_size dynamic_image_size dynamic_dims insert_op_conf fusion_switch_file";
+const KNOWN_FLAGS: &str = "mode om json framework model output soc_version input_shape input_format \
+    out_nodes precision_mode dynamic_batch_size dynamic_image_size dynamic_dims insert_op_conf fusion_switch_file";
 
 struct Flags(HashMap<String, String>);
 

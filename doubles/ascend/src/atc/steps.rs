@@ -170,7 +170,8 @@ impl Builder<'_> {
         let readers: Vec<_> =
             (0..nodes.len()).filter(|&other| nodes[other].reads().contains(tensor)).collect();
         let fuses = matches!(nodes[index].op(), "Conv" | "Gemm" | "MatMul")
-            && matches!(readers[..], [only] if matches!(nodes[only].op(), "Relu" | "LeakyRelu" | "Sigmoid" | "Tanh"))
+            && readers.len() == 1
+            && matches!(nodes[readers[0]].op(), "Relu" | "LeakyRelu" | "Sigmoid" | "Tanh")
             && !self.onnx.output_names().contains(&tensor.as_str());
         fuses.then(|| readers[0])
     }

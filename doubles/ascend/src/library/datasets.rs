@@ -185,7 +185,8 @@ export! {
         }
         let fit = outputs.iter().zip(&plan.outputs).all(|(buffer, port)| buffer.size >= port.bytes);
         require(fit, "an output buffer is too small")?;
-        enqueue(state, stream, Work::Execute(Execution { model, inputs, outputs, output_set, dump_folder }), uses)
+        let execution = Execution { model, inputs, outputs, output_set, dump_folder };
+        enqueue(state, stream, Work::Execute(execution), uses)
     }
 
     fn aclmdlSetDynamicBatchSize(state, id: u32, set: usize, index: usize, batch: i64) -> () {

@@ -22,7 +22,7 @@ export! {
         if state.is_initialised {
             return Err(Failure::Code(100_002, "repeated initialisation".into()));
         }
-        require(!state.turns.contains_key("aclFinalize"), "older releases cannot start again after aclFinalize")?;
+        require(!state.turns.contains_key("aclFinalize"), "older releases cannot start twice")?;
         state.is_initialised = true;
         crate::record(&marker(), "");
         Ok(())

@@ -78,7 +78,9 @@ export! {
         transfer.run(state)
     }
 
-    fn aclrtMemcpyAsync(state, to: usize, room: usize, from: usize, size: usize, kind: i32, stream: usize) -> () {
+    fn aclrtMemcpyAsync(
+        state, to: usize, room: usize, from: usize, size: usize, kind: i32, stream: usize
+    ) -> () {
         let transfer = Transfer::new(state, to, room, from, size, kind)?;
         let pinned = state.peek::<PinnedMemory>(transfer.host);
         require(pinned.is_some_and(|pinned| size <= pinned.0.len()), "the host's buffer is not pinned")?;

@@ -194,10 +194,13 @@ export! {
         keys(state, description, index, GearKind::Dims).map(|keys| *count = keys.len())
     }
 
-    fn aclmdlGetInputDynamicDims(state, description: usize, index: usize, gears: *mut Dims, count: usize) -> () {
+    fn aclmdlGetInputDynamicDims(
+        state, description: usize, index: usize, gears: *mut Dims, count: usize
+    ) -> () {
         let keys = keys(state, description, index, GearKind::Dims)?;
         require(count == keys.len(), "the count is not that of the gears")?;
-        std::slice::from_raw_parts_mut(gears, count).iter_mut().zip(keys).for_each(|(gear, key)| gear.set(&key));
+        let gears = std::slice::from_raw_parts_mut(gears, count);
+        gears.iter_mut().zip(keys).for_each(|(gear, key)| gear.set(&key));
         Ok(())
     }
 
@@ -213,10 +216,11 @@ export! {
         require(state.all::<Model>().next().is_none(), "a model was loaded before the dump was set")?;
         let settings = serde_json::from_slice::<serde_json::Value>(&read(CStr::from_ptr(path), 100_009)?);
         let settings = &settings.unwrap_or_default()["dump"];
-        let is_everything = settings["dump_list"] == serde_json::json!([{}]) && settings["dump_mode"] == "all";
-        let folder = settings["dump_path"].as_str().map(Path::new).filter(|it| it.is_absolute() && it.is_dir());
+        let is_all = settings["dump_list"] == serde_json::json!([{}]) && settings["dump_mode"] == "all";
+        let folder = settings["dump_path"].as_str().map(Path::new);
+        let folder = folder.filter(|folder| folder.is_absolute() && folder.is_dir());
         state.dump.folder = folder.map(|folder| folder.join(crate::dump::time_stamp()));
-        require(is_everything && folder.is_some(), "the settings do not ask for every tensor, in a folder")
+        require(is_all && folder.is_some(), "the settings do not ask for every tensor, in a folder")
     }
 
     fn aclmdlFinalizeDump(state) -> () {

@@ -27,6 +27,7 @@ pub struct Stream {
     /// With the handles that each uses. A task stays here until it has ended.
     tasks: VecDeque<(Work, Vec<usize>)>,
     stops_on_failure: bool,
+    is_computing: bool,
     /// Of a stream that carries on: only synchronising the stream itself tells of it.
     failure: Option<(i32, String)>,
     report_thread: Option<u64>,
@@ -78,7 +79,7 @@ fn work_through(handle: usize) -> Outcome<()> {
                 }
                 // So that a caller who does not wait is sure to be too early.
                 state.unlocked(|| std::thread::sleep(Duration::from_micros(200)));
-                state.get::<Stream>(handle)?;
+                state.get::<Stream>(handle)?.is_computing = true;
                 failure = match planted(crate::FAIL, "kernel", turn) {
                     Some(code) => Some((code.unwrap_or(AI_CORE_EXCEPTION), "planted failure".into())),
                     None => execution.run(&mut state)?.err().map(|cause| (507_011, cause)),
@@ -87,6 +88,7 @@ fn work_through(handle: usize) -> Outcome<()> {
         }
         let stream = state.get::<Stream>(handle)?;
         stream.tasks.pop_front();
+        stream.is_computing = false;
         match failure {
             Some(_) if stream.stops_on_failure => state.context()?.stopped_by = failure,
             Some(_) => stream.failure = failure,
@@ -95,7 +97,7 @@ fn work_through(handle: usize) -> Outcome<()> {
     }
 }
 
-/// Waits until no task of `streams` is left, or their context has stopped.
+/// Waits until no stream is busy, or the context has stopped.
 fn synchronise(
     state: &mut Locked,
     ms: i32,
@@ -134,7 +136,8 @@ export! {
     fn aclrtSynchronizeStreamWithTimeout(state, stream: usize, ms: i32) -> () {
         state.get::<Stream>(stream)?;
         synchronise(state, ms, 507_046, |handle, it| handle == stream && !it.tasks.is_empty())?;
-        state.get::<Stream>(stream)?.failure.take().map_or(Ok(()), |(code, text)| Err(Failure::Code(code, text)))
+        let failure = state.get::<Stream>(stream)?.failure.take();
+        failure.map_or(Ok(()), |(code, text)| Err(Failure::Code(code, text)))
     }
 
     fn aclrtDestroyStream(state, stream: usize) -> () {
@@ -146,6 +149,8 @@ export! {
 
     fn aclrtDestroyStreamForce(state, stream: usize) -> () {
         require(state.get::<Stream>(stream)?.report_thread.is_none(), "the stream is still subscribed")?;
+        // ONNX Runtime would crash if the process ended under it.
+        state.wait(-1, |state| state.peek::<Stream>(stream).is_none_or(|it| !it.is_computing));
         state.remove::<Stream>(stream)
     }
 
@@ -191,7 +196,7 @@ export! {
         require(ms > 0 || ms == -1, "the time-out is invalid")?;
         let is_ours = |(_, stream): &(usize, &Stream)| stream.report_thread == Some(this_thread());
         require(state.all().any(|it| is_ours(&it)), "the thread is subscribed to no stream")?;
-        let due = |state: &State| state.all().filter(is_ours).find(|it| !it.1.reports.is_empty()).map(|it| it.0);
+        let due = |state: &State| Some(state.all().filter(is_ours).find(|it| !it.1.reports.is_empty())?.0);
         state.wait(ms, |state| due(state).is_some());
         let stream = due(state).ok_or(Failure::Code(507_012, "no report".into()))?;
         // One call may run several callbacks.
@@ -202,7 +207,9 @@ export! {
         Ok(())
     }
 
-    fn aclrtLaunchCallback(state, callback: unsafe extern "C" fn(usize), user: usize, _block: i32, stream: usize) -> () {
+    fn aclrtLaunchCallback(
+        state, callback: unsafe extern "C" fn(usize), user: usize, _block: i32, stream: usize
+    ) -> () {
         require(state.get::<Stream>(stream)?.report_thread.is_some(), "the stream has no report thread")?;
         enqueue(state, stream, Work::Report((callback, user)), Vec::new())
     }
