@@ -1,0 +1,21 @@
+// A model as the SDK's reader understands it.
+#pragma once
+
+#include <popef/Model.hpp>
+
+#include "common.hpp"
+
+namespace shim {
+
+struct Model {
+    std::shared_ptr<popef::Model> sdk;
+    std::vector<Tensor> inputs, outputs;
+    uint32_t replicas = 1, device_iterations = 1;
+};
+
+}  // namespace shim
+
+struct ipu_model {
+    shim::Model model;
+    std::vector<ipu_tensor> inputs, outputs;
+};
