@@ -89,7 +89,8 @@ struct Stream {
 
 Device::~Device() { rack.is_attached[id_] = false; }
 
-std::shared_ptr<Device> DeviceManager::getDevice(std::shared_ptr<popef::Model>, const DeviceWaitConfig &wait) {
+std::shared_ptr<Device> DeviceManager::getDevice(std::shared_ptr<popef::Model>,
+                                                 const DeviceWaitConfig &wait) {
     return attach(0, device_count, wait.timeout_);
 }
 
@@ -116,7 +117,8 @@ struct Session::State {
         const size_t replicas = model->metadata.replicationFactor();
         for (const auto *anchor : anchors(type)) {
             for (size_t replica = 0; replica < replicas; ++replica) {
-                streams.push_back({factory({*anchor}).callback_, anchor->tensorInfo().sizeInBytes() / replicas, true});
+                streams.push_back(
+                    {factory({*anchor}).callback_, anchor->tensorInfo().sizeInBytes() / replicas, true});
             }
         }
     }
@@ -189,7 +191,8 @@ void Session::setUserOutputHandler(CallbackFactory factory) {
 QueueManager *Session::createQueueManager(size_t capacity, std::function<void(InputRingBuffer *)> on_timeout,
                                           std::chrono::nanoseconds timeout, AnchorCallbackPredicate inputs,
                                           AnchorCallbackPredicate outputs) {
-    rules::require(state_->inputs.empty() && !state_->tiles, "queues were created twice, or after the load programs");
+    rules::require(state_->inputs.empty() && !state_->tiles,
+                   "queues were created twice, or after the load programs");
     const auto &main = state_->model->metadata.programFlow().main();
     rules::require(inputs.programs_ == main && outputs.programs_ == main, "queues are for the main programs");
     may_misbehave("connect");

@@ -18,14 +18,17 @@ constexpr size_t header_bytes = 40;
 struct Record {
     template <class T>
     T load(size_t at) const {
-        if (at > file.size() || file.size() - at < sizeof(T)) throw std::runtime_error("unexpected end of file");
+        if (at > file.size() || file.size() - at < sizeof(T))
+            throw std::runtime_error("unexpected end of file");
         T value;
         std::memcpy(&value, &file[at], sizeof value);
         return value;
     }
 
     template <class T>
-    T field(size_t offset) const { return load<T>(start + offset); }
+    T field(size_t offset) const {
+        return load<T>(start + offset);
+    }
     size_t slot(size_t index) const { return start + 8 * (data_words + index); }
     size_t target(size_t pointer) const { return pointer + 8 + 8 * int64_t(load<int32_t>(pointer) >> 2); }
     Record follow(size_t pointer) const { return {file, target(pointer), load<uint16_t>(pointer + 4)}; }
@@ -106,7 +109,8 @@ void Reader::parseFile(const std::string &path) {
         if (kind == 2) tensors_.push_back({{body.text(0), tensor_info(body.child(1))}});
         if (kind == 3) {
             auto data = std::make_shared<std::istringstream>(payload);
-            feeds_.push_back({{{body.text(0), tensor_info(body.child(1))}, body.field<uint32_t>(0)}, data, *data});
+            feeds_.push_back(
+                {{{body.text(0), tensor_info(body.child(1))}, body.field<uint32_t>(0)}, data, *data});
         }
         at += size;
     }

@@ -10,11 +10,25 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-import numpy as np  # noqa: E402
-import onnx  # noqa: E402
-import onnxruntime  # noqa: E402
+import numpy as np
+import onnx
+import onnxruntime
 
-TYPES = "bool f8 float16 float32 float64 int8 uint8 int16 uint16 int32 uint32 int64 uint64".split()
+TYPES = [
+    "bool",
+    "f8",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "int32",
+    "uint32",
+    "int64",
+    "uint64",
+]
 LOAD, MAIN, SAVE = 0, 5, 7
 INPUT, OUTPUT = 1, 2
 
@@ -52,7 +66,9 @@ def message(root):
             place(target)
         else:
             items = np.frombuffer(target.encode() + b"\0", np.uint8) if isinstance(target, str) else target
-            struct.pack_into("<II", segment, slot, skip | 1, items.size << 3 | {1: 2, 4: 4, 8: 5}[items.itemsize])
+            struct.pack_into(
+                "<II", segment, slot, skip | 1, items.size << 3 | {1: 2, 4: 4, 8: 5}[items.itemsize]
+            )
             segment.extend(items.tobytes() + bytes(-items.nbytes % 8))
 
     point(0, root)
@@ -69,7 +85,9 @@ def tensor_info(dtype, shape):
 
 
 def anchor(name, handle, direction, program, info, is_per_replica=False):
-    return Struct(struct.pack("<HHI", direction, is_per_replica, 0), [name, np.uint32([program]), handle, info])
+    return Struct(
+        struct.pack("<HHI", direction, is_per_replica, 0), [name, np.uint32([program]), handle, info]
+    )
 
 
 def popef(plan, model, iterations):
@@ -118,7 +136,12 @@ def main():
         )
         if device_type == "float32" and flags.precision == "fp16":
             device_type = "float16"
-        return dict(name=name, shape=list(values.shape), model_type=values.dtype.name, device_type=device_type)
+        return {
+            "name": name,
+            "shape": list(values.shape),
+            "model_type": values.dtype.name,
+            "device_type": device_type,
+        }
 
     model = onnx.load(flags.input_model)
     shapes = dict(pair.rsplit("=", 1) for pair in flags.input_shape)
@@ -138,9 +161,11 @@ def main():
     content = model.SerializeToString()
     outputs = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(None, inputs)
     plan = {
-        "replicas": int(os.environ.get("DOUBLE_IPU_REPLICAS", 1)),
+        "replicas": int(os.environ.get("DOUBLE_IPU_REPLICAS", "1")),
         "inputs": [describe(*pair) for pair in inputs.items()],
-        "outputs": [describe(it.name, values) for it, values in zip(model.graph.output, outputs, strict=True)],
+        "outputs": [
+            describe(it.name, values) for it, values in zip(model.graph.output, outputs, strict=True)
+        ],
     }
     flags.output_dir.mkdir(parents=True, exist_ok=True)
     (flags.output_dir / "executable.popef").write_bytes(popef(plan, content, flags.batches_per_step))

@@ -18,7 +18,10 @@ struct QueueSettings {
     std::chrono::nanoseconds timeout;
 };
 
-class Queue final : public InputQueue, public OutputQueue, public InputRingBuffer, public poplar::StreamCallback {
+class Queue final : public InputQueue,
+                    public OutputQueue,
+                    public InputRingBuffer,
+                    public poplar::StreamCallback {
 public:
     Queue(const popef::Anchor &anchor, QueueSettings settings)
         : anchor(anchor), settings(std::move(settings)), bytes(anchor.tensorInfo().sizeInBytes()) {}
@@ -27,7 +30,8 @@ public:
         rules::outside_callbacks();
         rules::may_fail("enqueue");
         rules::require(size == bytes && data, "a buffer is not the size of its anchor");
-        push({static_cast<char *>(const_cast<void *>(data)), std::string(static_cast<const char *>(data), size), done});
+        push({static_cast<char *>(const_cast<void *>(data)),
+              std::string(static_cast<const char *>(data), size), done});
     }
 
     void enqueue(void *data, size_t size, std::function<void()> done) override {
@@ -55,7 +59,8 @@ public:
 
     void fetch(void *buffer) override {
         std::unique_lock lock(mutex);
-        while (!arrival.wait_for(lock, settings.timeout, [&] { return read < entries.size() || is_disconnected; })) {
+        while (!arrival.wait_for(lock, settings.timeout,
+                                 [&] { return read < entries.size() || is_disconnected; })) {
             lock.unlock();
             if (is_input()) settings.on_timeout(this);
             lock.lock();

@@ -15,7 +15,8 @@ class Tiles {
 public:
     explicit Tiles(const std::string &executable) {
         int ends[2];
-        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) throw std::runtime_error("no socket pair");
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+            throw std::runtime_error("no socket pair");
         link = ends[0];
         std::string program = rules::setting("POPLAR_SDK_ENABLED") + "/bin/tiles";
         char *arguments[] = {program.data(), nullptr};

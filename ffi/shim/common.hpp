@@ -30,8 +30,9 @@ bool guarded(ipu_error *error, Work work) noexcept {
 template <class Function>
 Function &inferred(Function *entry, const std::string &part, const std::string &advice) {
     if (!entry) {
-        throw std::runtime_error("the shim's '" + part + "' part did not compile against this Poplar SDK (see " +
-                                 part + ".log beside the shim); " + advice);
+        throw std::runtime_error("the shim's '" + part +
+                                 "' part did not compile against this Poplar SDK (see " + part +
+                                 ".log beside the shim); " + advice);
     }
     return *entry;
 }
@@ -68,7 +69,8 @@ struct Tensor {
 inline std::vector<ipu_tensor> views(const std::vector<Tensor> &tensors) {
     std::vector<ipu_tensor> list;
     for (const auto &it : tensors) {
-        list.push_back({it.name.c_str(), it.type, it.shape.data(), it.shape.size(), it.count, it.is_per_replica});
+        list.push_back(
+            {it.name.c_str(), it.type, it.shape.data(), it.shape.size(), it.count, it.is_per_replica});
     }
     return list;
 }

@@ -12,7 +12,8 @@ namespace shim {
 
 class Queues final : public Feeding {
 public:
-    Queues(model_runtime::Session &session, const Model &model, Ledger &ledger) : model(model), ledger(ledger) {
+    Queues(model_runtime::Session &session, const Model &model, Ledger &ledger)
+        : model(model), ledger(ledger) {
         using namespace model_runtime::predicate_factory;
         using namespace model_runtime::predicate_factory::anchor_callbacks;
         const auto &flow = model.sdk->metadata.programFlow();
@@ -44,7 +45,9 @@ public:
 
     void disconnect() override {
         // Waits out a flush that began before `is_stopping` was set.
-        { std::lock_guard sole_user(queues); }
+        {
+            std::lock_guard sole_user(queues);
+        }
         manager->disconnectAll();
     }
 

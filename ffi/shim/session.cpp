@@ -42,7 +42,8 @@ void load(ipu_session &session) {
     // An anchor that nobody serves would look like a hang.
     if (session.sdk->getUserInputAnchors().size() != session.model.inputs.size() ||
         session.sdk->getUserOutputAnchors().size() != session.model.outputs.size()) {
-        throw std::runtime_error("Model Runtime and the file's metadata disagree on which anchors are the user's");
+        throw std::runtime_error(
+            "Model Runtime and the file's metadata disagree on which anchors are the user's");
     }
     if (session.options.use_queues) {
         session.feeding = std::make_unique<shim::Queues>(*session.sdk, session.model, session.ledger);
@@ -87,7 +88,8 @@ void stop(ipu_session &session) {
     ipu_error ignored;
     shim::guarded(&ignored, [&] { session.feeding->disconnect(); });
     lock.lock();
-    const bool has_stopped = ledger.progress.wait_for(lock, force_stop_after, [&] { return ledger.has_stopped; });
+    const bool has_stopped =
+        ledger.progress.wait_for(lock, force_stop_after, [&] { return ledger.has_stopped; });
     lock.unlock();
     if (!has_stopped) shim::guarded(&ignored, [&] { session.sdk->stop(); });
     session.main_programs.join();

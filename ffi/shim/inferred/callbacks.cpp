@@ -14,7 +14,10 @@ struct Cursor {
 // The ledger's mutex guards the members.
 struct Callbacks final : shim::Feeding {
     Callbacks(const shim::Model &model, shim::Ledger &ledger)
-        : model(model), ledger(ledger), input_streams(model.inputs.size()), output_streams(model.outputs.size()) {}
+        : model(model),
+          ledger(ledger),
+          input_streams(model.inputs.size()),
+          output_streams(model.outputs.size()) {}
 
     void submit(const void *const *inputs, void *const *outputs) override {
         std::lock_guard lock(ledger.mutex);
@@ -28,7 +31,8 @@ struct Callbacks final : shim::Feeding {
     // Steps over one transfer, and returns its request; null for dummy data.
     shim::Request *advance(Cursor &cursor) {
         const uint64_t position = cursor.position++;
-        const bool is_request = cursor.request < ledger.submitted && ledger.at(cursor.request).position == position;
+        const bool is_request =
+            cursor.request < ledger.submitted && ledger.at(cursor.request).position == position;
         return is_request ? &ledger.at(cursor.request++) : nullptr;
     }
 

@@ -1,6 +1,5 @@
 //! Building the shim, against SDKs that are missing, different or sanitized.
 
-use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use accelrig_feeds::Fault;
@@ -32,13 +31,24 @@ fn a_missing_sdk_shim_or_compiler_says_what_to_do() {
 }
 
 #[test]
-fn concurrent_starts_share_one_shim() {
-    in_children(Edition::Full, &[&[], &[], &[]], |_, _| {
-        let identity =
-            || ipu::set_up().unwrap().metadata().map(|file| (file.ino(), file.mtime_nsec())).unwrap();
-        assert_eq!(identity(), identity());
-        assert!(ipu::is_installed());
-    });
+fn concurrent_starts_build_once() {
+    let sdk = Sdk::install();
+    // Notes each call and makes an empty output, which is all that the cache looks at.
+    let script = r#"echo "$*" >>"$0.calls"; while [ "$1" != -o ]; do shift; done; : >"$2""#;
+    std::fs::write(sdk.scratch.join("cxx"), script).unwrap();
+    let start = [("ACCELRIG_CACHE", sdk.scratch.to_str().unwrap()), ("CXX", "sh ../../../cxx")];
+    let builds_after = |cases: &[Variables]| {
+        in_children(Edition::Full, cases, |_, _| {
+            assert!(ipu::set_up().unwrap().is_file() && ipu::is_installed())
+        });
+        let calls = std::fs::read_to_string(sdk.scratch.join("cxx.calls")).unwrap_or_default();
+        calls.matches("session.cpp").count()
+    };
+    let builds = builds_after(&[&start, &start, &start]);
+    if !is_child() {
+        assert_eq!(builds, 1);
+        assert_eq!(builds_after(&[&[start[0], start[1], ("CXXFLAGS", "-O1")]]), 2);
+    }
 }
 
 #[test]

@@ -18,9 +18,12 @@ void run(const char *path, const std::string &misuse) {
         if (misuse == "destroy") session.reset();
     };
     const size_t capacity = misuse == "overfill" ? 1 : 1000000;
-    auto &queues = *session->createQueueManager(capacity, on_timeout, std::chrono::milliseconds(1), main, main);
+    auto &queues =
+        *session->createQueueManager(capacity, on_timeout, std::chrono::milliseconds(1), main, main);
     float a[2] = {2, 2}, b[2] = {3, 3}, sum[2] = {}, gap[2] = {};
-    const auto feed = [&] { queues.inputQueue("a").enqueue(a, misuse == "wrong size" ? 4 : sizeof a, nullptr); };
+    const auto feed = [&] {
+        queues.inputQueue("a").enqueue(a, misuse == "wrong size" ? 4 : sizeof a, nullptr);
+    };
     const auto flood = [&] {
         while (true) feed();
     };

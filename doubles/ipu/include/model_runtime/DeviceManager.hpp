@@ -6,7 +6,8 @@
 namespace model_runtime {
 
 struct DeviceWaitConfig {
-    DeviceWaitConfig(std::chrono::seconds timeout, std::chrono::seconds sleep) : timeout_(timeout), sleep_(sleep) {}
+    DeviceWaitConfig(std::chrono::seconds timeout, std::chrono::seconds sleep)
+        : timeout_(timeout), sleep_(sleep) {}
     std::chrono::seconds timeout_, sleep_;
 };
 

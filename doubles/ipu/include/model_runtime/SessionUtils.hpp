@@ -10,5 +10,4 @@ namespace model_runtime::predicate_factory {
 #endif
 
 inline AnchorCallbackPredicate predProgramFlowMain(const popef::ProgramFlow &flow) { return {flow.main()}; }
-
 }

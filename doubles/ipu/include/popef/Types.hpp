@@ -9,9 +9,9 @@
 
 #include "../double_config.hpp"
 
-#define DOUBLE_FIELD(Type, getter, setter)             \
-    Type getter##_{};                                  \
-    const Type &getter() const { return getter##_; }   \
+#define DOUBLE_FIELD(Type, getter, setter)           \
+    Type getter##_{};                                \
+    const Type &getter() const { return getter##_; } \
     void setter(const Type &value) { getter##_ = value; }
 
 namespace popef {
