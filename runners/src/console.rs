@@ -64,12 +64,14 @@ pub fn ask(question: &str, patience: Duration) -> Option<String> {
 
 /// Such as `'a', 'b', 'c'`, cut short where there are many.
 pub fn quoted_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    const MOST: usize = 12;
-    let names: Vec<_> = names.into_iter().collect();
-    let shown: Vec<_> = names.iter().take(MOST).map(|name| format!("'{}'", printable(name))).collect();
-    match names.len() {
-        0 => "none".into(),
-        1..=MOST => shown.join(", "),
-        count => format!("{} and {} more", shown.join(", "), count - MOST),
+    const ROOM: usize = 120;
+    let (mut names, mut list) = (names.into_iter().peekable(), String::new());
+    while let Some(name) = names.next_if(|_| list.len() < ROOM) {
+        list += &format!("{}'{}'", if list.is_empty() { "" } else { ", " }, printable(name));
+    }
+    match names.count() {
+        _ if list.is_empty() => "none".into(),
+        0 => list,
+        more => format!("{list} and {more} more"),
     }
 }
