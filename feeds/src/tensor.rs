@@ -7,23 +7,24 @@ use ndarray::{ArrayViewD, ArrayViewMutD};
 use crate::{DType, Element, Error, Result};
 
 /// Runtimes take a buffer without copying it only if it starts on a cache line.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+const ALIGNMENT: usize = 64;
 
 /// A dense, row-major tensor in native byte order, 64-byte aligned. Equality is bit for bit.
-#[derive(Clone)]
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
     byte_len: usize,
-    lines: Vec<CacheLine>,
+    /// Aligned by hand: glibc does not reuse freed blocks for aligned requests, which doubled peak memory.
+    buffer: Vec<u8>,
+    start: usize,
 }
 
 impl Tensor {
     /// A tensor of shape `[0]`, to be [`reset`](Self::reset) later.
     pub fn empty(dtype: DType) -> Self {
-        Self { dtype, shape: vec![0], byte_len: 0, lines: Vec::new() }
+        let mut buffer = Vec::with_capacity(ALIGNMENT);
+        let start = pad_to_alignment(&mut buffer);
+        Self { dtype, shape: vec![0], byte_len: 0, buffer, start }
     }
 
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
@@ -33,14 +34,8 @@ impl Tensor {
     }
 
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
-        if dtype.bytes_for(shape) != Some(bytes.len()) {
-            return Err(Error::input(format!(
-                "{} bytes do not make a {dtype} {shape:?} tensor",
-                bytes.len()
-            )));
-        }
-        let mut tensor = Self::zeros(dtype, shape)?;
-        tensor.bytes_mut().copy_from_slice(bytes);
+        let mut tensor = Self::empty(dtype);
+        tensor.assign(dtype, shape, bytes)?;
         Ok(tensor)
     }
 
@@ -51,24 +46,44 @@ impl Tensor {
     /// Gives the tensor another type and shape. The leading bytes stay, and so does the buffer
     /// unless it is too small; what lies past the earlier length is unspecified.
     pub fn reset(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
-        let too_large = || Error::input(format!("a {dtype} {shape:?} tensor does not fit in memory"));
-        let byte_len = dtype.bytes_for(shape).ok_or_else(too_large)?;
-        let lines = byte_len.div_ceil(size_of::<CacheLine>());
-        if lines > self.lines.len() {
-            self.lines.try_reserve_exact(lines - self.lines.len()).map_err(|_| too_large())?;
-            self.lines.resize(lines, CacheLine([0; 64]));
-        }
-        self.dtype = dtype;
-        self.byte_len = byte_len;
-        self.shape.clear();
-        self.shape.extend_from_slice(shape);
+        self.make_room(dtype, shape)?;
+        self.buffer.resize(self.buffer.len().max(self.start + self.byte_len), 0);
         Ok(())
     }
 
-    /// Becomes a copy of `source`, in the same buffer if that is large enough.
+    /// Takes on a type, shape and content, in the same buffer if that is large enough.
+    pub fn assign(&mut self, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        if dtype.bytes_for(shape) != Some(bytes.len()) {
+            return Err(Error::input(format!(
+                "{} bytes do not make a {dtype} {shape:?} tensor",
+                bytes.len()
+            )));
+        }
+        self.make_room(dtype, shape)?;
+        self.buffer.truncate(self.start);
+        self.buffer.extend_from_slice(bytes);
+        Ok(())
+    }
+
     pub fn copy_from(&mut self, source: &Tensor) -> Result<()> {
-        self.reset(source.dtype, &source.shape)?;
-        self.bytes_mut().copy_from_slice(source.bytes());
+        self.assign(source.dtype, &source.shape, source.bytes())
+    }
+
+    /// Afterwards the buffer can grow to the new length without moving.
+    fn make_room(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        let too_large = || Error::input(format!("a {dtype} {shape:?} tensor does not fit in memory"));
+        let byte_len = dtype.bytes_for(shape).ok_or_else(too_large)?;
+        if self.start + byte_len > self.buffer.capacity() {
+            let mut larger = Vec::new();
+            // Vector kernels of runtimes may read a little past the end.
+            larger.try_reserve_exact(byte_len + 2 * ALIGNMENT).map_err(|_| too_large())?;
+            let start = pad_to_alignment(&mut larger);
+            larger.extend_from_slice(self.bytes());
+            (self.buffer, self.start) = (larger, start);
+        }
+        (self.dtype, self.byte_len) = (dtype, byte_len);
+        self.shape.clear();
+        self.shape.extend_from_slice(shape);
         Ok(())
     }
 
@@ -91,12 +106,12 @@ impl Tensor {
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.lines)[..self.byte_len]
+        &self.buffer[self.start..][..self.byte_len]
     }
 
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.byte_len]
+        &mut self.buffer[self.start..][..self.byte_len]
     }
 
     /// The elements, if they are of type `T`.
@@ -137,6 +152,21 @@ impl Tensor {
             DType::F64 => read::<f64>,
         };
         self.bytes().chunks_exact(self.dtype.size()).map(read)
+    }
+}
+
+/// Fills an empty buffer up to its first aligned address, and returns that length.
+fn pad_to_alignment(buffer: &mut Vec<u8>) -> usize {
+    buffer.resize(buffer.as_ptr().addr().wrapping_neg() % ALIGNMENT, 0);
+    buffer.len()
+}
+
+impl Clone for Tensor {
+    fn clone(&self) -> Self {
+        let mut buffer = Vec::with_capacity(self.byte_len + 2 * ALIGNMENT);
+        let start = pad_to_alignment(&mut buffer);
+        buffer.extend_from_slice(self.bytes());
+        Self { buffer, start, shape: self.shape.clone(), ..*self }
     }
 }
 

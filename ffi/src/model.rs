@@ -67,6 +67,8 @@ pub struct LoadOptions {
     pub inflight: usize,
     /// Whether the runtime may fuse and fold operators, where it can be told not to.
     pub optimise: bool,
+    /// The model runs once or seldom, so the runtime should share memory with its kin, and not spin between operators.
+    pub one_shot: bool,
     /// Feed through the runtime's queues rather than its callbacks, where it has both.
     pub use_queues: bool,
     /// The longest wait for the hardware: to become free, or to finish a request.
@@ -85,6 +87,7 @@ impl Default for LoadOptions {
             threads: None,
             inflight: 1,
             optimise: true,
+            one_shot: false,
             use_queues: false,
             timeout: Duration::from_secs(60),
             output_sizes: Vec::new(),

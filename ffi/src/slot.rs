@@ -107,11 +107,10 @@ pub(crate) unsafe fn copy_result(
     shape: &[usize],
     into: &mut Tensor,
 ) -> Result<(), Error> {
-    into.reset(dtype, shape)?;
-    let bytes = into.bytes_mut();
-    if !bytes.is_empty() {
+    let bytes = match dtype.bytes_for(shape) {
         // SAFETY: the caller's promise; an empty tensor, whose pointer may be null, is left out.
-        bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(data, bytes.len()) });
-    }
-    Ok(())
+        Some(length @ 1..) => unsafe { std::slice::from_raw_parts(data, length) },
+        _ => &[],
+    };
+    into.assign(dtype, shape, bytes)
 }

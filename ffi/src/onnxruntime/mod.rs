@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use accelrig_feeds::{DType, Error, Result};
+use ort::AsPointer;
 use ort::environment::Environment;
 use ort::logging::LogLevel;
+use ort::memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType};
 use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 use ort::sys::ONNXTensorElementDataType;
@@ -38,7 +40,18 @@ fn open(path: &Path) -> Result<Library> {
     let environment = builder.with_name("accelrig").with_telemetry(false).build().map_err(vendor_error)?;
     // Failures reach the user as our errors; its log would print each a second time.
     environment.set_log_level(LogLevel::Fatal);
+    share_one_arena(&environment)?;
     Ok(Library { environment, path: path.to_owned(), title: format!("ONNX Runtime {version}") })
+}
+
+/// For one-shot sessions, which would each fault fresh pages into an arena of their own.
+fn share_one_arena(environment: &Environment) -> Result<()> {
+    let memory = MemoryInfo::new(AllocationDevice::CPU, 0, AllocatorType::Arena, MemoryType::Default)
+        .map_err(vendor_error)?;
+    // SAFETY: both objects are live, and a null configuration means the defaults.
+    request::check(unsafe {
+        (ort::api().CreateAndRegisterAllocator)(environment.ptr().cast_mut(), memory.ptr(), std::ptr::null())
+    })
 }
 
 fn version_of(path: &Path) -> std::result::Result<String, libloading::Error> {
@@ -100,6 +113,13 @@ fn create_session(
     builder = builder.with_log_level(LogLevel::Fatal).map_err(vendor_error)?;
     if !options.optimise {
         builder = builder.with_optimization_level(GraphOptimizationLevel::Disable).map_err(vendor_error)?;
+    }
+    if options.one_shot {
+        builder = builder
+            .with_intra_op_spinning(false)
+            .and_then(|it| it.with_memory_pattern(false))
+            .map_err(vendor_error)?;
+        builder = builder.with_env_allocators().map_err(vendor_error)?;
     }
     if let Some(threads) = threads {
         builder = builder.with_intra_threads(threads).map_err(vendor_error)?;

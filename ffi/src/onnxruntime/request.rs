@@ -108,7 +108,7 @@ struct Binding {
 }
 
 #[inline]
-fn check(status: OrtStatusPtr) -> Result<()> {
+pub fn check(status: OrtStatusPtr) -> Result<()> {
     if status.0.is_null() {
         return Ok(());
     }

@@ -21,7 +21,10 @@ impl Row {
         self.shapes = sides.map(|(_, shape)| Some(shape.to_vec()));
         let [(_, wanted), (_, found)] = sides;
         (self.reason, self.metrics) = if wanted == found {
-            let metrics = measure(&Options { top_k: self.is_output, ..settings.options })?;
+            // A huge array that no model is known to output is no set of class scores, and ranking it is slow.
+            let top_k =
+                self.is_output && (self.node.is_some() || wanted.iter().product::<usize>() <= 1 << 22);
+            let metrics = measure(&Options { top_k, ..settings.options })?;
             (settings.rule.failure(&metrics), Some(Box::new(metrics)))
         } else {
             (Some(format!("the shape is {found:?}, not {wanted:?}")), None)

@@ -1,5 +1,6 @@
 //! Dump trees: msprobe's layout and file names, plus a manifest.
 
+mod disk;
 pub mod manifest;
 pub mod names;
 mod selection;

@@ -8,12 +8,10 @@ use accelrig_feeds::{AtomicFile, Error, Result, Tensor, create_folder, save_tens
 use accelrig_graph::OnnxModel;
 
 use super::Selection;
+use super::disk::Disk;
 use super::manifest::{Entry, Origin, Sample};
 use super::names::{INPUT_PREFIX, Namer};
-use crate::layers::{Executor, Named, Step, Tracer};
-
-/// Steps that may wait for the disk while the next segment runs.
-const STEPS_AHEAD: usize = 4;
+use crate::layers::{Executor, Named, Tracer};
 
 pub struct SampleWriter<'a> {
     root: &'a Path,
@@ -29,16 +27,14 @@ impl<'a> SampleWriter<'a> {
         Self { root, sample, skipped: Vec::new() }
     }
 
-    fn save(&self, file: PathBuf, name: &str, tensor: &Tensor, origin: Option<Origin>) -> Result<Entry> {
-        let file = Path::new(&self.sample.folder).join(file);
-        save_tensor(&self.root.join(&file), name, tensor)?;
-        Ok(Entry {
-            name: name.into(),
-            file,
-            dtype: tensor.dtype().to_string(),
-            shape: tensor.shape().into(),
-            origin,
-        })
+    fn entry(&self, file: PathBuf, name: &str, tensor: &Tensor, origin: Option<Origin>) -> Entry {
+        let (file, dtype) = (Path::new(&self.sample.folder).join(file), tensor.dtype().to_string());
+        Entry { name: name.into(), file, dtype, shape: tensor.shape().into(), origin }
+    }
+
+    fn save(&self, file: PathBuf, name: &str, tensor: &Tensor) -> Result<Entry> {
+        let entry = self.entry(file, name, tensor, None);
+        save_tensor(&self.root.join(&entry.file), name, tensor).map(|()| entry)
     }
 
     /// msprobe keeps `input` for inputs that it made up. Replay needs the user's own too, so those go beside it.
@@ -46,47 +42,43 @@ impl<'a> SampleWriter<'a> {
         create_folder(&self.root.join(&self.sample.folder).join("input"))?;
         for (index, (name, tensor)) in inputs.iter().enumerate() {
             let folder = if is_made_up(index) { "input" } else { "given_input" };
-            let entry = self.save(format!("{folder}/input_{index}.bin").into(), name, tensor, None)?;
+            let entry = self.save(format!("{folder}/input_{index}.bin").into(), name, tensor)?;
             self.sample.inputs.push(entry);
         }
         Ok(())
     }
 
     pub fn write_whole_model_output(&mut self, index: usize, name: &str, tensor: &Tensor) -> Result<()> {
-        let entry = self.save(format!("whole_model/output_{index}.npy").into(), name, tensor, None)?;
+        let entry = self.save(format!("whole_model/output_{index}.npy").into(), name, tensor)?;
         self.sample.whole_model_outputs.push(entry);
         Ok(())
     }
 
     /// Runs the model and writes its layers into `dump_data/<device>`. Returns the model's outputs.
     pub fn write_layers(&mut self, layers: &Layers, inputs: &Named) -> Result<HashMap<String, Arc<Tensor>>> {
-        let (to_disk, steps) = crossbeam_channel::bounded(STEPS_AHEAD);
-        std::thread::scope(|scope| {
-            let writer = scope.spawn(|| self.write_steps(layers, steps.into_iter()));
-            let mut tracer = Tracer::new(layers.model, layers.executor, inputs);
-            // The closure owns the sender, so that the writer ends when it does.
-            let traced = (move || {
-                while tracer.step()?.is_some_and(|step| to_disk.send(step).is_ok()) {}
-                Ok(())
-            })();
-            let written = writer.join().unwrap_or_else(|_| Err(Error::system("the writing thread failed")));
-            traced.and(written)
-        })
+        Disk::with(|disk| self.write_steps(layers, Tracer::new(layers.model, layers.executor, inputs), disk))
     }
 
     fn write_steps(
         &mut self,
         layers: &Layers,
-        steps: impl Iterator<Item = Step>,
+        mut tracer: Tracer,
+        disk: &Disk,
     ) -> Result<HashMap<String, Arc<Tensor>>> {
         let (model, folder) = (layers.model, Path::new("dump_data").join(layers.device_folder));
         let (mut namer, mut outputs, output_names) = (Namer::default(), HashMap::new(), model.output_names());
-        for step in steps {
+        while let Some(step) = tracer.step()? {
             let (node, is_selected) = (&model.nodes()[step.node], layers.selection.contains(step.node));
             for (slot, (name, tensor)) in node.inputs().iter().zip(step.inputs).enumerate() {
                 let value = || tensor.or_else(|| model.weight(name).ok().flatten().map(Arc::new));
                 if let Some(tensor) = (is_selected && layers.with_inputs).then(value).flatten() {
-                    self.save(folder.join(namer.next(INPUT_PREFIX, node.name(), slot)), name, &tensor, None)?;
+                    let entry = self.entry(
+                        folder.join(namer.next(INPUT_PREFIX, node.name(), slot)),
+                        name,
+                        &tensor,
+                        None,
+                    );
+                    disk.save(self.root.join(entry.file), tensor)?;
                 }
             }
             for (slot, (name, tensor)) in node.outputs().iter().zip(step.outputs).enumerate() {
@@ -96,12 +88,13 @@ impl<'a> SampleWriter<'a> {
                 };
                 if is_selected {
                     let origin = Origin { node: node.name().into(), op: node.op().into(), slot };
-                    let entry = self.save(
+                    let entry = self.entry(
                         folder.join(namer.next("", node.name(), slot)),
                         name,
                         &tensor,
                         Some(origin),
-                    )?;
+                    );
+                    disk.save(self.root.join(&entry.file), tensor.clone())?;
                     self.sample.tensors.push(entry);
                 }
                 if output_names.contains(&name.as_str()) {

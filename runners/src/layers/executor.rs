@@ -26,7 +26,9 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(device: DeviceSpec, options: LoadOptions, model: &OnnxModel) -> Self {
+    pub fn new(device: DeviceSpec, mut options: LoadOptions, model: &OnnxModel) -> Self {
+        accelrig_ffi::reuse_freed_memory();
+        options.one_shot = true;
         let precision = model.float_type().and_then(Precision::of).unwrap_or(Precision::F32);
         Self { device, options, precision, kept: Mutex::default(), info: OnceLock::new() }
     }

@@ -17,10 +17,22 @@ pub use live::Live;
 pub type Named = Vec<(String, Arc<Tensor>)>;
 
 /// What the outputs of one segment should add up to.
-const SEGMENT_BYTES: usize = 48 << 20;
-/// Before any tensor has been seen, nothing is known of their size.
-const FIRST_SEGMENT_NODES: usize = 4;
+const SEGMENT_BYTES: usize = 64 << 20;
 const MOST_SEGMENT_NODES: usize = 128;
+/// The output of one of these may be far larger than what it reads.
+const GROWING: &[&str] = &[
+    "MatMul",
+    "Gemm",
+    "Einsum",
+    "Conv",
+    "ConvTranspose",
+    "Expand",
+    "Tile",
+    "Resize",
+    "ConstantOfShape",
+    "Loop",
+    "Scan",
+];
 
 /// One node's tensors, by slot. `None` is an omitted one, or a value that is not a plain tensor.
 pub struct Step {
@@ -37,14 +49,15 @@ pub struct Tracer<'a> {
     computed: HashMap<String, Arc<Tensor>>,
     next_node: usize,
     segment_end: usize,
-    segment_nodes: usize,
+    /// Bytes of the largest tensor so far.
+    largest: usize,
 }
 
 impl<'a> Tracer<'a> {
     pub fn new(model: &'a OnnxModel, executor: &'a Executor, inputs: &Named) -> Self {
         let live = Live::new(model, inputs);
-        let segment_nodes = FIRST_SEGMENT_NODES;
-        Self { model, executor, live, computed: HashMap::new(), next_node: 0, segment_end: 0, segment_nodes }
+        let largest = inputs.iter().map(|(_, tensor)| tensor.bytes().len()).max().unwrap_or(0);
+        Self { model, executor, live, computed: HashMap::new(), next_node: 0, segment_end: 0, largest }
     }
 
     /// The next node in graph order.
@@ -65,8 +78,29 @@ impl<'a> Tracer<'a> {
         Ok(Some(step))
     }
 
+    /// Sizes are only known after running, so each output is guessed from what its node reads.
+    fn segment_length(&self) -> usize {
+        // Early on, the largest tensor so far says little.
+        let most = (self.next_node + 4).min(MOST_SEGMENT_NODES);
+        let (mut guesses, mut total) = (HashMap::<&str, usize>::new(), 0);
+        let fitting = self.model.nodes()[self.next_node..].iter().take(most).take_while(|node| {
+            let size = |name: &String| {
+                guesses.get(name.as_str()).copied().or_else(|| Some(self.live.get(name)?.bytes().len()))
+            };
+            let guess = match node.op() {
+                "Shape" | "Size" => 0,
+                op if GROWING.contains(&op) => self.largest,
+                _ => node.reads().iter().filter_map(size).max().unwrap_or(0),
+            };
+            guesses.extend(node.outputs().iter().map(|name| (name.as_str(), guess)));
+            total += guess;
+            total <= SEGMENT_BYTES
+        });
+        fitting.count().max(1)
+    }
+
     fn run_segment(&mut self) -> Result<()> {
-        let mut length = self.segment_nodes.min(self.model.nodes().len() - self.next_node);
+        let mut length = self.segment_length();
         let outputs = loop {
             match self.compute(length) {
                 Ok(outputs) => break outputs,
@@ -78,9 +112,7 @@ impl<'a> Tracer<'a> {
                 }
             }
         };
-        let sizes = outputs.iter().map(|(_, tensor)| tensor.bytes().len());
-        let typical = (sizes.clone().sum::<usize>() / length).max(sizes.max().unwrap_or(0) / 2).max(1);
-        self.segment_nodes = (SEGMENT_BYTES / typical).clamp(1, (2 * length).min(MOST_SEGMENT_NODES));
+        self.largest = outputs.iter().map(|(_, tensor)| tensor.bytes().len()).fold(self.largest, usize::max);
         self.segment_end = self.next_node + length;
         self.computed = outputs.into_iter().collect();
         Ok(())

@@ -216,6 +216,9 @@ impl<'a> Replayer<'a> {
         if limits.admit(error, expected.dtype()) {
             return Ok(Finding::Clean);
         }
+        if let Some(reason) = self.structure.as_ref().and_then(|it| it.fault_in(node, &self.executor, None)) {
+            return Ok(Finding::Culprit(reason));
+        }
         // Runtimes differ on what NaN does to Relu or Max, and whoever made it has been blamed already.
         if replay
             .inputs
