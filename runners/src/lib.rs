@@ -1,15 +1,21 @@
 //! The commands of the suite. The binaries are thin calls to [`main`].
 
+mod capacity;
 mod cli;
 mod commands;
+mod confidence;
 mod console;
+mod gate;
 mod inputs;
+mod load;
 mod measure;
 #[allow(dead_code, unused_imports)]
 mod metrics;
 mod model;
 mod process;
+mod ranks;
 mod report;
+mod verify;
 
 pub use process::main;
 

@@ -19,7 +19,7 @@ fn allocations(command: &str, requests: u64, flags: &[&str]) -> usize {
 fn more_requests_take_no_more_allocations() {
     let feed = concat!("--feed=", env!("CARGO_MANIFEST_DIR"), "/../examples/feed.popef");
     for command in ["bench-callbacks", "bench-queues"] {
-        for flags in [&[][..], &[feed]] {
+        for flags in [&[][..], &[feed], &["--rate=1e7"]] {
             let (few, many) = (allocations(command, 5_000, flags), allocations(command, 205_000, flags));
             // The reports differ a little in their warnings and rows.
             assert!(many < few + 1000, "{command} {flags:?}: {few} allocations, then {many}");

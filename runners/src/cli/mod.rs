@@ -1,10 +1,12 @@
 //! The command line.
 
+mod bench;
+mod capacity;
 mod options;
+mod rule;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::Runtime;
@@ -13,7 +15,10 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::console;
-pub use options::{InputArgs, RunArgs, ShapeArgs, requests_or_num};
+pub use bench::{BenchArgs, GateArgs, MergeArgs, RealDataArgs, RunArgs, VerifyArgs};
+pub use capacity::CapacityArgs;
+pub use options::{DeviceArgs, InputArgs, ShapeArgs, requests_or_num};
+pub use rule::RuleArgs;
 
 /// How fast a model runs on a device, and whether its answers are right.
 #[derive(Parser)]
@@ -28,6 +33,12 @@ pub enum Command {
     /// Run every sample of a feed, and save the outputs in input order.
     #[command(after_help = "Example: real-data -o out.npz examples/digits.popef examples/feed.popef")]
     RealData(RealDataArgs),
+    /// Find the highest rate that holds a latency limit, and the devices that a demand needs.
+    #[command(after_help = "Example: accelrig capacity examples/digits.onnx --slo p99=20ms --demand 50000")]
+    Capacity(CapacityArgs),
+    /// Merge the results and output feeds of ranks that ran under mpirun or srun.
+    #[command(after_help = "Example: accelrig merge out.rank*.json -o out.npz --json all.json")]
+    Merge(MergeArgs),
     /// Pack, list and unpack PopEF-style files.
     #[command(subcommand)]
     Popef(PopefCommand),
@@ -43,44 +54,6 @@ pub enum Command {
         #[arg(value_name = "RUNTIME", value_parser = runtime_parser())]
         runtimes: Vec<Runtime>,
     },
-}
-
-#[derive(Args)]
-pub struct BenchArgs {
-    /// An .onnx, .popef or OpenVINO .xml model; PopEF may be split over several files.
-    #[arg(required = true, value_name = "MODEL")]
-    pub model: Vec<PathBuf>,
-    /// How many requests to measure [default: NUM, else 10].
-    #[arg(short = 'n', long, value_name = "N", value_parser = options::count)]
-    pub requests: Option<u64>,
-    /// Measure for this long instead, such as 10s.
-    #[arg(long, value_name = "TIME", conflicts_with = "requests", value_parser = options::positive_duration)]
-    pub duration: Option<Duration>,
-    /// Cycle through these samples instead of random ones (repeatable).
-    #[arg(long, value_name = "FEED")]
-    pub feed: Vec<OsString>,
-    #[command(flatten)]
-    pub run: RunArgs,
-}
-
-#[derive(Args)]
-pub struct RealDataArgs {
-    /// An .onnx, .popef or OpenVINO .xml model.
-    pub model: PathBuf,
-    /// A .popef, .npz or .safetensors file, a folder, NAME=FILE, or one tensor file.
-    #[arg(value_name = "FEED", required_unless_present = "input_data")]
-    pub feeds: Vec<OsString>,
-    /// Where the outputs go: a .popef, .npz or .safetensors file.
-    #[arg(short, long, value_name = "OUT", required_unless_present = "labels")]
-    pub output: Option<PathBuf>,
-    /// How many requests to run [default: NUM, else the whole feed].
-    #[arg(short = 'n', long, value_name = "N", value_parser = options::count)]
-    pub requests: Option<u64>,
-    /// The true class of each item, as lines, CSV or a tensor file; reports top-1 and top-5 accuracy.
-    #[arg(long, value_name = "FILE")]
-    pub labels: Option<PathBuf>,
-    #[command(flatten)]
-    pub run: RunArgs,
 }
 
 #[derive(Subcommand)]

@@ -1,7 +1,6 @@
 //! Flags that several commands share.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use accelrig_ffi::{DeviceSpec, LoadOptions, Precision, parse_duration};
@@ -54,37 +53,7 @@ impl DeviceArgs {
     }
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Measuring")]
-pub struct RunArgs {
-    /// Requests to run first, and not count [default: 3 a stream].
-    #[arg(long, value_name = "N")]
-    pub warmup: Option<u64>,
-    /// How many requests execute at once.
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(1024))]
-    pub streams: usize,
-    /// How many requests are outstanding [default: twice the streams].
-    #[arg(long, value_name = "N", value_parser = up_to(65_536))]
-    pub inflight: Option<usize>,
-    /// The input whose first axis counts as the batch.
-    #[arg(long, value_name = "NAME")]
-    pub anchor: Option<String>,
-    /// Give up when one request takes this long.
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
-    pub timeout: Duration,
-    /// Also write the result as JSON.
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-    /// Also write each second's latencies as an HdrHistogram interval log.
-    #[arg(long, value_name = "FILE")]
-    pub hlog: Option<PathBuf>,
-    #[command(flatten)]
-    pub device: DeviceArgs,
-    #[command(flatten)]
-    pub inputs: InputArgs,
-}
-
-fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most)
 }
 

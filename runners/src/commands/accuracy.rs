@@ -9,6 +9,8 @@ pub struct Scorer {
     labels: Labels,
     output_index: usize,
     output: TensorSpec,
+    /// The label of the first item that this process runs.
+    first: usize,
     scored: usize,
     top1: u64,
     top5: u64,
@@ -17,11 +19,12 @@ pub struct Scorer {
 
 impl Scorer {
     /// There must be one label for each item of the feed, or for each item of its first `count` requests.
+    /// Scoring begins at request `first`.
     pub fn new(
         labels: Labels,
         requests: &Requests,
         anchor: usize,
-        count: u64,
+        (first, count): (u64, u64),
         outputs: &[TensorSpec],
     ) -> Result<Self> {
         let items_in = |count| match requests.count() {
@@ -43,6 +46,7 @@ impl Scorer {
             labels,
             output_index,
             output: output.clone(),
+            first: items_in(first)? as usize,
             scored: 0,
             top1: 0,
             top5: 0,
@@ -67,7 +71,7 @@ impl Scorer {
         }
         let values: Vec<_> = output.values_f64().collect();
         for scores in values.chunks(width) {
-            let label = self.labels.classes[self.scored];
+            let label = self.labels.classes[self.first + self.scored];
             self.scored += 1;
             let rank = if gives_class {
                 if scores[0] == label as f64 { 0 } else { usize::MAX }
@@ -76,7 +80,7 @@ impl Scorer {
             } else {
                 let cause = format!(
                     "label {} is {label}, but the model's classes are 0 to {}",
-                    self.scored,
+                    self.first + self.scored,
                     width - 1
                 );
                 return Err(Error::in_file(&self.labels.path, cause));

@@ -3,7 +3,9 @@
 mod accuracy;
 mod anchor;
 mod bench;
+mod capacity;
 mod devices;
+mod merge;
 mod outputs;
 mod popef;
 mod real_data;
@@ -20,6 +22,8 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::BenchCallbacks(args) => bench::run(&args, Feeding::Callbacks),
         Command::BenchQueues(args) => bench::run(&args, Feeding::Queues),
         Command::RealData(args) => real_data::run(&args),
+        Command::Capacity(args) => capacity::run(&args),
+        Command::Merge(args) => merge::run(&args),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
         Command::Devices { json } => devices::list(json.as_deref()).map(|()| Exit::Success),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),

@@ -1,6 +1,7 @@
 //! real-data: every sample of a feed through the queues, and the outputs to a file.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,13 +9,16 @@ use accelrig_feeds::{Dim, Error, FeedWriter, Result, Tensor, TensorSpec};
 use accelrig_ffi::Slot;
 
 use super::accuracy::Scorer;
-use super::session::{Session, check_outputs, is_all_nan};
+use super::session::{self, Place, Shaped, is_all_nan};
 use crate::cli::{RealDataArgs, requests_or_num};
 use crate::console;
 use crate::inputs::{Labels, Padding, Requests, Unfed, files_named};
-use crate::measure::{Ending, Feeding, Limit, Samples};
+use crate::measure::{Ending, Feeding, Limit, Rig, Samples};
 use crate::model::{ModelFile, is_model_part};
-use crate::process::Exit;
+use crate::process::{self, Exit};
+use crate::ranks::{Rank, Share, Written};
+use crate::report::{Check, Failure, FeedShare};
+use crate::verify::{Judge, Reference, Spool};
 
 pub fn run(args: &RealDataArgs) -> Result<Exit> {
     let asked = requests_or_num(args.requests)?;
@@ -23,62 +27,88 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
     let model_files: Vec<_> =
         [args.model.clone()].into_iter().chain(parts.into_iter().map(PathBuf::from)).collect();
     let model = ModelFile::open(&model_files)?;
-    let inputs = [model_files, model.side_files(), files_named(&feeds), Vec::from_iter(args.labels.clone())];
-    check_outputs(&args.run, args.output.as_ref(), inputs.concat())?;
+    let others = args.labels.iter().chain(&args.reference).cloned().collect();
+    let inputs = [model_files, model.side_files(), files_named(&feeds), others];
+    let place = Place::new(&args.run, args.output.as_ref(), inputs.concat())?;
+    let [device] = &place.devices[..] else {
+        return Err(Error::input(
+            "--device: real-data drives one device; for several, start a rank for each with mpirun or srun",
+        ));
+    };
 
     let requests = Requests::new(&model, &args.run.inputs, &feeds, Unfed::Refuse)?;
-    let count = match (asked, requests.count()) {
-        (Some(asked), Some(held)) if asked > held => {
-            let source = if args.requests.is_some() { "-n" } else { "NUM" };
-            return Err(Error::input(format!(
-                "{source} asks for {asked} requests, but the feed holds {held}"
-            )));
-        }
-        _ => asked.or(requests.count()).unwrap_or(1),
-    };
+    let share = place.rank.as_ref().map_or(Share::WHOLE, Rank::share);
+    let count = count(args, asked, &requests, share)?;
+    let own = share.of(count);
     let labels = args.labels.as_deref().map(Labels::read).transpose()?;
+    let reference = args.check.then(|| Reference::new(&model, args.reference.as_deref())).transpose()?;
     let names: Vec<_> = model.runnable.outputs.iter().map(|output| output.name.clone()).collect();
-    let writer = args.output.as_ref().map(|path| FeedWriter::create(path, &names)).transpose()?;
+    let writer = place.output.as_ref().map(|path| FeedWriter::create(path, &names)).transpose()?;
     let batch_axes = batch_axes(&model, &requests);
 
-    let session = Session::load(model, &requests, &args.run, Feeding::Queues, Limit::Requests(count))?;
-    let scorer = labels.map(|labels| Scorer::new(labels, &requests, session.anchor, count, &session.outputs));
+    let shaped = Shaped::announce(model, &requests, &args.run)?;
+    let plan = session::plan(&args.run, Feeding::Queues, Limit::Requests(own.end - own.start));
+    let (device, setting) = shaped.load(device, args.run.streams, plan.inflight)?;
+    let scorer = labels
+        .map(|it| Scorer::new(it, &requests, shaped.anchor, (own.start, count), &shaped.runnable.outputs));
     let collector = Arc::new(Mutex::new(Collector {
         writer,
         scorer: scorer.transpose()?,
-        paddings: requests.paddings().filter(|(request, _)| *request < count).collect(),
+        spool: args.check.then(|| Spool::new(place.output.as_deref())).transpose()?,
+        paddings: requests.paddings().filter(|(request, _)| own.contains(request)).collect(),
         batch_axes,
         all_nan: vec![0; names.len()],
         untrimmed: vec![false; names.len()],
-        seen: 0,
+        first_shapes: Vec::new(),
+        uniform: vec![true; names.len()],
+        seen: own.start..own.start,
+        names,
     }));
     let shared = collector.clone();
     let sink =
         Box::new(move |slot: &Slot| shared.lock().unwrap_or_else(PoisonError::into_inner).accept(slot));
-    let samples = Samples::streamed(requests, session.anchor);
-    let mut finished = session.measure(samples, Some(sink))?;
+    let samples = Arc::new(Samples::streamed(requests, shaped.anchor, own.start));
+    process::catch_interrupts();
+    let mut measured = Rig::warm_up(device.clone(), samples.clone(), &plan)?.measure(&plan, Some(sink));
+    let mut report = shaped.report(setting, &*device, &plan, &mut measured);
+    drop(device);
 
     let mut collector = collector.lock().unwrap_or_else(PoisonError::into_inner);
-    finished.warn_of_nan(collector.all_nan.clone(), collector.seen);
-    for (name, _) in names.iter().zip(&collector.untrimmed).filter(|(_, untrimmed)| **untrimmed) {
-        finished
-            .report
-            .warnings
-            .push(format!("output '{name}' has no batch axis, so the padding is part of it"));
-    }
-    if let Some(padding) = collector.paddings.values().next() {
-        let Padding { real_rows, batch } = padding;
-        console::note(format!("a batch of {real_rows} was padded to {batch}, and its outputs trimmed"));
-    }
-    finished.report.accuracy = collector.scorer.as_ref().and_then(Scorer::result);
-    if let Some((writer, path)) = collector.writer.take().zip(args.output.as_ref()) {
-        if !matches!(finished.measurement.ending, Ending::Complete) {
-            console::note(format!("{} was not written, because the run did not finish", path.display()));
-        } else if let Err(error) = writer.finish() {
-            finished.fail(error);
+    report.warnings.extend(shaped.nan_warnings(collector.all_nan.clone(), collector.seen.end - own.start));
+    report.warnings.extend(collector.padding_warnings());
+    report.accuracy = collector.scorer.as_ref().and_then(Scorer::result);
+    report.feed_share = place.rank.as_ref().map(|_| FeedShare { first: own.start, of: count });
+    if report.complete {
+        let judge = Judge::new(args.rule.rule(), args.rule.options());
+        let concluded = collector.finish(&place).and_then(|written| {
+            report.output = written;
+            reference.map(|reference| collector.check(&reference, &judge, &samples)).transpose()
+        });
+        match concluded {
+            Ok(check) => report.check = check,
+            Err(error) => session::fail(&mut report, &mut measured, error),
         }
+        if !report.complete && process::interrupted() {
+            measured.ending = Ending::Interrupted;
+        }
+    } else if let Some(path) = &place.output {
+        console::note(format!("{} was not written, because the run did not finish", path.display()));
     }
-    finished.publish()
+    place.publish(report, &[measured])
+}
+
+/// The requests to run, over all ranks.
+fn count(args: &RealDataArgs, asked: Option<u64>, requests: &Requests, share: Share) -> Result<u64> {
+    if let Some((asked, held)) = asked.zip(requests.count()).filter(|(asked, held)| asked > held) {
+        let source = if args.requests.is_some() { "-n" } else { "NUM" };
+        return Err(Error::input(format!("{source} asks for {asked} requests, but the feed holds {held}")));
+    }
+    match asked.or(requests.count()).unwrap_or(1) {
+        count if count < share.count => {
+            Err(Error::input(format!("{} ranks cannot share {count} requests; start fewer", share.count)))
+        }
+        count => Ok(count),
+    }
 }
 
 /// The axis of each output that may be the batch, going by the names of the padded inputs' dimensions.
@@ -99,23 +129,37 @@ fn batch_axes(model: &ModelFile, requests: &Requests) -> Vec<Option<usize>> {
 struct Collector {
     writer: Option<FeedWriter>,
     scorer: Option<Scorer>,
+    /// Keeps the outputs for `--check`.
+    spool: Option<Spool>,
+    names: Vec<String>,
     paddings: HashMap<u64, Padding>,
     batch_axes: Vec<Option<usize>>,
     /// For each output, the number of requests in which it was all NaN.
     all_nan: Vec<u64>,
     untrimmed: Vec<bool>,
-    seen: u64,
+    first_shapes: Vec<Vec<usize>>,
+    /// For each output, whether it has had one shape so far.
+    uniform: Vec<bool>,
+    /// The feed's requests that have come in.
+    seen: Range<u64>,
 }
 
 impl Collector {
     fn accept(&mut self, slot: &Slot) -> Result<()> {
-        let padding = self.paddings.get(&slot.id);
+        let padding = self.paddings.get(&self.seen.end);
         for (index, output) in slot.outputs.iter().enumerate() {
             let trimmed =
                 padding.map(|&padding| trim(output, self.batch_axes[index], padding)).transpose()?;
             self.untrimmed[index] |= matches!(trimmed, Some(None));
             let output = trimmed.as_ref().and_then(Option::as_ref).unwrap_or(output);
             self.all_nan[index] += u64::from(is_all_nan(output));
+            if self.seen.is_empty() {
+                self.first_shapes.push(output.shape().to_vec());
+            }
+            self.uniform[index] &= self.first_shapes[index] == output.shape();
+            if let Some(spool) = &mut self.spool {
+                spool.push(output)?;
+            }
             if let Some(scorer) = &mut self.scorer {
                 scorer.score(index, output, slot.items)?;
             }
@@ -123,8 +167,51 @@ impl Collector {
                 writer.append(index, output)?;
             }
         }
-        self.seen += 1;
+        self.seen.end += 1;
         Ok(())
+    }
+
+    fn padding_warnings(&self) -> impl Iterator<Item = String> {
+        if let Some(Padding { real_rows, batch }) = self.paddings.values().next() {
+            console::note(format!("a batch of {real_rows} was padded to {batch}, and its outputs trimmed"));
+        }
+        let untrimmed = self.names.iter().zip(&self.untrimmed).filter(|(_, untrimmed)| **untrimmed);
+        untrimmed.map(|(name, _)| format!("output '{name}' has no batch axis, so the padding is part of it"))
+    }
+
+    /// Writes the output feed, and describes it if `merge` will need that.
+    fn finish(&mut self, place: &Place) -> Result<Option<Written>> {
+        self.writer.take().map(FeedWriter::finish).transpose()?;
+        let path = place.output.as_ref().filter(|_| place.rank.is_some());
+        path.map(|path| Written::describe(path, &self.names, &self.uniform)).transpose()
+    }
+
+    /// The reference runs the same padded batch, since a quantised row depends on its neighbours.
+    /// The padding rows are not judged: they would dilute the real rows' error.
+    fn check(&mut self, reference: &Reference, judge: &Judge, samples: &Samples) -> Result<Check> {
+        let mut check = reference.empty_check(judge);
+        let Some(spool) = self.spool.take() else { return Ok(check) };
+        let (mut outputs, reference) = (spool.replay()?, reference.load()?);
+        for request in self.seen.clone() {
+            if process::interrupted() {
+                return Err(Error::system("interrupted"));
+            }
+            for (index, expected) in reference.run(&samples.inputs(request)?)?.into_iter().enumerate() {
+                let actual = outputs.pop()?;
+                let Some(expected) = expected else { continue };
+                let padding = self.paddings.get(&request);
+                let trimmed = padding.map(|&padding| trim(&expected, self.batch_axes[index], padding));
+                check.compared += 1;
+                if let Err(reason) =
+                    judge.compare(&trimmed.transpose()?.flatten().unwrap_or(expected), &actual)
+                {
+                    check.failed += 1;
+                    check.failures.push(Failure { request, output: self.names[index].clone(), reason });
+                    check.failures.truncate(Check::MOST_LISTED);
+                }
+            }
+        }
+        Ok(check.concluded())
     }
 }
 

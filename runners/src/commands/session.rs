@@ -1,156 +1,195 @@
-//! What the benchmarks and real-data share: loading the device, measuring, and reporting.
+//! What the benchmarks, real-data and capacity share: loading devices, measuring, and reporting.
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
-use accelrig_ffi::{Device, DeviceSpec};
+use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model};
 
 use super::{anchor, outputs};
-use crate::cli::RunArgs;
+use crate::cli::{DeviceArgs, RunArgs};
 use crate::console;
 use crate::inputs::{Guesses, Requests, files_named, fix_outputs};
-use crate::measure::{self, Ending, Feeding, Limit, Measurement, Plan, Samples, Sink};
+use crate::measure::{Ending, Feeding, Limit, Measurement, Plan};
 use crate::model::ModelFile;
-use crate::process::{self, Exit};
-use crate::report::{self, BenchReport, Setting};
+use crate::process::Exit;
+use crate::ranks::Rank;
+use crate::report::{self, BenchReport, ModelId, Setting};
 
-/// A model on its device, ready to be measured.
-pub struct Session<'a> {
-    args: &'a RunArgs,
-    device: Arc<dyn Device>,
-    setting: Setting,
-    guesses: Guesses,
-    pub plan: Plan,
+/// A model without our own copy of its weights, so that peak memory is the device's.
+pub struct Subject {
+    pub id: ModelId,
+    runnable: Model,
+    declared: Vec<TensorSpec>,
+    default_device: DeviceSpec,
+    quantised: bool,
+}
+
+/// A model with the shapes of its requests.
+pub struct Shaped {
+    pub runnable: Model,
     pub anchor: usize,
-    pub outputs: Vec<TensorSpec>,
+    pub setting: Setting,
+    pub guesses: Guesses,
+    default_device: DeviceSpec,
 }
 
-pub fn check_outputs(args: &RunArgs, also: Option<&PathBuf>, mut inputs: Vec<PathBuf>) -> Result<()> {
-    inputs.extend(files_named(&args.inputs.input_data));
-    outputs::check(args.json.iter().chain(&args.hlog).chain(also), &inputs)
-}
+impl Subject {
+    pub fn of(model: &ModelFile) -> Result<Self> {
+        Ok(Self {
+            id: model.id()?,
+            runnable: model.runnable.clone(),
+            declared: model.declared_inputs(),
+            default_device: model.default_device(),
+            quantised: model.graph.as_ref().is_some_and(|graph| graph.is_quantised()),
+        })
+    }
 
-impl<'a> Session<'a> {
-    pub fn load(
-        model: ModelFile,
-        requests: &Requests,
-        args: &'a RunArgs,
-        feeding: Feeding,
-        limit: Limit,
-    ) -> Result<Self> {
-        let device = args.device.device.clone().unwrap_or_else(|| model.default_device());
-        let id = model.id()?;
-        let quantised = model.graph.as_ref().is_some_and(|graph| graph.is_quantised());
-        let declared = model.declared_inputs();
-        // Our own copy of the weights goes before the runtime loads its own, so that peak memory is the device's.
-        let ModelFile { mut runnable, graph, .. } = model;
-        drop(graph);
-
+    pub fn shaped(&self, requests: &Requests, anchor: Option<&str>, seed: u64) -> Result<Shaped> {
+        let mut runnable = self.runnable.clone();
         runnable.inputs = requests.common_specs()?;
-        runnable.outputs = fix_outputs(&declared, &runnable.inputs, &runnable.outputs);
-        console::say(report::anchors(&runnable.inputs, &runnable.outputs))?;
+        runnable.outputs = fix_outputs(&self.declared, &runnable.inputs, &runnable.outputs);
         let shapes = requests.shapes(0)?;
-        let (anchor, guess) = anchor::choose(&runnable.inputs, &shapes, args.anchor.as_deref())?;
+        let (anchor, guess) = anchor::choose(&runnable.inputs, &shapes, anchor)?;
+        let setting = Setting {
+            load_s: 0.0,
+            model: self.id.clone(),
+            quantised: self.quantised,
+            anchor: runnable.inputs.get(anchor).map(|input| input.name.clone()),
+            batch: shapes.get(anchor).and_then(|shape| shape.first()).map_or(1, |&rows| rows as u64),
+            inputs: runnable.inputs.clone(),
+            seed,
+            warnings: Vec::from_iter(guess),
+        };
+        let (guesses, default_device) = (requests.guesses(), self.default_device.clone());
+        Ok(Shaped { runnable, anchor, setting, guesses, default_device })
+    }
+}
 
-        let mut options = args.device.load_options();
-        (options.streams, options.inflight) = (args.streams, args.inflight.unwrap_or(2 * args.streams));
-        let mut warnings = Vec::from_iter(guess);
-        if options.inflight < options.streams {
-            warnings.push(format!(
-                "--inflight {} leaves some of the {} streams idle",
-                options.inflight, args.streams
-            ));
+impl Shaped {
+    /// For a command that runs one shape, which it prints.
+    pub fn announce(model: ModelFile, requests: &Requests, args: &RunArgs) -> Result<Self> {
+        let shaped = Subject::of(&model)?.shaped(requests, args.anchor.as_deref(), args.inputs.seed)?;
+        console::say(report::anchors(&shaped.runnable.inputs, &shaped.runnable.outputs))?;
+        Ok(shaped)
+    }
+
+    pub fn load(
+        &self,
+        args: &DeviceArgs,
+        streams: usize,
+        inflight: usize,
+    ) -> Result<(Arc<dyn Device>, Setting)> {
+        let device = args.device.as_ref().unwrap_or(&self.default_device);
+        let mut options: LoadOptions = args.load_options();
+        (options.streams, options.inflight) = (streams, inflight);
+        let mut setting = self.setting.clone();
+        if inflight < streams {
+            setting.warnings.push(format!("--inflight {inflight} leaves some of the {streams} streams idle"));
         }
         if matches!(device, DeviceSpec::Null(_)) {
-            warnings.push(
+            setting.warnings.push(
                 "the null device computes nothing: these figures and outputs say nothing of the model".into(),
             );
         }
-
         let loading = Instant::now();
-        let device =
-            accelrig_ffi::load(&device, &runnable, &options).map_err(|error| error.context(&id.path))?;
-        let setting = Setting {
-            load_s: loading.elapsed().as_secs_f64(),
-            model: id,
-            quantised,
-            anchor: runnable.inputs.get(anchor).map(|input| input.name.clone()),
-            batch: shapes.get(anchor).and_then(|shape| shape.first()).map_or(1, |&rows| rows as u64),
-            inputs: runnable.inputs,
-            seed: args.inputs.seed,
-            warnings,
-        };
-        let plan = Plan {
-            feeding,
-            limit,
-            warmup: args.warmup.unwrap_or(3 * args.streams as u64),
-            inflight: options.inflight,
-            timeout: args.timeout,
-            keep_intervals: args.hlog.is_some(),
-        };
-        let guesses = requests.guesses();
-        Ok(Self { args, device: device.into(), setting, guesses, plan, anchor, outputs: runnable.outputs })
+        let device = accelrig_ffi::load(device, &self.runnable, &options)
+            .map_err(|error| error.context(&setting.model.path))?;
+        Ok((device.into(), Setting { load_s: loading.elapsed().as_secs_f64(), ..setting }))
     }
 
-    pub fn measure(self, samples: Samples, sink: Option<Sink>) -> Result<Finished<'a>> {
-        process::catch_interrupts();
-        let mut measurement = measure::run(&self.device, samples, &self.plan, sink)?;
-        if let Ending::RequestFailed(error) = &mut measurement.ending {
+    pub fn report(
+        &self,
+        setting: Setting,
+        device: &dyn Device,
+        plan: &Plan,
+        measured: &mut Measurement,
+    ) -> BenchReport {
+        if let Ending::RequestFailed(error) = &mut measured.ending {
             *error = self.guesses.blame(error.clone());
         }
-        let began = SystemTime::now() - std::time::Duration::from_nanos(measurement.figures.elapsed_ns);
-        let report = BenchReport::new(self.setting, self.device.info(), &self.plan, &measurement);
-        Ok(Finished { args: self.args, report, measurement, began, outputs: self.outputs })
+        BenchReport::new(setting, device.info(), plan, measured)
     }
-}
 
-pub struct Finished<'a> {
-    args: &'a RunArgs,
-    began: SystemTime,
-    outputs: Vec<TensorSpec>,
-    pub report: BenchReport,
-    pub measurement: Measurement,
+    /// `counts` says, for each output, in how many of `checked` requests it was all NaN.
+    pub fn nan_warnings(&self, counts: impl IntoIterator<Item = u64>, checked: u64) -> Vec<String> {
+        let found = self.runnable.outputs.iter().zip(counts).filter(|(_, count)| *count > 0);
+        found
+            .map(|(it, count)| {
+                format!("output '{}' is all NaN in {count} of {checked} requests checked", it.name)
+            })
+            .collect()
+    }
 }
 
 pub fn is_all_nan(tensor: &Tensor) -> bool {
     tensor.dtype().is_float() && !tensor.is_empty() && tensor.values_f64().all(f64::is_nan)
 }
 
-impl Finished<'_> {
-    /// `counts` says, for each output, in how many of `checked` requests it was all NaN.
-    pub fn warn_of_nan(&mut self, counts: impl IntoIterator<Item = u64>, checked: u64) {
-        for (output, count) in self.outputs.iter().zip(counts).filter(|(_, count)| *count > 0) {
-            let name = &output.name;
-            self.report
-                .warnings
-                .push(format!("output '{name}' is all NaN in {count} of {checked} requests checked"));
-        }
-    }
+pub fn plan(args: &RunArgs, feeding: Feeding, limit: Limit) -> Plan {
+    let warmup = args.warmup.unwrap_or(3 * args.streams as u64);
+    let plan = Plan::new(feeding, limit, warmup, args.inflight.unwrap_or(2 * args.streams), args.timeout);
+    Plan { keep_intervals: args.hlog.is_some(), ..plan }
+}
 
-    /// Turns a run that was measured to the end into a failed one.
-    pub fn fail(&mut self, error: Error) {
-        (self.report.complete, self.report.error) = (false, Some(error.to_string()));
-        self.measurement.ending = Ending::Aborted(error);
+/// This process's devices and files, which under a launcher are its rank's own.
+pub struct Place {
+    pub rank: Option<Rank>,
+    pub devices: Vec<DeviceArgs>,
+    pub output: Option<PathBuf>,
+    json: Option<PathBuf>,
+    hlog: Option<PathBuf>,
+}
+
+impl Place {
+    /// Fails if an output would replace one of `inputs`, or cannot be written.
+    pub fn new(args: &RunArgs, output: Option<&PathBuf>, mut inputs: Vec<PathBuf>) -> Result<Self> {
+        let (rank, mut devices) = (Rank::of_this_process()?, args.devices.each());
+        let own = |path: &PathBuf| rank.as_ref().map_or(path.clone(), |rank| rank.own_file(path));
+        let (output, hlog) = (output.map(own), args.hlog.as_ref().map(own));
+        let mut json = args.json.as_ref().map(own);
+        if let Some(rank) = &rank {
+            devices = vec![devices.swap_remove(rank.local as usize % devices.len())];
+            // Merging needs every rank's result.
+            json = json.or(output.as_ref().map(|output| output.with_extension("json")));
+            if json.is_none() && rank.index == 0 {
+                console::note(
+                    "each rank reports only its share; add --json FILE, and `accelrig merge` the files",
+                );
+            }
+        }
+        inputs.extend(files_named(&args.inputs.input_data));
+        outputs::check(json.iter().chain(&hlog).chain(&output), &inputs)?;
+        Ok(Self { rank, devices, output, json, hlog })
     }
 
     /// Every view is attempted, so that one failing loses no other.
-    pub fn publish(self) -> Result<Exit> {
-        self.report.warnings.iter().for_each(console::warn);
-        let views = [
-            console::say(&self.report),
-            self.args.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "bench", &self.report)),
-            self.args
-                .hlog
-                .as_ref()
-                .map_or(Ok(()), |path| report::save_hlog(path, self.began, &self.measurement.intervals)),
-        ];
-        let published = views.into_iter().collect::<Result<()>>();
-        match self.measurement.ending {
-            Ending::Complete => published.map(|()| Exit::Success),
-            Ending::Interrupted => published.map(|()| Exit::Interrupted),
-            Ending::RequestFailed(error) | Ending::Aborted(error) => Err(error),
+    pub fn publish(&self, mut report: BenchReport, measurements: &[Measurement]) -> Result<Exit> {
+        report.rank = self.rank.clone();
+        if self.rank.is_none() {
+            report.progress.clear();
         }
+        report.warnings.iter().for_each(console::warn);
+        let views = [
+            console::say(&report),
+            self.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "bench", &report)),
+            self.hlog.as_ref().map_or(Ok(()), |path| report::save_hlog(path, measurements)),
+        ];
+        let mut exit = if report.passed() { Exit::Success } else { Exit::CheckFailed };
+        for measurement in measurements {
+            match &measurement.ending {
+                Ending::Complete => {}
+                Ending::Interrupted => exit = Exit::Interrupted,
+                Ending::RequestFailed(error) | Ending::Aborted(error) => return Err(error.clone()),
+            }
+        }
+        views.into_iter().collect::<Result<()>>().map(|()| exit)
     }
+}
+
+/// Turns a run that was measured to the end into a failed one.
+pub fn fail(report: &mut BenchReport, measurement: &mut Measurement, error: Error) {
+    (report.complete, report.error) = (false, Some(error.to_string()));
+    measurement.ending = Ending::Aborted(error);
 }

@@ -31,8 +31,8 @@ fn measure(flaw: Flaw, feeding: Feeding, timeout: Duration, sink: Option<Sink>) 
 
     let device: Arc<dyn Device> = Arc::new(Faulty::new(flaw));
     let limit = Limit::Requests(REQUESTS);
-    let plan = Plan { feeding, limit, warmup: 3, inflight: 4, timeout, keep_intervals: false };
-    run(&device, Samples::streamed(requests, 0), &plan, sink).unwrap()
+    let plan = Plan::new(feeding, limit, 3, 4, timeout);
+    Rig::warm_up(device, Arc::new(Samples::streamed(requests, 0, 0)), &plan).unwrap().measure(&plan, sink)
 }
 
 fn collect(flaw: Flaw, refuse: Option<u64>) -> (Measurement, Vec<f32>) {

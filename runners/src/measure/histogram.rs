@@ -48,6 +48,18 @@ impl SharedHistogram {
         self.counts[index_of(value.min(HIGHEST))].fetch_add(1, Relaxed);
     }
 
+    /// Each step's highest value with its count beyond that in `seen`, which is brought up to date.
+    pub fn counts_beyond(&self, seen: &mut Vec<u64>) -> Vec<(u64, u64)> {
+        let [first, last] = [&self.min, &self.max].map(|value| index_of(value.load(Relaxed).min(HIGHEST)));
+        seen.resize(seen.len().max(last + 1), 0);
+        let steps = (first..=last).filter_map(|index| {
+            let count = self.counts[index].load(Relaxed);
+            let new = count - std::mem::replace(&mut seen[index], count);
+            (new > 0).then(|| (lowest_value_at(index + 1) - 1, new))
+        });
+        steps.collect()
+    }
+
     pub fn snapshot(&self) -> Distribution {
         let mut snapshot = Distribution::default();
         for (index, count) in self.counts.iter().map(|count| count.load(Relaxed)).enumerate() {
@@ -89,9 +101,13 @@ impl Distribution {
         self.histogram.value_at_quantile(quantile).clamp(self.min, self.max)
     }
 
-    /// How many samples it takes to be 99% sure that one of them lies beyond the quantile.
-    pub fn samples_needed(quantile: f64) -> u64 {
-        (0.01_f64.ln() / quantile.ln()).ceil() as u64
+    /// Exact: the result is what one histogram would have recorded.
+    pub fn add(&mut self, other: &Self) {
+        if other.count() > 0 {
+            self.min = if self.count() == 0 { other.min } else { self.min.min(other.min) };
+            (self.max, self.sum) = (self.max.max(other.max), self.sum.saturating_add(other.sum));
+            self.histogram.add(&other.histogram).expect("all histograms have one layout");
+        }
     }
 }
 
@@ -111,10 +127,5 @@ mod tests {
         let snapshot = shared.snapshot();
         assert_eq!(snapshot.histogram, reference);
         assert_eq!((snapshot.min, snapshot.max, snapshot.sum), (0, (1 << 46) + 1, values.iter().sum()));
-    }
-
-    #[test]
-    fn sample_counts_match_loadgens_early_stopping() {
-        assert_eq!([0.9, 0.99, 0.999].map(Distribution::samples_needed), [44, 459, 4603]);
     }
 }

@@ -1,31 +1,43 @@
 //! Drives a device and records what happens. Nothing here prints a result.
 
+mod blocks;
 mod callbacks;
+mod encoding;
 #[cfg(test)]
 mod faults;
 mod histogram;
+#[cfg(test)]
+mod load_faults;
+mod paced;
+mod pacer;
 mod phase;
 mod queues;
 mod recorder;
 mod samples;
 mod stability;
 mod watch;
+mod windows;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{Device, Slot};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use crate::confidence::Block;
+use crate::load::Load;
+use crate::verify::Verifier;
 pub use histogram::Distribution;
+pub use pacer::Pacing;
 use phase::Phase;
 pub use recorder::Figures;
 pub use samples::Samples;
 pub use stability::Stability;
 pub use watch::Interval;
+pub use windows::Settling;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Feeding {
     Callbacks,
@@ -41,6 +53,7 @@ pub enum Limit {
 /// Receives each request that succeeded, in input order, on the collector thread.
 pub type Sink = Box<dyn FnMut(&Slot) -> Result<()> + Send>;
 
+#[derive(Clone)]
 pub struct Plan {
     pub feeding: Feeding,
     pub limit: Limit,
@@ -48,6 +61,29 @@ pub struct Plan {
     pub inflight: usize,
     pub timeout: Duration,
     pub keep_intervals: bool,
+    /// Needs a `load` and a limit in requests.
+    pub keep_latencies: bool,
+    /// Without one the loop is closed: a request is sent whenever a slot is free.
+    pub load: Option<Load>,
+    pub verifier: Option<Arc<Verifier>>,
+}
+
+impl Plan {
+    /// A closed loop that keeps and checks nothing.
+    pub fn new(feeding: Feeding, limit: Limit, warmup: u64, inflight: usize, timeout: Duration) -> Self {
+        let (keep_intervals, keep_latencies) = (false, false);
+        Self {
+            feeding,
+            limit,
+            warmup,
+            inflight,
+            timeout,
+            keep_intervals,
+            keep_latencies,
+            load: None,
+            verifier: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -62,51 +98,73 @@ pub enum Ending {
 
 pub struct Measurement {
     pub ending: Ending,
+    pub began: SystemTime,
     pub figures: Figures,
     pub first_request_ns: Option<u64>,
     pub stability: Stability,
     pub intervals: Vec<Interval>,
-    /// The slots that ran, with their last outputs; none if the device had to be abandoned.
-    pub slots: Vec<Box<Slot>>,
+    pub blocks: Vec<Block>,
+    /// Nanoseconds since `began`, and the items done by then.
+    pub progress: Vec<(u64, u64)>,
+    pub pacing: Option<Pacing>,
+    pub settling: Option<Settling>,
 }
 
-/// Warms the device up, then measures. Only the queues can feed a `sink`.
-pub fn run(
-    device: &Arc<dyn Device>,
-    mut samples: Samples,
-    plan: &Plan,
-    sink: Option<Sink>,
-) -> Result<Measurement> {
-    let mut slots = Vec::new();
-    for index in 0..plan.inflight {
-        let mut slot = samples.new_slot(index)?;
-        device.bind(&mut slot)?;
-        slots.push(slot);
+/// A device with its slots bound and warmed up, to be measured once or many times.
+pub struct Rig {
+    device: Arc<dyn Device>,
+    samples: Arc<Samples>,
+    /// Empty once the device has had to be abandoned.
+    slots: Vec<Box<Slot>>,
+    warmup: Option<Measurement>,
+}
+
+impl Rig {
+    /// A warm-up that fails is reported by the measurement that follows.
+    pub fn warm_up(device: Arc<dyn Device>, samples: Arc<Samples>, plan: &Plan) -> Result<Self> {
+        let mut slots = Vec::new();
+        for index in 0..plan.inflight {
+            let mut slot = samples.new_slot(index)?;
+            device.bind(&mut slot)?;
+            slots.push(slot);
+        }
+        let mut rig = Self { device, samples, slots, warmup: None };
+        let plan = Plan::new(plan.feeding, Limit::Requests(plan.warmup), 0, plan.inflight, plan.timeout);
+        rig.warmup = Some(rig.run(&plan, None, "warming up"));
+        Ok(rig)
     }
-    let samples = Arc::new(samples);
-    let run_phase = |limit, slots, sink, title| {
-        let phase = Arc::new(Phase::new(limit, samples.clone(), plan.inflight));
-        let (device, feeding, driven) = (device.clone(), plan.feeding, phase.clone());
+
+    /// Only the queues can feed a `sink`. No measurement may follow one that did not complete.
+    pub fn measure(&mut self, plan: &Plan, sink: Option<Sink>) -> Measurement {
+        let first_request_ns = self.warmup.as_ref().and_then(|warmup| warmup.first_request_ns);
+        let measured = match self.warmup.take_if(|warmup| !matches!(warmup.ending, Ending::Complete)) {
+            Some(warmup) => {
+                self.slots.clear();
+                let figures = Figures { failed: warmup.figures.failed, ..Figures::default() };
+                let (blocks, progress, stability) = Default::default();
+                Measurement { figures, blocks, progress, stability, ..warmup }
+            }
+            None => self.run(plan, sink, "measuring"),
+        };
+        Measurement { first_request_ns: first_request_ns.or(measured.first_request_ns), ..measured }
+    }
+
+    fn run(&mut self, plan: &Plan, sink: Option<Sink>, title: &'static str) -> Measurement {
+        let phase = Arc::new(Phase::new(plan, self.samples.clone()));
+        let (device, feeding, driven) = (self.device.clone(), plan.feeding, phase.clone());
+        let slots = std::mem::take(&mut self.slots);
         let drive = move || match feeding {
+            Feeding::Callbacks if driven.pacer.is_some() => paced::drive(&*device, &driven, slots),
             Feeding::Callbacks => callbacks::drive(&*device, &driven, slots),
             Feeding::Queues => queues::drive(&*device, &driven, slots, sink),
         };
-        watch::supervise(&phase, plan, title, drive)
-    };
+        let measurement;
+        (measurement, self.slots) = watch::supervise(&phase, plan, title, drive);
+        measurement
+    }
 
-    let mut warmup = run_phase(Limit::Requests(plan.warmup), slots, None, "warming up");
-    let mut measured = match warmup.ending {
-        Ending::Complete => run_phase(plan.limit, std::mem::take(&mut warmup.slots), sink, "measuring"),
-        ending => Measurement {
-            ending,
-            figures: Figures { failed: warmup.figures.failed, ..Figures::default() },
-            first_request_ns: None,
-            stability: Stability::default(),
-            intervals: Vec::new(),
-            slots: Vec::new(),
-        },
-    };
-    measured.first_request_ns = warmup.first_request_ns.or(measured.first_request_ns);
-    measured.slots.retain(|slot| slot.finished_at > 0 && slot.error.is_none());
-    Ok(measured)
+    /// The slots that ran, with their last outputs.
+    pub fn used_slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().map(|slot| &**slot).filter(|slot| slot.finished_at > 0 && slot.error.is_none())
+    }
 }

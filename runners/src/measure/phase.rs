@@ -6,12 +6,16 @@ use std::sync::{Arc, OnceLock};
 use accelrig_ffi::{Slot, now_ns};
 use crossbeam_utils::CachePadded;
 
+use super::pacer::{Pacer, wait_until};
 use super::recorder::Recorder;
-use super::{Ending, Limit, Samples};
+use super::{Ending, Limit, Plan, Samples};
+use crate::verify::Verifier;
 
 pub struct Phase {
     pub limit: Limit,
     pub recorder: CachePadded<Recorder>,
+    pub pacer: Option<Pacer>,
+    verifier: Option<Arc<Verifier>>,
     samples: Arc<Samples>,
     next_id: CachePadded<AtomicU64>,
     began_at: OnceLock<u64>,
@@ -23,15 +27,17 @@ pub struct Phase {
 }
 
 impl Phase {
-    pub fn new(limit: Limit, samples: Arc<Samples>, slots: usize) -> Self {
+    pub fn new(plan: &Plan, samples: Arc<Samples>) -> Self {
         Self {
-            limit,
+            limit: plan.limit,
+            pacer: plan.load.as_ref().map(|load| Pacer::new(load, plan)),
+            verifier: plan.verifier.clone(),
             recorder: CachePadded::default(),
             samples,
             next_id: CachePadded::default(),
             began_at: OnceLock::new(),
             first_service_ns: OnceLock::new(),
-            outstanding: (0..slots).map(|_| AtomicU64::new(0)).collect(),
+            outstanding: (0..plan.inflight).map(|_| AtomicU64::new(0)).collect(),
             stopped: AtomicBool::new(false),
             early_ending: OnceLock::new(),
         }
@@ -64,14 +70,51 @@ impl Phase {
         true
     }
 
+    /// Like [`issue`](Self::issue) for an open loop, where the clock starts when the request is due. Also false
+    /// if none is due yet and the caller may not wait. Until `room_at`, the device could not have taken it.
+    #[inline]
+    pub fn issue_when_due(&self, slot: &mut Slot, room_at: u64, may_wait: bool) -> bool {
+        self.try_issue_when_due(slot, room_at, may_wait).is_some()
+    }
+
+    #[inline]
+    fn try_issue_when_due(&self, slot: &mut Slot, room_at: u64, may_wait: bool) -> Option<()> {
+        let pacer = self.pacer.as_ref()?;
+        let mut batcher = pacer.turn(may_wait)?;
+        let ready_ns = batcher.ready_at()?;
+        if !may_wait && now_ns() < self.began_at()?.saturating_add(ready_ns) {
+            return None;
+        }
+        slot.id = self.next_id.fetch_add(1, Relaxed);
+        self.samples.fill(slot).map_err(|error| self.end(Ending::Aborted(error))).ok()?;
+        let began_at = *self.began_at.get_or_init(now_ns);
+        let ready_at = began_at.saturating_add(ready_ns);
+        let now = wait_until(ready_at, &self.stopped)?;
+        if !pacer.send(&mut batcher, slot, began_at, ready_at.max(room_at), now) {
+            self.stopped.store(true, Relaxed);
+            return None;
+        }
+        self.outstanding[slot.index].store(now, Relaxed);
+        Some(())
+    }
+
     #[inline]
     pub fn record(&self, slot: &Slot) {
         self.outstanding[slot.index].store(0, Relaxed);
-        self.recorder.record(slot);
         if let Some(error) = &slot.error {
-            self.end(Ending::RequestFailed(error.clone().context(format!("request {} failed", slot.id))));
-        } else if slot.id == 0 {
+            self.recorder.record_failure();
+            return self
+                .end(Ending::RequestFailed(error.clone().context(format!("request {} failed", slot.id))));
+        }
+        match &self.pacer {
+            None => self.recorder.record_from(slot.handed_at, slot.items, slot),
+            Some(pacer) => pacer.record(&self.recorder, slot),
+        }
+        if slot.id == 0 {
             let _ = self.first_service_ns.set(slot.finished_at.saturating_sub(slot.started_at));
+        }
+        if let Some(verifier) = &self.verifier {
+            verifier.check(slot);
         }
     }
 

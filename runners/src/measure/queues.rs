@@ -46,7 +46,12 @@ pub fn drive(
 /// Returns the slot for which there was no request left.
 fn produce(phase: &Phase, free: &Inbox<Box<Slot>>, to_device: &Sender<Box<Slot>>) -> Option<Box<Slot>> {
     while let Some(mut slot) = free.receive() {
-        if !phase.issue(&mut slot, None) {
+        let room_at = slot.finished_at;
+        let issued = match phase.pacer {
+            None => phase.issue(&mut slot, None),
+            Some(_) => phase.issue_when_due(&mut slot, room_at, true),
+        };
+        if !issued {
             return Some(slot);
         }
         to_device.send(slot).ok()?;

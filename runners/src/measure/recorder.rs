@@ -8,7 +8,7 @@ use super::histogram::{Distribution, SharedHistogram};
 
 #[derive(Default)]
 pub struct Recorder {
-    latency: SharedHistogram,
+    pub latency: SharedHistogram,
     waiting: SharedHistogram,
     service: SharedHistogram,
     succeeded: AtomicU64,
@@ -21,6 +21,7 @@ pub struct Recorder {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
     pub succeeded: u64,
+    pub items: u64,
     pub last_finished_at: u64,
 }
 
@@ -37,16 +38,17 @@ pub struct Figures {
 }
 
 impl Recorder {
+    pub fn record_failure(&self) {
+        self.failed.fetch_add(1, Relaxed);
+    }
+
+    /// Records `items` of a slot that succeeded, whose clock started at `since`.
     #[inline]
-    pub fn record(&self, slot: &Slot) {
-        if slot.error.is_some() {
-            self.failed.fetch_add(1, Relaxed);
-            return;
-        }
-        self.latency.record(slot.finished_at.saturating_sub(slot.handed_at));
-        self.waiting.record(slot.started_at.saturating_sub(slot.handed_at));
+    pub fn record_from(&self, since: u64, items: u64, slot: &Slot) {
+        self.latency.record(slot.finished_at.saturating_sub(since));
+        self.waiting.record(slot.started_at.saturating_sub(since));
         self.service.record(slot.finished_at.saturating_sub(slot.started_at));
-        self.items.fetch_add(slot.items, Relaxed);
+        self.items.fetch_add(items, Relaxed);
         self.last_finished_at.fetch_max(slot.finished_at, Relaxed);
         self.succeeded.fetch_add(1, Relaxed);
     }
@@ -54,6 +56,7 @@ impl Recorder {
     pub fn progress(&self) -> Progress {
         Progress {
             succeeded: self.succeeded.load(Relaxed),
+            items: self.items.load(Relaxed),
             last_finished_at: self.last_finished_at.load(Relaxed),
         }
     }
@@ -75,6 +78,16 @@ impl Recorder {
 }
 
 impl Figures {
+    /// Takes in a run that followed this one.
+    pub fn add(&mut self, later: &Self) {
+        self.latency.add(&later.latency);
+        self.waiting.add(&later.waiting);
+        self.service.add(&later.service);
+        self.failed += later.failed;
+        self.items += later.items;
+        self.elapsed_ns += later.elapsed_ns;
+    }
+
     pub fn requests(&self) -> u64 {
         self.latency.count()
     }

@@ -1,6 +1,6 @@
 //! What goes into a slot for each request.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Slot;
@@ -15,6 +15,8 @@ pub struct Samples {
     requests: Mutex<Requests>,
     /// The input whose rows are the items.
     anchor: usize,
+    /// The feed's request that is sent first.
+    first: u64,
     mode: Mode,
 }
 
@@ -28,9 +30,9 @@ enum Mode {
 }
 
 impl Samples {
-    /// Every sample in order, read as it is needed.
-    pub fn streamed(requests: Requests, anchor: usize) -> Self {
-        Self { requests: Mutex::new(requests), anchor, mode: Mode::Streamed }
+    /// Every sample in order from `first`, read as it is needed.
+    pub fn streamed(requests: Requests, anchor: usize, first: u64) -> Self {
+        Self { requests: Mutex::new(requests), anchor, first, mode: Mode::Streamed }
     }
 
     /// For a benchmark that runs at most `needed` requests.
@@ -39,13 +41,28 @@ impl Samples {
             None | Some(1) => Mode::Resident,
             Some(count) => hold(&mut requests, anchor, count.min(needed))?,
         };
-        Ok(Self { requests: Mutex::new(requests), anchor, mode })
+        Ok(Self { requests: Mutex::new(requests), anchor, first: 0, mode })
     }
 
-    pub(super) fn new_slot(&mut self, index: usize) -> Result<Box<Slot>> {
-        let requests = self.requests.get_mut().unwrap_or_else(PoisonError::into_inner);
+    /// Cycles through the first `count` samples, made-up ones too: request `n` holds sample `n % count`.
+    pub fn pooled(mut requests: Requests, anchor: usize, count: u64) -> Result<Self> {
+        let mode = held(&mut requests, anchor, count)?;
+        Ok(Self { requests: Mutex::new(requests), anchor, first: 0, mode })
+    }
+
+    fn requests(&self) -> MutexGuard<'_, Requests> {
+        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The inputs of one of the feed's requests, padding included.
+    pub fn inputs(&self, request: u64) -> Result<Vec<Tensor>> {
+        self.requests().sample(request)
+    }
+
+    pub(super) fn new_slot(&self, index: usize) -> Result<Box<Slot>> {
+        let mut requests = self.requests();
         // From a feed, the first sample: a later one may be past what was asked for.
-        let request = if requests.count().is_some() { 0 } else { index as u64 };
+        let request = if requests.count().is_some() { self.first } else { index as u64 };
         let mut slot = Slot::new(index, requests.sample(request)?);
         slot.items = requests.items(request, self.anchor)?;
         Ok(slot)
@@ -62,8 +79,8 @@ impl Samples {
                 slot.items = *items;
             }
             Mode::Streamed => {
-                let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
-                let request = requests.count().map_or(slot.id, |count| slot.id % count);
+                let (mut requests, request) = (self.requests(), self.first + slot.id);
+                let request = requests.count().map_or(request, |count| request % count);
                 requests.fill(request, &mut slot.inputs)?;
                 slot.items = requests.items(request, self.anchor)?;
             }
@@ -82,6 +99,10 @@ fn hold(requests: &mut Requests, anchor: usize, count: u64) -> Result<Mode> {
             return Ok(Mode::Streamed);
         }
     }
+    held(requests, anchor, count)
+}
+
+fn held(requests: &mut Requests, anchor: usize, count: u64) -> Result<Mode> {
     let sample = |request| Ok((requests.sample(request)?, requests.items(request, anchor)?));
     let samples = (0..count).map(sample).collect::<Result<_>>()?;
     Ok(Mode::Held(samples))

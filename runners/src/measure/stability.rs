@@ -61,12 +61,21 @@ impl Timeline {
         self.points.push(progress);
     }
 
+    /// Nanoseconds since `began_at`, and the items done by then.
+    pub fn items_over_time(&self, began_at: u64) -> Vec<(u64, u64)> {
+        let points =
+            self.points.iter().map(|point| (point.last_finished_at.saturating_sub(began_at), point.items));
+        let mut points: Vec<_> = [(0, 0)].into_iter().chain(points).collect();
+        points.dedup();
+        points
+    }
+
     pub fn judge(&self, began_at: u64, service: &Distribution) -> Stability {
         // Windows run from one completion to another, so that their counts are exact even when small.
         let last = self.points.last().copied().unwrap_or_default();
         let least_ns = (last.last_finished_at.saturating_sub(began_at) / MOST_WINDOWS).max(1);
         let (mut start, mut window_rates) =
-            (Progress { succeeded: 0, last_finished_at: began_at }, Vec::new());
+            (Progress { succeeded: 0, items: 0, last_finished_at: began_at }, Vec::new());
         for &point in &self.points {
             let requests = point.succeeded - start.succeeded;
             let length_ns = point.last_finished_at.saturating_sub(start.last_finished_at);
@@ -97,12 +106,12 @@ mod tests {
         for request in 0..requests {
             let time = service_ns(request);
             for _ in now / 25_000_000..(now + time) / 25_000_000 {
-                timeline.push(Progress { succeeded: request, last_finished_at: now });
+                timeline.push(Progress { succeeded: request, items: request, last_finished_at: now });
             }
             service.record(time);
             now += time;
         }
-        timeline.push(Progress { succeeded: requests, last_finished_at: now });
+        timeline.push(Progress { succeeded: requests, items: requests, last_finished_at: now });
         assert!(timeline.points.len() <= MOST_POINTS);
         timeline.judge(0, &service.snapshot())
     }

@@ -1,6 +1,6 @@
 //! Watches a phase from outside: time-outs, Ctrl-C, the progress bar and the course of the run over time.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use accelrig_feeds::Error;
 use accelrig_ffi::{Slot, now_ns};
@@ -8,6 +8,8 @@ use crossbeam_channel::RecvTimeoutError;
 use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::blocks::Blocks;
+use super::pacer::Pacer;
 use super::phase::Phase;
 use super::stability::Timeline;
 use super::{Distribution, Ending, Limit, Measurement, Plan};
@@ -27,17 +29,18 @@ pub struct Interval {
     pub counts: Vec<(u64, u64)>,
 }
 
-/// Runs `drive` on a thread that can be left behind if the device hangs.
+/// Runs `drive` on a thread that can be left behind if the device hangs. Also returns the slots that came back.
 pub fn supervise(
     phase: &Phase,
     plan: &Plan,
     title: &'static str,
     drive: impl FnOnce() -> Vec<Box<Slot>> + Send + 'static,
-) -> Measurement {
+) -> (Measurement, Vec<Box<Slot>>) {
     let (finished, slots) = crossbeam_channel::bounded(1);
     let mut intervals = plan.keep_intervals.then(Intervals::default);
     let (mut timeline, bar) = (Timeline::default(), progress_bar(phase.limit, title));
     let (mut abandon_at, mut last_tick, mut resumed_at) = (None, now_ns(), 0);
+    let mut blocks = Blocks::default();
     std::thread::spawn(move || finished.send(drive()));
 
     let slots = loop {
@@ -48,6 +51,7 @@ pub fn supervise(
         let (now, progress) = (now_ns(), phase.recorder.progress());
         let began_at = phase.began_at().unwrap_or(now);
         timeline.push(progress);
+        blocks.tick(&phase.recorder.latency);
         bar.set_position(match phase.limit {
             Limit::Requests(_) => progress.succeeded,
             Limit::Time(_) => now.saturating_sub(began_at),
@@ -78,20 +82,25 @@ pub fn supervise(
         )));
     }
 
-    let began_at = phase.began_at().unwrap_or_default();
+    let began_at = phase.began_at().unwrap_or_else(now_ns);
     let figures = phase.recorder.figures(began_at);
     timeline.push(phase.recorder.progress());
     if let Some(intervals) = &mut intervals {
         intervals.close(figures.latency.clone(), figures.elapsed_ns);
     }
-    Measurement {
+    let measurement = Measurement {
         ending: phase.ending(),
+        began: SystemTime::now() - Duration::from_nanos(now_ns() - began_at),
+        blocks: blocks.finish(&phase.recorder.latency),
+        progress: timeline.items_over_time(began_at),
+        pacing: phase.pacer.as_ref().map(Pacer::pacing),
+        settling: None,
         first_request_ns: phase.first_service_ns(),
         stability: timeline.judge(began_at, &figures.service),
         intervals: intervals.map(|intervals| intervals.closed).unwrap_or_default(),
         figures,
-        slots,
-    }
+    };
+    (measurement, slots)
 }
 
 fn time_out(limit: Duration) -> Error {

@@ -6,6 +6,7 @@ use accelrig_feeds::TensorSpec;
 
 use super::bench::{BenchReport, PERCENTILES, Times};
 use super::units::{mebibytes, plural, significant, time};
+use crate::confidence::Bounds;
 use crate::console::printable;
 use crate::measure::{Distribution, Feeding};
 
@@ -30,19 +31,25 @@ impl Display for BenchReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.write_setting(f)?;
         if self.requests == 0 {
-            return writeln!(f, "INCOMPLETE: no request was measured");
+            writeln!(f, "INCOMPLETE: no request was measured")?;
+            return self.write_verdicts(f);
         }
         writeln!(f)?;
         self.write_times(f)?;
         writeln!(f)?;
-        write_histogram(f, &self.latency)?;
+        write_histogram(f, &self.histograms.latency)?;
         writeln!(f)?;
+        self.write_parts(f)?;
+        self.write_verdicts(f)?;
         self.write_totals(f)
     }
 }
 
 impl BenchReport {
     fn write_setting(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(rank) = &self.rank {
+            writeln!(f, "Rank: {} of {}", rank.index, rank.size)?;
+        }
         let hardware = self.hardware.as_ref().map_or(String::new(), |name| format!(" on {name}"));
         writeln!(f, "Device: {} (runtime: {}{hardware})", self.device, self.versions.runtime)?;
         writeln!(
@@ -72,7 +79,7 @@ impl BenchReport {
     }
 
     fn write_times(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mark = |name| if self.unsupported_percentiles.contains(&name) { "*" } else { "" };
+        let mark = |name| if self.is_unsupported(name) { "*" } else { "" };
         let percentiles = PERCENTILES.map(|(name, quantile)| format!("p{}{}", quantile * 100.0, mark(name)));
         let mut row = |title: &str, cells: &[String]| {
             writeln!(f, "{title:8}{}", cells.iter().map(|cell| format!("{cell:>10}")).collect::<String>())
@@ -85,19 +92,55 @@ impl BenchReport {
             let cells = [min, Some(mean.round() as u64), p50, p90, p99, p999, max];
             row(title, &cells.map(|cell| time(cell.unwrap_or_default() as f64)))?;
         }
+        let bounds = PERCENTILES.map(|(name, _)| self.latency_bounds_ns.get(name).copied().flatten());
+        if bounds.iter().any(Option::is_some) {
+            for (title, is_high) in [("latency at least", false), ("latency at most", true)] {
+                let cell = |it: Bounds| time(if is_high { it.high } else { it.low } as f64);
+                let cells = bounds.map(|it| format!("{:>10}", it.map_or("-".into(), cell))).concat();
+                writeln!(f, "{title:28}{cells}  (99% sure)")?;
+            }
+        }
         if !self.unsupported_percentiles.is_empty() {
             writeln!(f, "* unsupported by only {}", plural(self.requests, "request"))?;
         }
         Ok(())
     }
 
+    fn write_parts(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (index, part) in self.parts.iter().enumerate() {
+            let [p50, p99] =
+                [part.latency_ns.p50, part.latency_ns.p99].map(|it| time(it.unwrap_or(0) as f64));
+            let (requests, rate) = (plural(part.requests, "request"), significant(part.items_per_sec, 4));
+            let verdict = if part.passed() { "" } else { "; FAILED a check" };
+            writeln!(
+                f,
+                "{}: {requests}, {rate} items a second, p50 {p50}, p99 {p99}{verdict}",
+                part.title(index)
+            )?;
+        }
+        self.overlap_s.map_or(Ok(()), |overlap| {
+            writeln!(f, "Throughput covers the {} in which all of them ran", time(overlap * 1e9))
+        })
+    }
+
+    fn write_verdicts(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.check.iter().chain(&self.verify).try_for_each(|check| check.fmt(f))?;
+        self.slo.iter().try_for_each(|slo| writeln!(f, "{slo}"))?;
+        self.baseline.iter().try_for_each(|baseline| baseline.fmt(f))
+    }
+
     fn write_totals(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let share = 100.0 * self.overhead_ns / (self.overhead_ns + self.service_ns.mean);
-        writeln!(
-            f,
-            "Harness overhead: {} a request ({share:.1}% of the device's time)",
-            time(self.overhead_ns)
-        )?;
+        self.open_loop.iter().try_for_each(|load| load.fmt(f))?;
+        if !self.overhead_ns.is_nan() {
+            let share = 100.0 * self.overhead_ns / (self.overhead_ns + self.service_ns.mean);
+            let overhead = time(self.overhead_ns);
+            writeln!(f, "Harness overhead: {overhead} a request ({share:.1}% of the device's time)")?;
+        }
+        if let Some(settling) = &self.until_stable {
+            let (verdict, covered) =
+                if settling.stable { ("stable", "the last 3") } else { ("unstable", "all") };
+            writeln!(f, "Windows: {verdict} after {}; the figures cover {covered}", settling.windows.len())?;
+        }
         let rates = self.window_requests_per_sec.iter().copied();
         let verdict = if self.unstable { " (unstable)" } else { "" };
         if let Some((slowest, fastest)) = rates.clone().reduce(f64::min).zip(rates.clone().reduce(f64::max)) {

@@ -5,11 +5,20 @@ use std::time::SystemTime;
 
 use accelrig_feeds::{AtomicFile, Error, Result};
 use hdrhistogram::serialization::V2DeflateSerializer;
-use hdrhistogram::serialization::interval_log::IntervalLogWriterBuilder;
+use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
-use crate::measure::{Distribution, Interval};
+use crate::measure::{Distribution, Measurement};
 
-pub fn save_hlog(path: &Path, began: SystemTime, intervals: &[Interval]) -> Result<()> {
+/// With several measurements, each one's intervals are tagged `device0`, `device1` and so on.
+pub fn save_hlog(path: &Path, measurements: &[Measurement]) -> Result<()> {
+    let began = measurements.iter().map(|it| it.began).min().unwrap_or_else(SystemTime::now);
+    let mut intervals = Vec::new();
+    for (index, measurement) in measurements.iter().enumerate() {
+        let offset = measurement.began.duration_since(began).unwrap_or_default();
+        intervals
+            .extend(measurement.intervals.iter().map(|interval| (offset + interval.start, index, interval)));
+    }
+    intervals.sort_by_key(|(start, ..)| *start);
     let (mut log, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
     let mut writer = IntervalLogWriterBuilder::new()
         .add_comment("[Latency in nanoseconds; the third column is the interval's maximum in milliseconds]")
@@ -19,11 +28,17 @@ pub fn save_hlog(path: &Path, began: SystemTime, intervals: &[Interval]) -> Resu
         .begin_log_with(&mut log, &mut serializer)
         .map_err(|cause| Error::writing(path, cause))?;
     let mut histogram = Distribution::default().histogram;
-    for interval in intervals {
+    for (start, index, interval) in intervals {
+        let tag = format!("device{index}");
         histogram.reset();
         interval.counts.iter().for_each(|&(value, count)| histogram.saturating_record_n(value, count));
         writer
-            .write_histogram(&histogram, interval.start, interval.length, None)
+            .write_histogram(
+                &histogram,
+                start,
+                interval.length,
+                Tag::new(&tag).filter(|_| measurements.len() > 1),
+            )
             .map_err(|cause| Error::writing(path, cause))?;
     }
     AtomicFile::save(path, &log)

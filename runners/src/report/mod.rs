@@ -1,17 +1,23 @@
 //! Results, and their views as text, JSON and logs.
 
 mod bench;
+mod bench_check;
+mod bench_load;
 mod bench_text;
+mod capacity;
 mod hlog;
-mod units;
+pub mod units;
 
 use std::path::Path;
 
 use accelrig_feeds::{AtomicFile, Error, Result};
 use serde::Serialize;
 
-pub use bench::{Accuracy, BenchReport, Setting};
+pub use bench::{Accuracy, BenchReport, FeedShare, PERCENTILES, Setting, Window, read_result};
+pub use bench_check::{Check, Failure};
+pub use bench_load::OpenLoop;
 pub use bench_text::anchors;
+pub use capacity::{Candidate, CapacityReport, ProbeRow, Tuning};
 pub use hlog::save_hlog;
 pub use units::plural;
 
@@ -50,19 +56,19 @@ impl Host {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, serde::Deserialize)]
 pub struct Versions {
-    accelrig: &'static str,
+    accelrig: String,
     runtime: String,
 }
 
 impl Versions {
     pub fn with_runtime(runtime: impl Into<String>) -> Self {
-        Self { accelrig: env!("CARGO_PKG_VERSION"), runtime: runtime.into() }
+        Self { accelrig: env!("CARGO_PKG_VERSION").into(), runtime: runtime.into() }
     }
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, serde::Deserialize)]
 pub struct ModelId {
     pub path: String,
     pub sha256: String,

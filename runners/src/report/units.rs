@@ -2,6 +2,9 @@
 
 /// With `digits` significant digits, and never an exponent.
 pub fn significant(value: f64, digits: i32) -> String {
+    if value.is_nan() {
+        return "unknown".into();
+    }
     let magnitude = if value.is_normal() { value.abs().log10().floor() as i32 } else { digits - 1 };
     format!("{value:.*}", (digits - 1 - magnitude).clamp(0, 12) as usize)
 }

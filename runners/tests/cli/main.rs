@@ -2,12 +2,16 @@
 
 mod bad_files;
 mod bench;
+mod capacity;
+mod checks;
 mod devices;
 mod documents;
 mod feeds;
 mod labels;
+mod open_loop;
 mod popef;
 mod random_inputs;
+mod ranks;
 mod real_models;
 mod setup;
 mod shapes;

@@ -1,0 +1,146 @@
+//! Whether a run is slower than an earlier one, beyond both the noise and the tolerance.
+
+use std::fmt;
+use std::path::Path;
+
+use accelrig_feeds::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::confidence::student_t;
+use crate::report::{BenchReport, read_result, units::significant, units::time};
+
+/// Where these differ, a change of speed may not be the code's or the device's doing.
+const SETTINGS: [(&str, &str); 12] = [
+    ("model", "/model/sha256"),
+    ("device", "/device"),
+    ("hardware", "/hardware"),
+    ("runtime", "/versions/runtime"),
+    ("precision", "/precision"),
+    ("feeding", "/feeding"),
+    ("streams", "/streams"),
+    ("threads", "/threads"),
+    ("inflight", "/inflight"),
+    ("inputs", "/inputs"),
+    ("arrivals", "/open_loop/arrivals"),
+    ("rate", "/open_loop/offered_rate"),
+];
+
+/// Kept as JSON, so that a result with only the contract's keys will do.
+pub struct Baseline {
+    path: String,
+    result: Value,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Comparison {
+    pub path: String,
+    pub tolerance: f64,
+    pub regressed: bool,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub figure: String,
+    pub before: f64,
+    pub after: f64,
+    /// How much more time it takes now, as a fraction. Negative if it is faster.
+    pub slowdown: f64,
+    /// The slow-down that chance alone can explain.
+    pub noise: f64,
+    pub regressed: bool,
+}
+
+fn positive(result: &Value, pointer: &str) -> Option<f64> {
+    result.pointer(pointer)?.as_f64().filter(|value| *value > 0.0)
+}
+
+/// The margin of error of a result's speed, as a fraction.
+fn speed_noise(result: &Value) -> f64 {
+    if let Some(parts) = result["parts"].as_array() {
+        return parts.iter().map(speed_noise).fold(0.0, f64::max);
+    }
+    let windows = result["window_requests_per_sec"].as_array().filter(|_| result["open_loop"].is_null());
+    let rates: Vec<_> = windows.into_iter().flatten().filter_map(Value::as_f64).collect();
+    let (count, mean) = (rates.len() as f64, rates.iter().sum::<f64>() / rates.len() as f64);
+    if rates.len() >= 3 && mean > 0.0 {
+        let variance = rates.iter().map(|rate| (rate - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        return student_t(rates.len() - 1) * (variance / count).sqrt() / mean;
+    }
+    // Without windows, the spread of single requests stands in, and counts as at most ten samples' worth.
+    let service = |key| positive(result, &format!("/service_ns/{key}"));
+    let spread = || Some((service("p90")? - service("min")?).max(0.0) / service("mean")?);
+    spread().unwrap_or(0.0) * (10.0 / positive(result, "/requests").unwrap_or(1.0).min(10.0)).sqrt() / 3.0
+}
+
+impl Baseline {
+    pub fn read(path: &Path) -> Result<Self> {
+        let result = read_result(path).map_err(|error| error.context("--baseline"))?;
+        if result["complete"] == false || positive(&result, "/items_per_sec").is_none() {
+            let cause = "holds no throughput of a finished run; measure the baseline again";
+            return Err(Error::in_file(path, cause).context("--baseline"));
+        }
+        Ok(Self { path: path.display().to_string(), result })
+    }
+
+    /// Also adds a warning to `report` for each setting that differs.
+    pub fn compare(&self, report: &mut BenchReport, tolerance: f64) -> Comparison {
+        let (before, after) = (&self.result, &serde_json::to_value(&*report).unwrap_or_default());
+        for (name, pointer) in SETTINGS {
+            let [then, now] = [before, after].map(|result| result.pointer(pointer).unwrap_or(&Value::Null));
+            if then != now && then.as_f64().is_none_or(|number| now.as_f64() != Some(number)) {
+                report.warnings.push(format!("the baseline differs in {name}: {then} then, {now} now"));
+            }
+        }
+        let change = |pointer: &str, noise: f64| {
+            let (then, now) = (positive(before, pointer)?, positive(after, pointer)?);
+            let slowdown = if pointer == "/items_per_sec" { then / now } else { now / then } - 1.0;
+            let (figure, regressed) = (pointer[1..].replace('/', "."), slowdown > noise.max(tolerance));
+            Some(Change { figure, before: then, after: now, slowdown, noise, regressed })
+        };
+        // In an open loop the schedule sets the throughput.
+        let is_open = [before, after].map(|result| !result["open_loop"].is_null());
+        let speed = if is_open.contains(&true) { "/service_ns/mean" } else { "/items_per_sec" };
+        let speed = change(speed, speed_noise(before).hypot(speed_noise(after)));
+        let percentiles =
+            ["p50", "p90", "p99"].into_iter().filter(|_| is_open[0] == is_open[1]).filter_map(|name| {
+                let bound = |result, side| positive(result, &format!("/latency_bounds_ns/{name}/{side}"));
+                let pointer = format!("/latency_ns/{name}");
+                // A slow-down this large is where the two intervals stop overlapping.
+                let upward = bound(before, "high")? / positive(before, &pointer)?;
+                change(&pointer, upward * positive(after, &pointer)? / bound(after, "low")? - 1.0)
+            });
+        // Nothing compared is no pass.
+        let unmeasured = speed.is_none();
+        let changes: Vec<_> = speed.into_iter().chain(percentiles).collect();
+        let regressed = unmeasured || changes.iter().any(|change| change.regressed);
+        Comparison { path: self.path.clone(), tolerance, regressed, changes }
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verdict = match self.regressed {
+            false => "no slow-down",
+            true if self.changes.iter().any(|change| change.regressed) => "SLOWER",
+            true => "FAILED, since the speeds cannot be compared",
+        };
+        writeln!(f, "Baseline {}: {verdict} (tolerance {:.1}%)", self.path, 100.0 * self.tolerance)?;
+        for change in &self.changes {
+            let show =
+                |value| if change.figure.contains("_ns") { time(value) } else { significant(value, 4) };
+            writeln!(
+                f,
+                "  {:16}{:>10} -> {:<10} time {:+.1}%, noise {:.1}%{}",
+                change.figure,
+                show(change.before),
+                show(change.after),
+                100.0 * change.slowdown,
+                100.0 * change.noise,
+                if change.regressed { "  SLOWER" } else { "" }
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! Cuts a run of unknown length into 20 to 40 blocks, for the confidence bounds.
+
+use super::histogram::SharedHistogram;
+use crate::confidence::Block;
+
+const MOST_BLOCKS: usize = 40;
+
+#[derive(Default)]
+pub struct Blocks {
+    closed: Vec<Block>,
+    /// Each step's count when the last block was closed.
+    seen: Vec<u64>,
+    doublings: u32,
+    ticks: u64,
+}
+
+impl Blocks {
+    pub fn tick(&mut self, latency: &SharedHistogram) {
+        self.ticks += 1;
+        if self.ticks.is_multiple_of(1 << self.doublings) {
+            self.closed.push(latency.counts_beyond(&mut self.seen));
+        }
+        if self.closed.len() == MOST_BLOCKS {
+            self.closed = self.closed.chunks(2).map(joined).collect();
+            self.doublings += 1;
+        }
+    }
+
+    pub fn finish(mut self, latency: &SharedHistogram) -> Vec<Block> {
+        self.closed.push(latency.counts_beyond(&mut self.seen));
+        self.closed
+    }
+}
+
+fn joined(blocks: &[Block]) -> Block {
+    let mut all = blocks.concat();
+    all.sort_unstable();
+    all.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, same.iter().map(|it| it.1).sum())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_stay_few_and_hold_every_sample_in_order() {
+        let (mut blocks, latency) = (Blocks::default(), SharedHistogram::default());
+        for tick in 0..1000 {
+            latency.record(tick / 2);
+            blocks.tick(&latency);
+        }
+        let blocks = blocks.finish(&latency);
+        assert_eq!(blocks.len(), 32);
+        assert_eq!(blocks.concat(), (0..500).map(|value| (value, 2)).collect::<Vec<_>>());
+    }
+}

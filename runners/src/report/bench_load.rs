@@ -1,0 +1,96 @@
+//! What an open-loop run adds to a benchmark's result.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::bench::{Times, nan_if_null};
+use super::units::{significant, time};
+use crate::load::Load;
+use crate::measure::{Distribution, Figures, Pacing};
+
+/// A run is behind if it outlasts its schedule by this part of it, and by many service times.
+const BEHIND: f64 = 0.1;
+const BEHIND_SERVICE_TIMES: f64 = 20.0;
+const BEHIND_NS: f64 = 50e6;
+const LATE_NS: u64 = 1_000_000;
+
+/// Rates are in requests a second.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OpenLoop {
+    pub arrivals: String,
+    pub offered_rate: f64,
+    #[serde(deserialize_with = "nan_if_null")]
+    pub achieved_rate: f64,
+    /// The part of the streams' time that the offered rate needs; of the busiest, for several devices.
+    #[serde(deserialize_with = "nan_if_null")]
+    pub utilisation: f64,
+    pub saturated: bool,
+    /// Whether a timed run ended with requests that were due but unsent.
+    pub backlog_dropped: bool,
+    pub generator_late_ns: Times,
+    pub generator_late_histogram: Distribution,
+}
+
+impl OpenLoop {
+    pub fn new(load: &Load, pacing: &Pacing, figures: &Figures, streams: usize) -> Self {
+        let (service_ns, schedule_ns) = (figures.service.mean(), pacing.schedule_ns as f64);
+        let utilisation = load.own_rate() * service_ns / 1e9 / streams as f64;
+        let behind_ns = figures.elapsed_ns as f64 - schedule_ns;
+        let is_behind =
+            behind_ns > (BEHIND * schedule_ns).max(BEHIND_SERVICE_TIMES * service_ns).max(BEHIND_NS);
+        Self {
+            arrivals: load.arrivals.name().into(),
+            offered_rate: load.own_rate(),
+            achieved_rate: figures.requests() as f64 / figures.elapsed_s(),
+            utilisation,
+            saturated: utilisation >= 1.0 || is_behind || pacing.gave_up,
+            backlog_dropped: pacing.gave_up,
+            generator_late_ns: Times::of(&pacing.lateness),
+            generator_late_histogram: pacing.lateness.clone(),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.offered_rate += other.offered_rate;
+        self.utilisation = self.utilisation.max(other.utilisation);
+        self.saturated |= other.saturated;
+        self.backlog_dropped |= other.backlog_dropped;
+        self.generator_late_histogram.add(&other.generator_late_histogram);
+        self.generator_late_ns = Times::of(&self.generator_late_histogram);
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let saturated = self.saturated.then(|| {
+            let [offered, achieved] = [self.offered_rate, self.achieved_rate].map(|rate| significant(rate, 3));
+            format!(
+                "the device is saturated: {offered} requests a second were offered and {achieved} achieved, so \
+                 latency grows with the length of the run; lower --rate"
+            )
+        });
+        let dropped = self.backlog_dropped.then(|| {
+            "the backlog was not worked off: the requests left unsent would have waited longer still".into()
+        });
+        let late = self.generator_late_ns.p99.filter(|&late| late > LATE_NS).map(|late| {
+            let late = time(late as f64);
+            format!("the generator sent 1% of the requests {late} or more late, which counts as latency; free a core")
+        });
+        [saturated, dropped, late].into_iter().flatten()
+    }
+}
+
+impl fmt::Display for OpenLoop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [offered, achieved] = [self.offered_rate, self.achieved_rate].map(|rate| significant(rate, 4));
+        let verdict = if self.saturated { " (saturated)" } else { "" };
+        writeln!(
+            f,
+            "Load: {} arrivals, {offered} requests a second offered, {achieved} achieved",
+            self.arrivals
+        )?;
+        writeln!(f, "Utilisation: {:.0}%{verdict}", 100.0 * self.utilisation)?;
+        let late = &self.generator_late_ns;
+        let [p99, max] = [late.p99, late.max].map(|it| time(it.unwrap_or_default() as f64));
+        writeln!(f, "Generator lateness: p99 {p99}, max {max}")
+    }
+}

@@ -1,0 +1,82 @@
+//! accelrig capacity. The limits here are loose, so that a busy machine changes no verdict.
+
+use serde_json::json;
+
+use crate::support::{Scratch, repository};
+
+const CAPACITY: &str = "accelrig capacity examples/digits.onnx";
+
+#[test]
+fn a_sweep_picks_the_best_setting_and_plans_for_the_demand() {
+    let scratch = Scratch::new();
+    let plan = "--demand 100000 --headroom 20% --price-per-hour 3.6";
+    let report = scratch.report(&format!(
+        "{CAPACITY} --device null:service=2ms --slo p50=2s --budget 5s --dim batch=1,16 --streams 1 {plan}"
+    ));
+    let rate = report["max_rate"].as_f64().unwrap();
+    assert!(rate > 500.0 && rate < 8000.0, "{report}");
+    assert_eq!(
+        json!([report["kind"], report["best"]["batch"], report["model_loads"]]),
+        json!(["capacity", 16, 2])
+    );
+    let devices = (100_000.0 / (0.8 * rate)).ceil();
+    assert_eq!(report["devices_needed"], devices as u64);
+    assert!((report["cost_per_million_items"].as_f64().unwrap() - devices / 100.0).abs() < 1e-9);
+    let probes = report["probes"].as_array().unwrap();
+    assert_eq!(
+        probes
+            .iter()
+            .filter(|it| it["stage"] == "confirm" && it["rate"] == rate && it["held"] == true)
+            .count(),
+        3
+    );
+    let frontier = report["frontier"].as_array().unwrap();
+    assert!(frontier.iter().map(|it| it["rate"].as_f64()).is_sorted() && !frontier.is_empty());
+    assert!(frontier.iter().map(|it| it["latency_ns"].as_u64()).is_sorted());
+
+    let guide = std::fs::read_to_string(repository().join("docs/capacity.md")).unwrap();
+    for key in report.as_object().unwrap().keys().skip(7) {
+        assert!(guide.contains(&format!("`{key}`")), "docs/capacity.md lacks `{key}`");
+    }
+}
+
+#[test]
+fn single_arrivals_are_batched_and_verified() {
+    let flags = "--slo p50=2s --budget 3s --dim batch=4 --max-batch-delay 1ms --threads 1 --verify";
+    let report = Scratch::new().report(&format!("{CAPACITY} {flags}"));
+    assert_eq!(
+        json!([report["max_batch_delay_ns"], report["verify"]["verdict"]]),
+        json!([1_000_000, "pass"])
+    );
+    assert!(report["max_rate"].as_f64().unwrap() < report["settings"][0]["peak_rate"].as_f64().unwrap());
+}
+
+#[test]
+fn no_rate_is_reported_for_an_impossible_limit_a_short_budget_or_wrong_answers() {
+    let scratch = Scratch::new();
+    for (flags, phrase) in [
+        ("--device null:service=5ms --slo p99=4ms --budget 1s", "no rate can hold"),
+        ("--device null:service=5ms --slo p99=1h --budget 1s", "raise --budget"),
+        ("--device null --slo p99=1h --budget 1s --verify", "wrong outputs"),
+    ] {
+        scratch.run(&format!("{CAPACITY} {flags} --demand 5 --json r.json")).exits(1).prints(phrase);
+        let report = scratch.json("r.json");
+        assert!(report["max_rate"].is_null() && report["devices_needed"].is_null());
+    }
+}
+
+#[test]
+fn bad_flags_are_refused_before_any_search() {
+    let scratch = Scratch::new();
+    for (flags, phrase) in [
+        ("", "--slo"),
+        ("--slo fast", "--slo"),
+        ("--slo p99=1s --demand 0", "--demand"),
+        ("--slo p99=1s --headroom 100%", "--headroom"),
+        ("--slo p99=1s --max-batch-delay 2s", "--max-batch-delay"),
+        ("--slo p99=1s --dim batch=1,x", "--dim"),
+        ("--slo p99=1s --dim batch=0", "--dim"),
+    ] {
+        scratch.run(&format!("{CAPACITY} {flags}")).refuses(&[phrase]);
+    }
+}
