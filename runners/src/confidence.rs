@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 
 /// The standard normal's 99th percentile: each bound holds with 99% confidence.
 const Z: f64 = 2.326_348;
+/// How many slow requests a burst is taken to hold. A run with not many more may have missed every burst.
+pub const BURST: f64 = 8.0;
+/// Allows for the error in a tail's slope. This and `BURST` are set on simulated queues.
+const STEEPENING: f64 = 1.25;
 const FEWEST_BLOCKS: usize = 10;
 
 /// Consecutive latencies, as pairs of a value in nanoseconds and its count.
@@ -18,6 +22,10 @@ pub struct Bounds {
 
 /// Student's t at 99%, one-sided (Abramowitz and Stegun 26.7.5).
 pub fn student_t(degrees: usize) -> f64 {
+    // The series falls short for the fewest degrees of freedom.
+    if let Some(&exact) = [31.821, 6.965, 4.541, 3.747].get(degrees.wrapping_sub(1)) {
+        return exact;
+    }
     let v = degrees as f64;
     Z + (Z.powi(3) + Z) / (4.0 * v)
         + (5.0 * Z.powi(5) + 16.0 * Z.powi(3) + 3.0 * Z) / (96.0 * v * v)
@@ -88,10 +96,11 @@ impl<'a> Tail<'a> {
         // Bursts skew the share, so its margin is a factor: this is the factor's logarithm.
         let margin = student_t(self.blocks.len() - 1) * self.relative_error(estimate).max(if_independent);
         // A run that happened to miss the long bursts has a short tail and calm blocks. So the tail is also
-        // carried on at its slope further in, and the further the fewer slow samples there are.
+        // carried on at its slope further in, and widened where the slow samples are few.
         let inner = (10.0 * share).min(0.5 + share / 2.0);
         let slope = (estimate - self.exceeded_by(inner)) as f64 / (inner / share).ln();
-        let carried_on = estimate + (slope * margin * (1.0 + margin)) as u64;
+        let unseen = (estimate - self.exceeded_by(1.0)) as f64 * BURST / expected;
+        let carried_on = estimate + (STEEPENING * slope * margin + unseen) as u64;
         let high = self.exceeded_by((share / margin.exp() - 1.0 / self.samples as f64).max(0.0));
         Some(Bounds { low: self.exceeded_by(share * margin.exp()), high: high.max(carried_on) })
     }
@@ -104,7 +113,7 @@ mod tests {
     #[test]
     fn constants_match_published_tables() {
         assert_eq!([0.9, 0.99, 0.999].map(samples_needed), [44, 459, 4603]);
-        for (degrees, expected) in [(4, 3.747), (9, 2.821), (19, 2.539), (40, 2.423)] {
+        for (degrees, expected) in [(9, 2.821), (19, 2.539), (40, 2.423)] {
             assert!((student_t(degrees) / expected - 1.0).abs() < 0.005, "{degrees}");
         }
     }

@@ -3,21 +3,28 @@
 use accelrig_feeds::Result;
 use serde::Serialize;
 
-use crate::confidence::{Block, Tail, blocks_of, samples_needed};
+use crate::confidence::{BURST, Block, Tail, blocks_of, samples_needed};
 use crate::gate::Slo;
 
 const EXPLORING_PROBES: usize = 4;
-const CONFIRMING_RUNS: usize = 3;
-const BLOCKS_A_RUN: usize = 7;
-const MOST_ATTEMPTS: usize = 4;
+const CONFIRMING_RUNS: usize = 10;
+/// The verdict is first asked for after this many. The runs that remain are for stepping down.
+const PLANNED_RUNS: usize = 7;
+const FEWEST_RUNS: usize = 2;
+const BLOCKS_A_RUN: usize = 5;
 /// Bounds the memory that a run's latencies take.
-const MOST_ARRIVALS: u64 = 500_000;
+const MOST_ARRIVALS: u64 = 200_000;
 const FEWEST_ARRIVALS: u64 = 20;
 /// One probe moves the odds by no more than this factor, so that a noisy one cannot misdirect the rest.
 const LONGEST_STEP: f64 = 4.0;
 const HIGHEST_ODDS: f64 = 50.0;
 /// The part of the room under the limit that a candidate's bound is aimed at.
-const AIM: f64 = 0.92;
+const AIM: f64 = 0.95;
+/// About how far a bound lies beyond its percentile, in waiting times, over the root of the slow arrivals.
+const LOOSENESS: f64 = 3.8;
+/// The factor on the odds for each run after the planned ones.
+const STEPS_DOWN: [f64; CONFIRMING_RUNS - PLANNED_RUNS] = [0.8, 0.7, 0.6];
+const MISSES_ALLOWED_ONE_IN: usize = 5;
 
 pub struct Trial {
     /// In order of completion.
@@ -78,8 +85,8 @@ pub struct Search {
     calibration: Calibration,
     /// Where the percentile is expected to meet the limit.
     odds: f64,
-    /// How much further than the percentile its bound lay from the service time, times the root of the arrivals.
-    looseness: Vec<f64>,
+    /// The arrivals behind that expectation.
+    evidence: f64,
     pub probes: Vec<Probe>,
 }
 
@@ -89,7 +96,7 @@ impl Search {
         let mean_wait_ns = calibration.service_ns.max(1) as f64 / 2.0 / calibration.width as f64;
         let room_ns = slo.limit_ns.saturating_sub(calibration.service_ns) as f64;
         let odds = room_ns / (mean_wait_ns * -(1.0 - slo.quantile()).ln());
-        Self { slo, calibration, odds: odds.clamp(0.02, 9.0), looseness: Vec::new(), probes: Vec::new() }
+        Self { slo, calibration, odds: odds.clamp(0.02, 9.0), evidence: 0.0, probes: Vec::new() }
     }
 
     /// Whether a request takes longer than the limit even without waiting.
@@ -120,116 +127,123 @@ impl Search {
         (self.excess(self.slo.limit_ns) / self.excess(latency_ns)).clamp(1.0 / LONGEST_STEP, LONGEST_STEP)
     }
 
-    fn probe(
-        &mut self,
-        bench: &mut dyn Bench,
-        stage: Stage,
-        rate: f64,
-        count: u64,
-    ) -> Result<(Probe, Vec<u64>)> {
-        let Trial { latencies, gave_up } = bench.offer(rate, count)?;
-        let latency_ns = Tail::of(&blocks_of(&latencies, 1)).quantile(self.slo.quantile());
-        let probe = Probe {
-            stage,
-            rate,
-            arrivals: latencies.len() as u64,
-            latency_ns,
-            violations: latencies.iter().filter(|&&latency| latency > self.slo.limit_ns).count() as u64,
-            saturated: gave_up,
-            held: !gave_up && !latencies.is_empty() && latency_ns <= self.slo.limit_ns,
-        };
+    /// Each probe near the limit adds to the evidence for where that is, so their noise averages out.
+    fn probe(&mut self, bench: &mut dyn Bench, stage: Stage, rate: f64, count: u64) -> Result<Run> {
+        let Trial { latencies, gave_up } = bench.offer(rate, count.min(MOST_ARRIVALS))?;
+        let blocks = blocks_of(&latencies, BLOCKS_A_RUN);
+        let (arrivals, latency_ns) =
+            (latencies.len() as u64, Tail::of(&blocks).quantile(self.slo.quantile()));
+        let violations = latencies.iter().filter(|&&latency| latency > self.slo.limit_ns).count() as u64;
+        let held = !gave_up && arrivals > 0 && latency_ns <= self.slo.limit_ns;
+        let probe = Probe { stage, rate, arrivals, latency_ns, violations, saturated: gave_up, held };
         self.probes.push(probe.clone());
-        Ok((probe, latencies))
+
+        let step = if gave_up { 1.0 / LONGEST_STEP } else { self.step(latency_ns) };
+        let weight = count as f64 * if (0.4..2.5).contains(&step) { 1.0 } else { 0.3 };
+        self.evidence += weight;
+        let suggested = (self.odds_at(rate) * step).min(HIGHEST_ODDS);
+        self.odds *= (suggested / self.odds).powf(weight / self.evidence);
+        Ok(Run { probe, blocks })
     }
 
-    /// Closes in on the limit by ever smaller steps (Robbins and Monro), which averages the probes' noise out.
+    /// Looks for the rate at which the percentile meets the limit.
     pub fn explore(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<()> {
-        let mut near_probes = 0.0;
         for left in (1..=EXPLORING_PROBES).rev() {
             let (rate, time_left) = (self.rate_at(self.odds), until_s - bench.now_s());
-            let count = ((rate * time_left / left as f64) as u64).clamp(FEWEST_ARRIVALS, MOST_ARRIVALS);
+            let count = ((rate * time_left / left as f64) as u64).max(FEWEST_ARRIVALS);
             if self.is_hopeless() || count as f64 / rate > time_left * 1.01 {
                 break;
             }
-            let (probe, latencies) = self.probe(bench, Stage::Explore, rate, count)?;
-            let step = if probe.saturated { 1.0 / LONGEST_STEP } else { self.step(probe.latency_ns) };
-            if (0.5..2.0).contains(&step) {
-                near_probes += 1.0;
-            }
-            self.odds = (self.odds * step.powf(1.0 / f64::max(near_probes, 1.0))).min(HIGHEST_ODDS);
-            let blocks = blocks_of(&latencies, CONFIRMING_RUNS * BLOCKS_A_RUN);
-            if let Some(bounds) = Tail::of(&blocks).bounds(self.slo.quantile()) {
-                let beyond = self.excess(bounds.high) / self.excess(probe.latency_ns) - 1.0;
-                self.looseness.push(beyond * (count as f64).sqrt());
-            }
+            self.probe(bench, Stage::Explore, rate, count)?;
         }
+        // Short runs seldom meet the long bursts, so the longer ones that follow count for more.
+        self.evidence /= 2.0;
         Ok(())
     }
 
     /// The arrivals that a confirmation cannot do without.
     pub fn fewest_to_confirm(&self) -> u64 {
-        samples_needed(self.slo.quantile()).max((5 * CONFIRMING_RUNS * BLOCKS_A_RUN) as u64)
+        samples_needed(self.slo.quantile()).max(PLANNED_RUNS as u64 * FEWEST_ARRIVALS)
     }
 
-    /// The rate at which a confirmation of `seconds` is expected just to pass.
+    /// The rate whose upper bound is expected to be within the limit after `seconds`.
     fn candidate(&self, seconds: f64) -> f64 {
-        let unknown = 5.0 / (1.0 - self.slo.quantile()).sqrt();
-        let mean = self.looseness.iter().sum::<f64>() / self.looseness.len() as f64;
-        let looseness = if self.looseness.is_empty() { unknown } else { mean };
-        let arrivals =
-            (self.rate_at(self.odds) * seconds).min((CONFIRMING_RUNS as u64 * MOST_ARRIVALS) as f64);
-        self.rate_at(self.odds * AIM / (1.0 + looseness / arrivals.max(1.0).sqrt()))
+        let arrivals = (self.rate_at(self.odds) * seconds).min((PLANNED_RUNS as u64 * MOST_ARRIVALS) as f64);
+        let slow_ones = (arrivals * (1.0 - self.slo.quantile())).max(1.0);
+        self.rate_at(self.odds * AIM / (1.0 + LOOSENESS / slow_ones.sqrt() + 2.5 * BURST / slow_ones))
     }
 
-    /// Tests rates on fresh schedules: lower after a failure, and higher after a pass with room to spare.
+    /// Runs on fresh schedules, a little under the expected limit, until they confirm a rate.
     pub fn confirm(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<Option<Confirmed>> {
-        let (mut best, mut failed_at) = (None::<Confirmed>, f64::INFINITY);
-        let mut rate = self.candidate((until_s - bench.now_s()) / 2.0);
-        for attempt in 0..MOST_ATTEMPTS {
-            let (time_left, fewest) = (until_s - bench.now_s(), self.fewest_to_confirm() as f64);
+        let (mut runs, mut rate) = (Vec::<Run>::new(), f64::INFINITY);
+        let planned_s = (until_s - bench.now_s()) * PLANNED_RUNS as f64 / CONFIRMING_RUNS as f64;
+        for done in 0..CONFIRMING_RUNS {
+            let (time_left, runs_left) = (until_s - bench.now_s(), (CONFIRMING_RUNS - done) as f64);
+            let candidate = self.candidate(planned_s);
+            if done >= PLANNED_RUNS {
+                rate = self.rate_at(self.odds_at(rate) * STEPS_DOWN[done - PLANNED_RUNS]).min(candidate);
+            } else if done == 0 || !(0.9..1.1).contains(&(self.odds_at(candidate) / self.odds_at(rate))) {
+                rate = candidate;
+            }
             // Slower than this, too few requests would arrive in the time that is left.
-            rate = rate.max(fewest / time_left);
-            let is_news = rate < failed_at && best.is_none_or(|best| rate > 1.02 * best.rate);
-            if self.is_hopeless() || time_left <= 0.0 || rate >= self.calibration.peak_rate || !is_news {
+            let missing =
+                self.fewest_to_confirm().saturating_sub(runs.iter().map(|it| it.probe.arrivals).sum());
+            rate = rate.max(missing as f64 / time_left);
+            if self.is_hopeless() || time_left <= 0.0 || rate >= self.calibration.peak_rate {
                 break;
             }
-            // Time is kept back for a second try, until there is something to report.
-            let part = [0.5, 0.6, 0.7, 1.0][if best.is_some() { MOST_ATTEMPTS - 1 } else { attempt }];
-            let (outcome, step) = self.test(bench, rate, (rate * time_left * part).max(fewest) as u64)?;
-            let odds = self.odds_at(rate) * step;
-            if outcome.is_some() {
-                (best, rate) = (outcome, self.rate_at((odds * AIM).min(HIGHEST_ODDS)));
-            } else {
-                // The next try is shorter, so its bound is looser.
-                (failed_at, rate) = (rate, self.rate_at(odds * 0.75).min(0.97 * rate));
+            let count = (rate * time_left / runs_left).ceil() as u64;
+            runs.push(self.probe(bench, Stage::Confirm, rate, count)?);
+            if let Some(confirmed) =
+                (runs.len() >= PLANNED_RUNS).then(|| self.highest_confirmed(&runs)).flatten()
+            {
+                return Ok(Some(confirmed));
             }
         }
-        Ok(best)
+        Ok(self.highest_confirmed(&runs))
     }
 
-    /// A rate passes if each run holds the limit, and so does the upper bound from all their blocks.
-    /// Also gives the factor on the odds that would bring that bound to the limit.
-    pub fn test(
-        &mut self,
-        bench: &mut dyn Bench,
-        rate: f64,
-        arrivals: u64,
-    ) -> Result<(Option<Confirmed>, f64)> {
-        let mut blocks: Vec<Block> = Vec::new();
-        for _ in 0..CONFIRMING_RUNS {
-            let count = arrivals.div_ceil(CONFIRMING_RUNS as u64).min(MOST_ARRIVALS);
-            let (probe, latencies) = self.probe(bench, Stage::Confirm, rate, count)?;
-            if !probe.held {
-                return Ok((
-                    None,
-                    if probe.saturated { 1.0 / LONGEST_STEP } else { self.step(probe.latency_ns) },
-                ));
-            }
-            blocks.extend(blocks_of(&latencies, BLOCKS_A_RUN));
-        }
-        let tail = Tail::of(&blocks);
-        let upper_bound_ns = tail.bounds(self.slo.quantile()).map_or(u64::MAX, |bounds| bounds.high);
-        let confirmed = Confirmed { rate, latency_ns: tail.quantile(self.slo.quantile()), upper_bound_ns };
-        Ok(((upper_bound_ns <= self.slo.limit_ns).then_some(confirmed), self.step(upper_bound_ns)))
+    /// A run at a higher rate is a harder test, so it may vouch for a lower one. Runs are chosen by their
+    /// rates and never by their results, except that one which missed the limit at a lower rate counts too.
+    fn highest_confirmed(&self, runs: &[Run]) -> Option<Confirmed> {
+        let mut rates: Vec<_> = runs.iter().map(|run| run.probe.rate).collect();
+        rates.sort_by(|a, b| b.total_cmp(a));
+        rates.dedup();
+        let mut ranges = (0..rates.len()).flat_map(|low| (0..=low).map(move |high| (low, high)));
+        ranges.find_map(|(low, high)| {
+            let counts = |run: &&Run| {
+                run.probe.rate <= rates[high] && (run.probe.rate >= rates[low] || !run.probe.held)
+            };
+            self.judge(rates[low], &runs.iter().filter(counts).collect::<Vec<_>>())
+        })
     }
+
+    /// A rate passes if the upper bound from the blocks of all its runs is within the limit.
+    fn judge(&self, rate: f64, runs: &[&Run]) -> Option<Confirmed> {
+        let missed = runs.iter().filter(|run| !run.probe.held).count();
+        let is_steady =
+            MISSES_ALLOWED_ONE_IN * missed <= runs.len() && runs.iter().all(|run| !run.probe.saturated);
+        if runs.len() < FEWEST_RUNS || !is_steady {
+            return None;
+        }
+        let blocks: Vec<_> = runs.iter().flat_map(|run| &run.blocks).cloned().collect();
+        let tail = Tail::of(&blocks);
+        let upper_bound_ns = tail.bounds(self.slo.quantile())?.high;
+        let confirmed = Confirmed { rate, latency_ns: tail.quantile(self.slo.quantile()), upper_bound_ns };
+        (upper_bound_ns <= self.slo.limit_ns).then_some(confirmed)
+    }
+
+    /// Whether a confirmation that never moves from `rate` passes at any of its looks.
+    #[cfg(test)]
+    pub fn ever_passes(&mut self, bench: &mut dyn Bench, rate: f64, arrivals: u64) -> bool {
+        let count = arrivals / CONFIRMING_RUNS as u64;
+        let runs: Vec<_> =
+            (0..CONFIRMING_RUNS).flat_map(|_| self.probe(bench, Stage::Confirm, rate, count)).collect();
+        (PLANNED_RUNS..=CONFIRMING_RUNS).any(|done| self.highest_confirmed(&runs[..done]).is_some())
+    }
+}
+
+struct Run {
+    probe: Probe,
+    blocks: Vec<Block>,
 }

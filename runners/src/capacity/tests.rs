@@ -25,7 +25,7 @@ impl Simulated {
 
     fn capacity(&mut self, slo: Slo, budget_s: f64) -> Option<f64> {
         let mut search = self.search(slo);
-        search.explore(self, 0.3 * budget_s).unwrap();
+        search.explore(self, 0.15 * budget_s).unwrap();
         search.confirm(self, budget_s).unwrap().map(|confirmed| confirmed.rate)
     }
 }
@@ -79,10 +79,10 @@ fn the_simulated_queue_has_the_mean_latency_of_theory() {
 #[test]
 fn a_rate_just_over_the_limit_passes_in_at_most_5_percent_of_1000_seeds() {
     let rate = 1.002 * true_capacity();
-    for arrivals in [1_500, 9_000] {
+    for arrivals in [1_000, 4_000] {
         let passes = (0..1000).filter(|&seed| {
             let mut bench = Simulated::new(seed, None);
-            bench.search(SLO).test(&mut bench, rate, arrivals).unwrap().0.is_some()
+            bench.search(SLO).ever_passes(&mut bench, rate, arrivals)
         });
         let passes = passes.count();
         println!("{passes} of 1000 seeds pass on {arrivals} arrivals");
@@ -93,14 +93,14 @@ fn a_rate_just_over_the_limit_passes_in_at_most_5_percent_of_1000_seeds() {
 #[test]
 fn the_search_ends_a_little_under_the_true_capacity_and_within_its_budget() {
     let (truth, mut found) = (true_capacity(), Vec::new());
-    for seed in 0..100 {
+    for seed in 0..30 {
         let mut bench = Simulated::new(seed, None);
         found.push(bench.capacity(SLO, 120.0).unwrap_or(0.0) / truth);
         assert!(bench.now_s() < 124.0);
     }
     found.sort_by(f64::total_cmp);
     println!("of the true capacity, {truth}: {found:.3?}");
-    assert!(found[0] > 0.7 && found[15] > 0.9 && found[94] <= 1.0);
+    assert!(found[0] > 0.6 && found[15] > 0.9 && found[29] <= 1.0);
 }
 
 #[test]

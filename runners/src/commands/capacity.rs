@@ -21,7 +21,7 @@ use crate::verify::{Pool, Reference, Verifier};
 
 const MOST_SETTINGS: usize = 256;
 /// The part of the budget for exploring one setting, and for several. The rest confirms the best.
-const EXPLORING: [f64; 2] = [0.3, 0.5];
+const EXPLORING: [f64; 2] = [0.15, 0.45];
 /// The part of a setting's time that finds its peak.
 const CALIBRATING: f64 = 0.12;
 

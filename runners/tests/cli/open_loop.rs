@@ -115,7 +115,7 @@ fn a_baseline_fails_only_a_slow_down_beyond_noise_and_tolerance() {
     compared(400.0, &[200.0, 400.0, 600.0], "--json r.json").prints("noise");
     let change = &scratch.json("r.json")["baseline"]["changes"][0];
     let [noise, slowdown] = ["noise", "slowdown"].map(|key| change[key].as_f64().unwrap());
-    assert!((1.8..2.1).contains(&noise) && change["regressed"] == (slowdown > noise), "{change}");
+    assert!((2.0..2.02).contains(&noise) && change["regressed"] == (slowdown > noise), "{change}");
 }
 
 #[test]
