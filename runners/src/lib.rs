@@ -1,17 +1,23 @@
 //! The commands of the suite. The binaries are thin calls to [`main`].
 
+mod capacity;
 mod cli;
 mod commands;
 mod compare;
+mod confidence;
 mod console;
 mod dump;
+mod gate;
 mod inputs;
 mod layers;
+mod load;
 mod measure;
 mod metrics;
 mod model;
 mod process;
+mod ranks;
 mod report;
+mod verify;
 
 pub use process::main;
 

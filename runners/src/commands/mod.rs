@@ -3,8 +3,10 @@
 mod accuracy;
 mod anchor;
 mod bench;
+mod capacity;
 mod compare;
 mod devices;
+mod merge;
 mod offline_dump;
 mod outputs;
 mod popef;
@@ -24,6 +26,8 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::RealData(args) => real_data::run(&args),
         Command::OfflineDump(args) => offline_dump::run(&args).map(|()| Exit::Success),
         Command::Compare(args) => compare::run(&args),
+        Command::Capacity(args) => capacity::run(&args),
+        Command::Merge(args) => merge::run(&args),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
         Command::Devices { json } => devices::list(json.as_deref()).map(|()| Exit::Success),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),

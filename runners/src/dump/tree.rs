@@ -20,7 +20,7 @@ impl Tree {
     pub fn create(output: &Path) -> Result<Self> {
         create_folder(output)?;
         let root = loop {
-            let root = output.join(chrono::Local::now().format("%Y%m%d%H%M%S").to_string());
+            let root = output.join(jiff::ZonedDateTime::now().strftime("%Y%m%d%H%M%S").to_string());
             match DirBuilder::new().mode(0o750).create(&root) {
                 Ok(()) => break root,
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
