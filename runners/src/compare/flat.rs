@@ -20,38 +20,48 @@ pub fn run(
     for (row, values) in stacks(reference, target) {
         tally.add_stack(judge(row, [&values[0], &values[1]], settings)?);
     }
-    for pair in pairs {
-        let (expected, found) = (reference.sample(pair.reference), target.sample(pair.target));
-        let mut by_name: HashMap<_, _> = found.items.iter().map(|item| (item.name.as_str(), item)).collect();
-        let outputs = outputs(reference, target, &expected);
-        let row = |item: &Item| Row {
-            name: item.name.clone(),
-            node: item.node.clone(),
-            op: item.op.clone(),
-            slot: item.slot,
-            sample: pair.name.clone(),
-            is_input: item.is_input,
-            is_output: outputs.contains(item.name.as_str()),
-            ..Row::default()
-        };
+    // Inside the pool, since handing each of many small samples over to it takes longer than comparing it.
+    rayon::scope(|_| {
+        pairs.iter().try_for_each(|pair| compare_sample(reference, target, pair, settings, tally))
+    })
+}
 
-        let (mut work, mut missing) = (Vec::new(), Vec::new());
-        for item in &expected.items {
-            match by_name.remove(item.name.as_str()) {
-                Some(twin) => work.push((row(item), [&item.value, &twin.value])),
-                None if item.is_input => {}
-                None => missing.push((row(item), "target")),
-            }
-            let untouched = found.whole_model.iter().filter(|it| it.name == item.name);
-            work.extend(untouched.map(|it| (row(item).of_whole_model(), [&item.value, &it.value])));
+fn compare_sample(
+    reference: &Stored,
+    target: &Stored,
+    pair: &Pair,
+    settings: &Settings,
+    tally: &mut Tally,
+) -> Result<()> {
+    let (expected, found) = (reference.sample(pair.reference), target.sample(pair.target));
+    let mut by_name: HashMap<_, _> = found.items.iter().map(|item| (item.name.as_str(), item)).collect();
+    let outputs = outputs(reference, target, &expected);
+    let row = |item: &Item| Row {
+        name: item.name.clone(),
+        node: item.node.clone(),
+        op: item.op.clone(),
+        slot: item.slot,
+        sample: pair.name.clone(),
+        is_input: item.is_input,
+        is_output: outputs.contains(item.name.as_str()),
+        ..Row::default()
+    };
+
+    let (mut work, mut missing) = (Vec::new(), Vec::new());
+    for item in &expected.items {
+        match by_name.remove(item.name.as_str()) {
+            Some(twin) => work.push((row(item), [&item.value, &twin.value])),
+            None if item.is_input => {}
+            None => missing.push((row(item), "target")),
         }
-        let extra =
-            found.items.iter().filter(|item| !item.is_input && by_name.contains_key(item.name.as_str()));
-        missing.extend(extra.map(|item| (row(item), "reference")));
-        let judged = work.into_par_iter().map(|(row, values)| judge(row, values, settings));
-        judged.collect::<Result<Vec<_>>>()?.into_iter().for_each(|row| tally.add(row));
-        missing.into_iter().for_each(|(row, side)| tally.add_missing(row, side));
+        let untouched = found.whole_model.iter().filter(|it| it.name == item.name);
+        work.extend(untouched.map(|it| (row(item).of_whole_model(), [&item.value, &it.value])));
     }
+    let extra = found.items.iter().filter(|item| !item.is_input && by_name.contains_key(item.name.as_str()));
+    missing.extend(extra.map(|item| (row(item), "reference")));
+    let judged = work.into_par_iter().map(|(row, values)| judge(row, values, settings));
+    judged.collect::<Result<Vec<_>>>()?.into_iter().for_each(|row| tally.add(row));
+    missing.into_iter().for_each(|(row, side)| tally.add_missing(row, side));
     Ok(())
 }
 
@@ -80,7 +90,7 @@ fn stacks(reference: &Stored, target: &Stored) -> Vec<(Row, [Value; 2])> {
     pairs.collect()
 }
 
-fn judge(row: Row, [reference, target]: [&Value; 2], settings: &Settings) -> Result<Row> {
+pub fn judge(row: Row, [reference, target]: [&Value; 2], settings: &Settings) -> Result<Row> {
     let as_array = |value: &Value, like: Option<&StoredTensor>| {
         let like = like.map(|it| (it.dtype(), it.shape()));
         value.stored(like)?.map_or_else(|| value.read(like).map(StoredTensor::in_memory), Ok)

@@ -149,7 +149,9 @@ fn stacked_columns(side: &Side, other: &Side, graph: Option<&OnnxModel>, whole: 
         };
         let sample_rank =
             in_tree().or_else(in_graph).or_else(|| twin?.settled_rank()).or_else(beside_a_stack_of_one);
-        Some(sample_rank.map_or(by_default && graph.is_none(), |sample_rank| shape.len() == sample_rank + 1))
+        Some(sample_rank.map_or(by_default && (graph.is_none() || twin.is_some()), |sample_rank| {
+            shape.len() == sample_rank + 1
+        }))
     };
     own.0.iter().map(|column| is_stacked(column).unwrap_or(false)).collect()
 }
@@ -180,6 +182,14 @@ pub fn samples(reference: &Side, target: &Side, requests: Option<&Requests>, tal
             }
             None => tally.missing_samples.push(name.clone().unwrap_or_else(|| index.to_string())),
         }
+    }
+    for name in target.stored().iter().flat_map(|it| &it.lost_samples) {
+        if !tally.missing_samples.contains(name) {
+            tally.missing_samples.push(name.clone());
+        }
+    }
+    if let Some(lost) = reference.stored().map(|it| &it.lost_samples).filter(|it| !it.is_empty()) {
+        tally.warn(format!("the reference's manifest lists samples that are gone: {}", quoted_list(lost)));
     }
     if found.len() > pairs.len() {
         tally.warn(format!(

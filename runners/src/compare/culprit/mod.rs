@@ -63,7 +63,7 @@ pub struct Outcome {
 }
 
 pub struct Replay {
-    inputs: Named,
+    pub inputs: Named,
     expected: Named,
     /// The target's tensors in the same order, each with its slot.
     actual: Vec<(usize, Arc<Tensor>)>,
@@ -99,7 +99,14 @@ impl<'a> Replayer<'a> {
         self.altered_constants.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn examine(&self, node: usize, live: &Live, observed: &[Option<Observed>]) -> Result<Outcome> {
+    /// `after_fault` says that a culprit or a failed tensor lies upstream.
+    pub fn examine(
+        &self,
+        node: usize,
+        live: &Live,
+        observed: &[Option<Observed>],
+        after_fault: bool,
+    ) -> Result<Outcome> {
         let mut outcome = Outcome {
             finding: Finding::NotReplayed,
             nodes: vec![node],
@@ -109,6 +116,10 @@ impl<'a> Replayer<'a> {
         };
         if let Some(replay) = self.replay(node, live, observed, &mut outcome)? {
             outcome.finding = self.judge(node, &replay, &mut outcome)?;
+            // Runtimes differ on what NaN does to Relu or Max, and whoever made it has been blamed already.
+            if after_fault && matches!(outcome.finding, Finding::Culprit(_)) && replay.reads_nan() {
+                outcome.finding = Finding::NotReplayed;
+            }
             outcome.replay = Some(replay);
         }
         if let Some(structure) = &self.structure {
@@ -216,14 +227,6 @@ impl<'a> Replayer<'a> {
         if limits.admit(error, expected.dtype()) {
             return Ok(Finding::Clean);
         }
-        // Runtimes differ on what NaN does to Relu or Max, and whoever made it has been blamed already.
-        if replay
-            .inputs
-            .iter()
-            .any(|(_, input)| input.dtype().is_float() && input.values_f64().any(f64::is_nan))
-        {
-            return Ok(Finding::NotReplayed);
-        }
         let probe = probe::Probe { graph: self.graph, executor: &self.executor, nodes, replay, position };
         let is_innocent = if !expected.dtype().is_float() {
             probe.explains_integers(&self.graph.nodes()[node], precision, error)
@@ -244,6 +247,12 @@ impl<'a> Replayer<'a> {
         } else {
             Finding::Culprit(explain::wrong_values(expected, actual, error, precision))
         })
+    }
+}
+
+impl Replay {
+    fn reads_nan(&self) -> bool {
+        self.inputs.iter().any(|(_, input)| input.dtype().is_float() && input.values_f64().any(f64::is_nan))
     }
 }
 

@@ -16,6 +16,7 @@ use crate::metrics::{LocalError, local_error};
 
 /// Enough that an element on the edge of a tie almost surely falls each way once.
 const TIE_PROBES: u64 = 24;
+const EXACT_OPERATORS: [&str; 6] = ["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Cast"];
 
 pub struct Probe<'a> {
     pub graph: &'a OnnxModel,
@@ -75,12 +76,18 @@ impl Probe<'_> {
     }
 
     fn jittered(&self, size: f64, seed: u64) -> Option<Arc<Tensor>> {
-        let mut noise = noise(seed);
+        let (mut noise, gives_integers) = (noise(seed), !self.expected().1.dtype().is_float());
         self.rerun(|name, tensor| {
             // Exponents, scales and bounds are exact in every precision, and moving them changes the operator.
             let is_setting =
                 self.graph.is_weight(name) && tensor.len() <= 8 && tensor.values_f64().all(is_round_number);
-            if is_setting { tensor.clone() } else { mapped(tensor, |value| value * (1.0 + size * noise())) }
+            // Masks and counts carry no rounding, so what is decided from them has no excuse.
+            let is_count = gives_integers && tensor.values_f64().all(|value| value.fract() == 0.0);
+            if is_setting || is_count {
+                tensor.clone()
+            } else {
+                mapped(tensor, |value| value * (1.0 + size * noise()))
+            }
         })
     }
 
@@ -109,6 +116,10 @@ impl Probe<'_> {
             error.max_abs <= 1.0 && error.integer_differences <= (expected.len() as u64).div_ceil(100);
         if node.is_quantised() && matches!(expected.dtype(), DType::U8 | DType::I8) && is_rounding {
             return true;
+        }
+        // In float32 these see the very operands that the replay sees, and have nothing to round.
+        if precision == Precision::F32 && self.nodes.len() == 1 && EXACT_OPERATORS.contains(&node.op()) {
+            return false;
         }
         let mut unexplained: Vec<_> =
             expected.values_f64().zip(actual.values_f64()).map(|(a, b)| a != b).collect();

@@ -49,7 +49,7 @@ impl Column {
     fn stack_length(&self) -> Option<usize> {
         match self.only_array().map(StoredTensor::shape) {
             _ if self.is_counted => self.arrays().map(|array| array.shape().first()).sum(),
-            Some([length, _, ..]) => Some(*length),
+            Some([length, ..]) => Some(*length),
             _ => self.settled_rank().map(|_| self.parts.len()),
         }
     }
@@ -87,11 +87,17 @@ impl Columns {
         self.0.iter().find(|column| column.name == name)
     }
 
-    /// Whether the arrays look like requests stacked on a first axis: tables, all equally long.
+    /// Whether the arrays look like requests stacked on a first axis: all equally long, and not just vectors.
     pub fn look_stacked(&self) -> bool {
         let first = self.0.first().and_then(Column::stack_length);
         let has_data = self.0.iter().flat_map(Column::arrays).any(|array| !array.is_empty());
-        has_data && first.is_some() && self.0.iter().all(|column| column.stack_length() == first)
+        let is_vector = |column: &Column| {
+            column.settled_rank().is_none() && column.arrays().all(|array| array.shape().len() == 1)
+        };
+        has_data
+            && !self.0.iter().all(is_vector)
+            && first.is_some()
+            && self.0.iter().all(|column| column.stack_length() == first)
     }
 
     /// Makes each row a sample, in the columns that their format or `wanted` says are stacked.

@@ -51,6 +51,8 @@ pub struct Stored {
     pub outputs: Option<Vec<String>>,
     pub device: Option<String>,
     pub precision: Option<Precision>,
+    /// Samples that a manifest lists, but whose folders are gone.
+    pub lost_samples: Vec<String>,
 }
 
 pub enum Content {
@@ -88,7 +90,16 @@ impl Item {
 
 impl Stored {
     fn new(path: &Path, kind: Kind, content: Content) -> Self {
-        Self { path: path.into(), kind, content, model: None, outputs: None, device: None, precision: None }
+        Self {
+            path: path.into(),
+            kind,
+            content,
+            model: None,
+            outputs: None,
+            device: None,
+            precision: None,
+            lost_samples: Vec::new(),
+        }
     }
 
     pub fn columns(&self) -> Option<&Columns> {

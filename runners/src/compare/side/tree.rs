@@ -22,13 +22,15 @@ pub fn open(root: &Path, folder: &Path, manifest: Manifest) -> Result<Stored> {
             strays: Vec::new(),
         })
     };
-    let present = manifest.samples.iter().filter(is_named).filter(|it| root.join(&it.folder).exists());
-    let samples: Vec<_> = present.map(sample).collect::<Result<_>>()?;
+    let (present, lost): (Vec<_>, Vec<_>) =
+        manifest.samples.iter().filter(is_named).partition(|it| root.join(&it.folder).exists());
+    let samples: Vec<_> = present.into_iter().map(sample).collect::<Result<_>>()?;
     if samples.is_empty() {
         return Err(Error::in_file(folder, "holds none of the samples in the tree's manifest"));
     }
     Ok(Stored {
         precision: manifest.precision.parse().ok(),
+        lost_samples: lost.iter().map(|it| it.folder.clone()).collect(),
         device: Some(manifest.device),
         outputs: Some(manifest.outputs),
         ..Stored::new(root, Kind::Tree, Content::Samples(samples))

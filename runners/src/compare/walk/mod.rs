@@ -73,7 +73,7 @@ pub fn run(
         let mut walk = Walk::new(context, pair.name, &inputs[1], tally);
         walk.compare_inputs(&inputs, samples[1].as_deref())?;
         walk.compare_nodes(&mut streams)?;
-        streams.iter().flat_map(Stream::leftovers).for_each(|name| tally.add_unmatched(name));
+        walk.compare_leftovers(&mut streams)?;
     }
     if let Side::Model(model) = target {
         model.executor.info().iter().flat_map(|info| &info.warnings).for_each(|warning| tally.warn(warning));

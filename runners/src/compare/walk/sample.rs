@@ -9,7 +9,7 @@ use super::Context;
 use super::stream::Stream;
 use crate::compare::culprit::{Finding, Observed, Outcome, changed_by_exposing};
 use crate::compare::side::Sample;
-use crate::compare::{Row, Status, Tally};
+use crate::compare::{Row, Status, Tally, flat};
 use crate::layers::{Live, Named};
 
 /// What has happened on the way to a tensor.
@@ -27,6 +27,8 @@ pub struct Walk<'a, 'b> {
     /// The target's tensors, in the graph's types.
     live: Live<'a>,
     histories: HashMap<String, History>,
+    /// For each tensor that was compared, whether the sides differ at all.
+    differs: HashMap<String, bool>,
 }
 
 impl<'a, 'b> Walk<'a, 'b> {
@@ -36,7 +38,9 @@ impl<'a, 'b> Walk<'a, 'b> {
         inputs: &Named,
         tally: &'a mut Tally<'b>,
     ) -> Self {
-        Self { context, sample, tally, live: Live::new(context.graph, inputs), histories: HashMap::new() }
+        let (live, histories) = (Live::new(context.graph, inputs), HashMap::new());
+        let differs = inputs.iter().map(|(name, _)| (name.clone(), false)).collect();
+        Self { context, sample, tally, live, histories, differs }
     }
 
     /// Only inputs that differ get a row: they make every other difference meaningless.
@@ -53,6 +57,7 @@ impl<'a, 'b> Walk<'a, 'b> {
                 self.tally.warn(format!("the sides ran on different values of input '{name}'"));
                 self.histories.insert(name.clone(), History { fault: true, random: false });
             }
+            self.differs.insert(name.clone(), true);
             self.live.replace(name, Arc::new(theirs));
             self.tally.add(row);
         }
@@ -103,13 +108,14 @@ impl<'a, 'b> Walk<'a, 'b> {
             };
             pairs.map(judge).collect::<Result<Vec<_>>>()
         };
-        let replay = || replayer.as_ref().map(|it| it.examine(index, &self.live, &observed)).transpose();
+        let replay = || {
+            replayer.as_ref().map(|it| it.examine(index, &self.live, &observed, history.fault)).transpose()
+        };
         let is_large = observed.iter().flatten().any(|it| it.tensor.len() > 1 << 16);
         let (outcome, rows) = if is_large { rayon::join(replay, rows) } else { (replay(), rows()) };
         let (outcome, rows) = (outcome?, rows?);
 
-        let is_clean = outcome.as_ref().is_some_and(|it| matches!(it.finding, Finding::Clean));
-        let inherits = is_clean && !history.fault;
+        let inherits = !history.fault && outcome.as_ref().is_some_and(|it| self.has_noise_to_inherit(it));
         history.fault |= outcome.as_ref().is_some_and(|it| matches!(it.finding, Finding::Culprit(_)));
         for (slot, row) in rows.into_iter().enumerate() {
             let Some(mut row) = row else {
@@ -122,6 +128,8 @@ impl<'a, 'b> Walk<'a, 'b> {
             }
             excuse(&mut row, history.random, node.is_random(), inherits);
             history.fault |= row.status == Status::Fail;
+            self.differs
+                .insert(row.name.clone(), row.metrics.as_ref().is_none_or(|it| it.worst_index.is_some()));
             let untouched = target.whole_model(&row.name)?.filter(|_| !history.random);
             let whole = untouched.zip(expected[slot].as_ref()).zip(observed[slot].as_ref());
             let whole = whole.map(|((untouched, ours), theirs)| {
@@ -147,6 +155,32 @@ impl<'a, 'b> Walk<'a, 'b> {
         Ok(())
     }
 
+    /// A clean replay is not enough: where the reference lacks the operands, nothing says that they were near.
+    fn has_noise_to_inherit(&self, outcome: &Outcome) -> bool {
+        let operands = outcome.replay.iter().flat_map(|replay| &replay.inputs);
+        let differs: Option<Vec<_>> = operands.map(|(name, _)| self.differs.get(name).copied()).collect();
+        let rounds_itself = outcome.local_errors.iter().flatten().any(|it| it.integer_differences > 0);
+        matches!(outcome.finding, Finding::Clean)
+            && differs.is_some_and(|it| rounds_itself || it.contains(&true))
+    }
+
+    /// Stored tensors that the graph does not know. An expected result is still expected.
+    pub fn compare_leftovers(&mut self, [reference, target]: &mut [Stream; 2]) -> Result<()> {
+        for name in reference.leftovers() {
+            let is_output = self.context.required.contains(name);
+            let row = Row { name: name.into(), is_output, sample: self.sample.clone(), ..Row::default() };
+            match reference.value(name).zip(target.value(name)) {
+                Some((ours, theirs)) => {
+                    self.tally.add(flat::judge(row, [ours, theirs], self.context.settings)?);
+                    target.discard(name);
+                }
+                None => self.tally.add_missing(row, "target"),
+            }
+        }
+        target.leftovers().into_iter().for_each(|name| self.tally.add_unmatched(name));
+        Ok(())
+    }
+
     fn row(&self, index: usize, slot: usize) -> Row {
         let node = &self.context.graph.nodes()[index];
         let name = node.outputs()[slot].clone();
@@ -162,7 +196,9 @@ impl<'a, 'b> Walk<'a, 'b> {
             (true, _) => self.tally.add_missing(row, "target"),
             (_, true) => self.tally.add_missing(row, "reference"),
             _ if row.is_output => {
-                self.tally.warn(format!("neither side has the model's output '{}'", row.name))
+                self.tally.warn(format!("neither side has the model's output '{}'", row.name));
+                let reason = Some("neither side has it as a plain tensor".into());
+                self.tally.add(Row { status: Status::Unchecked, reason, ..row });
             }
             _ => {}
         }

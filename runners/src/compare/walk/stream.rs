@@ -83,6 +83,12 @@ impl<'a> Stream<'a> {
         if let Self::Stored { untaken, .. } = self { untaken.get(name).copied() } else { None }
     }
 
+    pub fn discard(&mut self, name: &str) {
+        if let Self::Stored { untaken, .. } = self {
+            untaken.remove(name);
+        }
+    }
+
     /// `like` gives a raw file its type and shape.
     pub fn take(&mut self, name: &str, like: Option<&Tensor>) -> Result<Option<Arc<Tensor>>> {
         match self {
@@ -119,7 +125,7 @@ impl<'a> Stream<'a> {
     }
 
     /// The tensors that the graph does not know.
-    pub fn leftovers(&self) -> Vec<&str> {
+    pub fn leftovers(&self) -> Vec<&'a str> {
         let mut names: Vec<&str> = match self {
             Self::Stored { untaken, sample } => {
                 untaken.keys().copied().chain(sample.strays.iter().map(String::as_str)).collect()
