@@ -70,7 +70,7 @@ fn blocks_are_found_and_rewritten() {
 fn the_reference_names_every_flag_and_json_key() {
     let (scratch, reference) =
         (Scratch::new(), fs::read_to_string(repository().join("docs/commands.md")).unwrap());
-    for command in ["bench-callbacks", "real-data", "popef pack", "devices"] {
+    for command in ["bench-callbacks", "real-data", "offline-dump", "compare", "popef pack", "devices"] {
         let help = scratch.run(&format!("accelrig {command} --help"));
         let words = help.succeeds().stdout.split(|c: char| !(c.is_alphanumeric() || "-_".contains(c)));
         for flag in words.filter(|word| word.starts_with("--")) {
@@ -79,7 +79,8 @@ fn the_reference_names_every_flag_and_json_key() {
     }
     let report =
         scratch.report("real-data examples/digits.popef examples/feed.popef --labels examples/labels.txt");
-    for key in report.as_object().unwrap().keys() {
+    let comparison = scratch.report("compare examples/digits.onnx examples/digits.onnx");
+    for key in [&report, &comparison].iter().flat_map(|it| it.as_object().unwrap().keys()) {
         assert!(reference.contains(&format!("`{key}`")), "docs/commands.md lacks `{key}`");
     }
 }

@@ -2,11 +2,16 @@
 
 mod bad_files;
 mod bench;
+mod compare;
+mod culprits;
 mod devices;
 mod documents;
+mod dump;
 mod feeds;
+mod graphs;
 mod labels;
 mod popef;
+mod precisions;
 mod random_inputs;
 mod real_models;
 mod setup;

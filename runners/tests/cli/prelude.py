@@ -12,6 +12,7 @@ from onnx import numpy_helper
 
 __all__ = ["Path", "assert_allclose", "json", "np", "numpy_helper", "onnx", "os", "subprocess"]
 __all__ += ["minilm", "ramp", "reference", "same", "save_model"]
+__all__ += ["dumped", "edit_model", "edit_tensor", "manifest", "network"]
 
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 
@@ -49,3 +50,47 @@ def reference(path, requests):
     return {
         it.name: np.stack([row[index] for row in results]) for index, it in enumerate(session.get_outputs())
     }
+
+
+def manifest(output):
+    """The root and the manifest of the one tree in an output folder."""
+    (root,) = Path(output).iterdir()
+    return root, json.loads((root / "manifest.json").read_text())
+
+
+def dumped(output, sample=0):
+    """A tree's files by tensor name."""
+    root, content = manifest(output)
+    return {entry["name"]: root / entry["file"] for entry in content["samples"][sample]["tensors"]}
+
+
+def edit_tensor(output, name, change):
+    path = dumped(output)[name]
+    np.save(path, change(np.load(path)))
+
+
+def edit_model(source, path, **changes):
+    """Save a copy in which each named weight has gone through a function."""
+    model = onnx.load(source)
+    for weight in model.graph.initializer:
+        if weight.name in changes:
+            changed = changes[weight.name](numpy_helper.to_array(weight).copy())
+            weight.CopyFrom(numpy_helper.from_array(changed, weight.name))
+    onnx.save(model, path)
+
+
+def network(path, activation="Relu"):
+    """Three dense layers of seeded weights. Each node is named as its output, in capitals."""
+    save_model(
+        path,
+        f"""g (float[N,32] x) => (float[N,32] y) {{
+            a = MatMul(x, w1) b = {activation}(a) c = MatMul(b, w2) d = Tanh(c) y = MatMul(d, w3) }}""",
+    )
+    model, random = onnx.load(path), np.random.default_rng(0)
+    for name in ["w1", "w2", "w3"]:
+        model.graph.initializer.append(
+            numpy_helper.from_array(random.normal(0, 0.2, (32, 32)).astype("f"), name)
+        )
+    for node in model.graph.node:
+        node.name = node.output[0].upper()
+    onnx.save(model, path)

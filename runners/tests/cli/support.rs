@@ -84,6 +84,15 @@ impl Scratch {
         self.json("report.json")
     }
 
+    /// Runs compare, which must end with `code` and the matching verdict, and returns its JSON.
+    #[track_caller]
+    pub fn compare(&self, arguments: &str, code: i32) -> Value {
+        self.run(&format!("compare {arguments} --json report.json")).exits(code);
+        let report = self.json("report.json");
+        assert_eq!(report["verdict"], if code == 0 { "pass" } else { "fail" });
+        report
+    }
+
     /// Runs a script, which may be indented, with the names of `prelude.py`. Returns what it prints.
     #[track_caller]
     pub fn python(&self, script: &str) -> String {
@@ -199,4 +208,19 @@ impl Run {
 /// Whether one of a report's warnings holds `phrase`.
 pub fn warns(report: &Value, phrase: &str) -> bool {
     report["warnings"].as_array().unwrap().iter().any(|warning| warning.as_str().unwrap().contains(phrase))
+}
+
+/// The nodes that a comparison blames, sorted.
+pub fn culprits(report: &Value) -> Vec<&str> {
+    let all = report["culprits"].as_array().unwrap().iter();
+    let mut nodes: Vec<_> = all.map(|culprit| culprit["node"].as_str().unwrap()).collect();
+    nodes.sort_unstable();
+    nodes
+}
+
+/// A comparison's row for one tensor.
+#[track_caller]
+pub fn tensor<'a>(report: &'a Value, name: &str) -> &'a Value {
+    let row = report["tensors"].as_array().unwrap().iter().find(|row| row["name"] == name);
+    row.unwrap_or_else(|| panic!("no tensor {name} in {report:#}"))
 }

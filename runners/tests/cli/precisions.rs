@@ -1,0 +1,120 @@
+//! What reduced precision and quantisation explain, and what they do not.
+
+use serde_json::json;
+
+use crate::support::{Scratch, culprits, warns};
+
+/// Rewrites the dump of `network` as a bfloat16 device would have written it, with `w2` changed first.
+const IN_BFLOAT16: &str = "
+from ml_dtypes import bfloat16
+def in_bfloat16(change):
+    narrow = lambda it: it.astype(bfloat16).astype('float32')
+    w1, w2, w3 = (narrow(numpy_helper.to_array(it)) for it in onnx.load('m.onnx').graph.initializer)
+    value = narrow(np.load('x.npy'))
+    layers = [lambda it: it @ w1, lambda it: it.clip(0), lambda it: it @ change(w2), np.tanh, lambda it: it @ w3]
+    for path, layer in zip(dumped('output').values(), layers):
+        np.save(path, value := narrow(layer(value)))
+";
+
+fn with_network(script: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.python(
+        "network('m.onnx')\nnp.save('x.npy', np.random.default_rng(1).normal(size=(64, 32)).astype('f'))",
+    );
+    scratch.python(script);
+    scratch
+}
+
+#[test]
+fn precision_is_recorded_given_or_inferred() {
+    let scratch = with_network("");
+    scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+    scratch.python(&format!("{IN_BFLOAT16}in_bfloat16(lambda w: w)"));
+    assert_eq!(culprits(&scratch.compare("m.onnx output", 1)), ["A", "C", "D", "Y"]);
+    scratch.compare("m.onnx output --precision bf16", 0);
+    scratch.run(r#"sed -i 's/"f32"/"bf16"/' output/*/manifest.json"#).succeeds();
+    assert_eq!(scratch.compare("m.onnx output", 0)["warnings"], json!([]));
+    scratch.run("cp -R output bare; rm bare/*/manifest.json").succeeds();
+    assert!(warns(&scratch.compare("m.onnx bare --input_data x.npy", 0), "look like bf16"));
+
+    // One wrong element stays within bfloat16's relative L2, but not within its other limits.
+    scratch
+        .python(&format!("{IN_BFLOAT16}in_bfloat16(lambda w: w + np.float32(0.06) * (ramp(32, 32) == 67))"));
+    let report = scratch.compare("m.onnx output", 1);
+    assert_eq!(culprits(&report), ["C"]);
+    assert!(report["culprits"][0]["local_error"].as_f64().unwrap() < 0.012);
+}
+
+#[test]
+fn bfloat16_on_openvino_is_clean_or_refused() {
+    let scratch = with_network("");
+    let has_it = scratch.python(
+        "import openvino\nprint('BF16' in openvino.Core().get_property('CPU', 'OPTIMIZATION_CAPABILITIES'))",
+    );
+    let arguments = "m.onnx m.onnx --device openvino --precision bf16 --input_data x.npy";
+    if has_it == "True" {
+        assert_eq!(scratch.compare(arguments, 0)["target"]["precision"], "bf16");
+    } else {
+        scratch.run(&format!("compare {arguments}")).fails(3, &["bf16"]);
+    }
+}
+
+#[test]
+fn a_float16_conversion_is_clean_until_it_overflows() {
+    let scratch = with_network(
+        "
+        os.environ['ORT_DISABLE_TELEMETRY'] = '1'
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+        edit_model('m.onnx', 'large.onnx', w1=lambda w: w * 300, w2=lambda w: w * 300)
+        for name in ['m', 'large']:
+            onnx.save(convert_float_to_float16(onnx.load(f'{name}.onnx'), keep_io_types=True), f'{name}16.onnx')
+        ",
+    );
+    assert_eq!(scratch.compare("m.onnx m16.onnx --input_data x.npy", 0)["replayed"], 5);
+    let report = scratch.compare("large.onnx large16.onnx --input_data x.npy", 1);
+    assert_eq!(culprits(&report), ["C"]);
+    assert!(report["culprits"][0]["reason"].as_str().unwrap().contains("overflows float16"));
+}
+
+#[test]
+fn quantisation_is_loss_and_a_fault_within_it_is_a_culprit() {
+    let scratch = with_network(
+        "
+        os.environ['ORT_DISABLE_TELEMETRY'] = '1'
+        from onnxruntime.quantization import quantize_dynamic, quantize_static
+        class Reader:
+            def __init__(self):
+                self.left = [{'x': np.load('x.npy')}]
+            def get_next(self):
+                return self.left.pop() if self.left else None
+        edit_model('m.onnx', 'bad.onnx', w2=lambda w: w * 1.2)
+        for name in ['m', 'bad']:
+            quantize_dynamic(f'{name}.onnx', f'{name}_dynamic.onnx', reduce_range=True)
+            quantize_static(f'{name}.onnx', f'{name}_static.onnx', Reader(), reduce_range=True)
+        ",
+    );
+    for kind in ["dynamic", "static"] {
+        let flags = "--input_data x.npy --max_rel_l2 0.1";
+        let report = scratch.compare(&format!("m.onnx m_{kind}.onnx {flags}"), 0);
+        assert!(report["quantisation_loss"].as_array().unwrap().len() >= 3, "{kind}");
+        assert_eq!(
+            culprits(&scratch.compare(&format!("m.onnx bad_{kind}.onnx {flags}"), 1)),
+            ["C"],
+            "{kind}"
+        );
+        scratch.compare(&format!("m_{kind}.onnx m_{kind}.onnx {flags}"), 0);
+    }
+}
+
+#[test]
+fn a_quantiser_inherits_noise() {
+    let scratch = Scratch::with_model(
+        "g (float[2] x) => (uint8[2] y) <float step = {1}, uint8 zero = {0}> { a = Abs(x) y = QuantizeLinear(a, step, zero) }",
+        "np.save('x.npy', np.float32([2.5, 7]))",
+    );
+    scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+    scratch.python("edit_tensor('output', 'a', lambda a: a + np.float32(5e-7))\nedit_tensor('output', 'y', lambda _: np.uint8([3, 7]))");
+    assert_eq!(scratch.compare("m.onnx output", 0)["inherited"], 1);
+    scratch.python("edit_tensor('output', 'y', lambda _: np.uint8([3, 9]))");
+    assert_eq!(culprits(&scratch.compare("m.onnx output", 1)), ["QuantizeLinear_1"]);
+}
