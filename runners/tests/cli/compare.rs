@@ -86,14 +86,15 @@ fn one_bad_sample_among_thousands_is_named() {
         "
         x = np.ones((10000, 1, 4), 'float32')
         np.save('good.npy', x)
+        np.savez('good.npz', y=-x, total=x.sum((1, 2)))
         x[7777] *= 1.5
         np.save('bad.npy', x)
         ",
     );
-    scratch.run("for it in {good,bad}.{npz,popef}; do real-data -o $it m.onnx ${it%.*}.npy; done").succeeds();
-    for sides in
-        ["good.npz bad.npz", "good.popef bad.popef", "good.npz bad.popef", "good.npz bad.npz --model m.onnx"]
-    {
+    scratch
+        .run("for it in good.popef bad.npz; do real-data -o $it m.onnx ${it%.*}.npy --inflight 256; done")
+        .succeeds();
+    for sides in ["good.npz bad.npz", "good.popef bad.npz", "good.npz bad.npz --model m.onnx"] {
         let report = scratch.compare(sides, 1);
         assert_eq!(
             (&report["samples"], &report["failing_samples"]),
@@ -143,6 +144,18 @@ fn expected_results_must_be_there() {
     }
     assert_eq!(scratch.compare("y.npz both.npz", 0)["unmatched"], json!(["z"]));
     assert_eq!(scratch.compare("both.npz both.npz --model m.onnx", 0)["unmatched"], json!([]));
+}
+
+#[test]
+fn every_output_of_a_model_counts() {
+    let text = "g (float[2] x) => (float[2] y, float[2] w) <float[2] w = {1, 2}> { a = Neg(x) y = Exp(a) }";
+    let scratch = Scratch::with_model(text, "np.save('x.npy', ramp(2))");
+    for (from, to, output) in [("1, 2", "1, 5", "w"), ("float[2] y", "float[2] a", "y")] {
+        scratch.python(&format!("save_model('bad.onnx', {:?})", text.replace(from, to)));
+        assert_eq!(tensor(&scratch.compare("m.onnx bad.onnx", 1), output)["status"], "fail");
+    }
+    scratch.run("real-data -o out.npz m.onnx x.npy").succeeds();
+    assert_eq!(scratch.compare("out.npz m.onnx --input_data x.npy", 0)["compared"], 2);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use accelrig_graph::OnnxModel;
 use super::culprit::{Replayer, infer_precision};
 use super::pairing::Pair;
 use super::side::{Kind, Sample};
-use super::{Settings, Side, Tally};
+use super::{Row, Settings, Side, Tally};
 use crate::console::quoted_list;
 use crate::inputs::Requests;
 use crate::layers::Named;
@@ -73,7 +73,18 @@ pub fn run(
         let mut walk = Walk::new(context, pair.name, &inputs[1], tally);
         walk.compare_inputs(&inputs, samples[1].as_deref())?;
         walk.compare_nodes(&mut streams)?;
+        walk.compare_constant_outputs(&mut streams)?;
         walk.compare_leftovers(&mut streams)?;
+    }
+    if let (Side::Model(_), Side::Model(model)) = (reference, target) {
+        // The target may compute a tensor and yet not hand it to its users.
+        let offered = model.graph.output_names();
+        for name in graph.output_names().into_iter().filter(|name| !offered.contains(name)) {
+            tally.add_missing(
+                Row { name: name.into(), is_output: true, ..Row::default() },
+                "target's outputs",
+            );
+        }
     }
     if let Side::Model(model) = target {
         model.executor.info().iter().flat_map(|info| &info.warnings).for_each(|warning| tally.warn(warning));

@@ -164,6 +164,29 @@ impl<'a, 'b> Walk<'a, 'b> {
             && differs.is_some_and(|it| rounds_itself || it.contains(&true))
     }
 
+    /// Outputs that are initializers, which no node makes.
+    pub fn compare_constant_outputs(&mut self, [reference, target]: &mut [Stream; 2]) -> Result<()> {
+        let Context { graph, settings, .. } = self.context;
+        for name in
+            graph.output_names().into_iter().filter(|it| graph.is_weight(it) && graph.producer(it).is_none())
+        {
+            let ours = reference.take_constant(name, None)?;
+            match (&ours, target.take_constant(name, ours.as_deref())?) {
+                (Some(ours), Some(theirs)) => {
+                    let row = Row {
+                        name: name.into(),
+                        is_output: true,
+                        sample: self.sample.clone(),
+                        ..Row::default()
+                    };
+                    self.tally.add(row.judged_in_memory(ours, &theirs, settings)?);
+                }
+                _ => self.tally.add_unmatched(name),
+            }
+        }
+        Ok(())
+    }
+
     /// Stored tensors that the graph does not know. An expected result is still expected.
     pub fn compare_leftovers(&mut self, [reference, target]: &mut [Stream; 2]) -> Result<()> {
         for name in reference.leftovers() {

@@ -111,6 +111,13 @@ impl<'a> Stream<'a> {
         }
     }
 
+    pub fn take_constant(&mut self, name: &str, like: Option<&Tensor>) -> Result<Option<Arc<Tensor>>> {
+        match self {
+            Self::Live { model, .. } => Ok(model.weight(name)?.map(Arc::new)),
+            Self::Stored { .. } => self.take(name, like),
+        }
+    }
+
     /// An output of the untouched model, where that is known apart from the exposed one.
     pub fn whole_model(&self, name: &str) -> Result<Option<Arc<Tensor>>> {
         match self {
