@@ -83,6 +83,12 @@ impl<'a> Stream<'a> {
         if let Self::Stored { untaken, .. } = self { untaken.get(name).copied() } else { None }
     }
 
+    pub fn discard(&mut self, name: &str) {
+        if let Self::Stored { untaken, .. } = self {
+            untaken.remove(name);
+        }
+    }
+
     /// `like` gives a raw file its type and shape.
     pub fn take(&mut self, name: &str, like: Option<&Tensor>) -> Result<Option<Arc<Tensor>>> {
         match self {
@@ -105,6 +111,13 @@ impl<'a> Stream<'a> {
         }
     }
 
+    pub fn take_constant(&mut self, name: &str, like: Option<&Tensor>) -> Result<Option<Arc<Tensor>>> {
+        match self {
+            Self::Live { model, .. } => Ok(model.weight(name)?.map(Arc::new)),
+            Self::Stored { .. } => self.take(name, like),
+        }
+    }
+
     /// An output of the untouched model, where that is known apart from the exposed one.
     pub fn whole_model(&self, name: &str) -> Result<Option<Arc<Tensor>>> {
         match self {
@@ -119,7 +132,7 @@ impl<'a> Stream<'a> {
     }
 
     /// The tensors that the graph does not know.
-    pub fn leftovers(&self) -> Vec<&str> {
+    pub fn leftovers(&self) -> Vec<&'a str> {
         let mut names: Vec<&str> = match self {
             Self::Stored { untaken, sample } => {
                 untaken.keys().copied().chain(sample.strays.iter().map(String::as_str)).collect()
