@@ -18,7 +18,7 @@ pub struct Limits {
 const NOISE_MARGIN: f64 = 4.0;
 
 impl Limits {
-    /// About three times the largest that healthy operators of real models reach.
+    /// A few times the largest that healthy operators of real models reach.
     pub fn of(precision: Precision) -> Self {
         match precision {
             Precision::BF16 => Self { rel_l2: 1.2e-2, peak: 2.4e-2, channel_l2: 3.6e-2 },
