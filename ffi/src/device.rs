@@ -77,12 +77,17 @@ impl DeviceInfo {
 
 /// Runs one request outside any measurement, and returns its outputs.
 pub fn run_once(device: &dyn Device, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    run_in_slot(device, inputs).map(|slot| slot.outputs)
+}
+
+/// Like [`run_once`], for a caller that also wants the request's times.
+pub fn run_in_slot(device: &dyn Device, inputs: Vec<Tensor>) -> Result<Box<Slot>> {
     let mut slot = Slot::new(0, inputs);
     device.bind(&mut slot)?;
     let feeder = OneRequest { waiting: AtomicCell::new(Some(slot)), done: AtomicCell::new(None) };
     device.serve(&feeder);
     let mut slot = feeder.done.take().ok_or_else(|| Error::system("the device lost the request"))?;
-    slot.error.take().map_or(Ok(slot.outputs), Err)
+    slot.error.take().map_or(Ok(slot), Err)
 }
 
 struct OneRequest {

@@ -22,7 +22,7 @@ mod spec;
 
 pub use catalog::{Availability, describe, load, survey};
 pub use clock::now_ns;
-pub use device::{Device, DeviceInfo, FedBy, Feeder, run_once};
+pub use device::{Device, DeviceInfo, FedBy, Feeder, run_in_slot, run_once};
 pub use inbox::Inbox;
 pub use memory::reuse_freed_memory;
 pub use model::{LoadOptions, Model, Precision, Source};

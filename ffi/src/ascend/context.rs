@@ -12,7 +12,7 @@ use super::library::{Library, acl};
 use super::process;
 
 /// A failed device may never answer again, and must not keep the error from the user.
-const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+pub const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 /// An object or memory of the runtime's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,11 +140,9 @@ impl Drop for Context {
             }
             process::release(library, rank);
         };
-        if failed {
-            within(PATIENCE_AFTER_FAILURE, close);
-        } else {
-            close();
-        }
+        // Even a healthy device may hang here, and must not keep the results from the user.
+        let patience = if failed { Duration::ZERO } else { self.timeout };
+        within(patience.max(PATIENCE_AFTER_FAILURE), close);
     }
 }
 

@@ -15,6 +15,7 @@ mod wiring;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use accelrig_feeds::{AtomicFile, Error, Result, create_folder};
 
@@ -29,9 +30,9 @@ use wiring::Wiring;
 
 /// The inputs and outputs of an offline model, as the NPU of that rank reports them once it is loaded.
 /// A model with AIPP takes images as bytes, whatever its ONNX model took.
-pub fn describe(om: &Path, rank: u8) -> Result<Model> {
+pub fn describe(om: &Path, rank: u8, timeout: Duration) -> Result<Model> {
     let head = precision::head_of(om)?;
-    let context = Context::open(rank, LoadOptions::default().timeout)?;
+    let context = Context::open(rank, timeout)?;
     let signature = Loaded::new(&context, om).and_then(|loaded| loaded.signature(context.library));
     let signature = signature.map_err(|error| error.context(om.display()))?;
     let inputs = signature.inputs.iter().map(|port| port.spec.clone()).collect();

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{Error, Result};
 
+use super::context::{PATIENCE_AFTER_FAILURE, within};
 use super::library::{Library, acl, text};
 
 const ALREADY_INITIALISED: i32 = 100_002;
@@ -44,17 +45,19 @@ pub fn start() -> Result<&'static Library> {
 
 /// Finalises AscendCL, unless it was never used or a device is still held. Call it last thing in `main`:
 /// older CANN releases cannot start again afterwards, and an exit handler would run too late.
-pub fn shut_down() {
+/// Returns false if the runtime is still in use or does not answer; its exit handlers may then hang.
+pub fn shut_down() -> bool {
     // A thread that hangs in the driver may hold the lock for good.
-    if let Ok(mut process) = PROCESS.try_lock()
-        && process.initialised == Initialised::ByUs
-        && process.users.iter().all(|&users| users == 0)
-        && let Ok(library) = Library::get()
-    {
-        // SAFETY: nothing of ours is left in the runtime.
-        unsafe { library.api.aclFinalize() };
-        process.initialised = Initialised::No;
+    let Ok(mut process) = PROCESS.try_lock() else { return false };
+    if process.users.iter().any(|&users| users > 0) {
+        return false;
+    } else if process.initialised != Initialised::ByUs {
+        return true;
     }
+    process.initialised = Initialised::No;
+    // SAFETY: nothing of ours is left in the runtime.
+    let finalise = || Library::get().map(|library| unsafe { library.api.aclFinalize() });
+    within(PATIENCE_AFTER_FAILURE, finalise).is_some()
 }
 
 pub fn title(library: &Library) -> Result<String> {

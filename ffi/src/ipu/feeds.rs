@@ -1,6 +1,7 @@
 //! Feed files through the SDK's own reader and writer.
 
 use std::ffi::c_void;
+use std::fmt::Display;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 use std::ptr;
@@ -19,22 +20,41 @@ impl Drop for FeedFile {
     }
 }
 
-/// Reads every feed blob into memory. A blob is one part, whose first axis counts its tensors.
-pub fn read_feeds(path: &Path) -> Result<Vec<FeedEntry>> {
+/// Fails unless the shim is installed, and was built with its part for feeds.
+pub fn check_feeds() -> Result<()> {
     let shim = Shim::get()?;
     // SAFETY: the call takes only the place for its error.
-    call(|error| unsafe { shim.api.ipu_feeds_available(error) }).map_err(Error::system)?;
-    let mut bytes_left = path.metadata().map_err(|cause| Error::in_file(path, cause))?.len() as usize;
-    let unreadable = |cause| Error::in_file(path, format!("the Poplar SDK cannot read it: {cause}"));
+    call(|error| unsafe { shim.api.ipu_feeds_available(error) }).map_err(Error::system)
+}
+
+fn unreadable(path: &Path, cause: impl Display) -> Error {
+    Error::in_file(path, format!("the Poplar SDK cannot read it: {cause}"))
+}
+
+fn open(path: &Path) -> Result<(FeedFile, Vec<Described>)> {
+    check_feeds()?;
+    let shim = Shim::get()?;
     let (c_path, mut handle, mut list, mut count) = (c_string(path)?, ptr::null_mut(), ptr::null(), 0);
     // SAFETY: the path outlives the call, which fills the rest.
     call(|error| unsafe {
         shim.api.ipu_feeds_open(c_path.as_ptr(), &mut handle, &mut list, &mut count, error)
     })
-    .map_err(unreadable)?;
+    .map_err(|cause| unreadable(path, cause))?;
     let file = FeedFile(shim, handle);
     // SAFETY: `file` keeps the list's handle open.
     let feeds = unsafe { described(list, count) }.map_err(|error| error.context(path.display()))?;
+    Ok((file, feeds))
+}
+
+/// Whether the SDK finds a feed blob in the file.
+pub fn holds_feeds(path: &Path) -> Result<bool> {
+    Ok(!open(path)?.1.is_empty())
+}
+
+/// Reads every feed blob into memory. A blob is one part, whose first axis counts its tensors.
+pub fn read_feeds(path: &Path) -> Result<Vec<FeedEntry>> {
+    let mut bytes_left = path.metadata().map_err(|cause| Error::in_file(path, cause))?.len() as usize;
+    let (file, feeds) = open(path)?;
     if feeds.is_empty() {
         return Err(Error::in_file(path, "holds no feeds; name a file of input data"));
     }
@@ -53,9 +73,9 @@ pub fn read_feeds(path: &Path) -> Result<Vec<FeedEntry>> {
         let bytes = tensor.bytes_mut();
         // SAFETY: the handle is open, and the call fills exactly this buffer.
         call(|error| unsafe {
-            shim.api.ipu_feeds_read(file.1, index, bytes.as_mut_ptr(), bytes.len(), error)
+            file.0.api.ipu_feeds_read(file.1, index, bytes.as_mut_ptr(), bytes.len(), error)
         })
-        .map_err(unreadable)?;
+        .map_err(|cause| unreadable(path, cause))?;
         if dtype == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }

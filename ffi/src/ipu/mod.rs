@@ -17,10 +17,15 @@ use accelrig_feeds::{Error, Result};
 use crate::{Availability, Device, DeviceInfo, DeviceSpec, FedBy, LoadOptions, Model, Source};
 use device::{Ipu, Layout};
 use executable::Executable;
-pub use feeds::{read_feeds, write_feeds};
+pub use feeds::{check_feeds, holds_feeds, read_feeds, write_feeds};
 use session::Session;
 pub use setup::set_up;
 use shim::Shim;
+
+/// Whether a Poplar SDK is enabled, so that [`set_up`] has something to build against.
+pub fn has_sdk() -> bool {
+    setup::Sdk::enabled().is_ok()
+}
 
 /// Whether a Poplar SDK is enabled and the shim has been built against it.
 pub fn is_installed() -> bool {

@@ -75,7 +75,7 @@ fn a_failed_or_killed_compilation_leaves_nothing_in_the_way() {
         fs::create_dir_all(&work).unwrap();
         fs::write(work.join("a.om"), "IMOD").unwrap();
         fs::remove_file(&om).unwrap();
-        ascend::describe(&compile().unwrap(), 0).unwrap();
+        ascend::describe(&compile().unwrap(), 0, PATIENCE).unwrap();
         assert_eq!(cached(), [om]);
     });
 }
@@ -100,7 +100,7 @@ fn the_precision_that_is_reported_is_the_one_in_use() {
                 device.info().warnings.len(),
             ))
         };
-        let (model, describe) = (onnx_model(&onnx), |om| ascend::describe(om, 0).unwrap());
+        let (model, describe) = (onnx_model(&onnx), |om| ascend::describe(om, 0, PATIENCE).unwrap());
         // Float16 has no 2049.
         assert_eq!(observe(&model, None).unwrap(), (Precision::F16, 2048.0, 1));
         assert_eq!(observe(&model, Some(Precision::F16)).unwrap(), (Precision::F16, 2048.0, 0));

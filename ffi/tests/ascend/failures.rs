@@ -14,7 +14,7 @@ const FIXED: &str = "--input_shape=x:2,4";
 
 /// Loads and runs twice. Whatever succeeds must be right.
 fn run_twice(om: &Path, options: &LoadOptions) -> Result<()> {
-    let device = load(&ascend::describe(om, 0)?, options)?;
+    let device = load(&ascend::describe(om, 0, PATIENCE)?, options)?;
     for first in [1.0, 5.0] {
         assert_eq!(run_once(&*device, vec![ramp(&[2, 4], first, 1.0)])?, [ramp(&[2, 4], 2.0 * first, 2.0)]);
     }
@@ -95,7 +95,7 @@ fn after_an_exception_or_a_hang_under_load_every_request_comes_back_failed() {
         ((HANG, "callback:30"), false, hang),
     ] {
         lab.inside(&[planted], || {
-            let (model, mut options) = (ascend::describe(&om, 0).unwrap(), options(2, use_queues));
+            let (model, mut options) = (ascend::describe(&om, 0, PATIENCE).unwrap(), options(2, use_queues));
             let samples = [1.0, 20.0, 40.0].map(|first| vec![ramp(&[2, 4], first, 1.0)]);
             // ONNX Runtime starts now, so that the time-out is not spent on that.
             run_twice(&om, &options).unwrap();
@@ -158,11 +158,11 @@ fn a_missing_or_truncated_model_is_the_users_fault() {
     let lab = Lab::new(false);
     let om = lab.om(&lab.onnx("twice", TWICE), "twice", &[FIXED]);
     lab.inside(&[], || {
-        refused(ascend::describe(&lab.folder.join("absent.om"), 0), Fault::Input, "absent.om");
-        let (model, bytes) = (ascend::describe(&om, 0).unwrap(), fs::read(&om).unwrap());
+        refused(ascend::describe(&lab.folder.join("absent.om"), 0, PATIENCE), Fault::Input, "absent.om");
+        let (model, bytes) = (ascend::describe(&om, 0, PATIENCE).unwrap(), fs::read(&om).unwrap());
         for length in [0, 100, bytes.len() - 1] {
             fs::write(&om, &bytes[..length]).unwrap();
-            refused(ascend::describe(&om, 0), Fault::Input, "twice.om: aclmdlLoadFromFile");
+            refused(ascend::describe(&om, 0, PATIENCE), Fault::Input, "twice.om: aclmdlLoadFromFile");
             refused(load(&model, &options(1, false)), Fault::Input, "not a whole offline model");
         }
     });

@@ -102,7 +102,7 @@ fn tensors_are_matched_by_name_and_checked() {
         (lab.om(&onnx, "pair", &[]), lab.om(&onnx, "nameless", &["--out_nodes=Sub_0:0;Add_1:0;Neg_2:0"]));
     lab.inside(&[], || {
         let (options, expected) = (options(1, false), on_cpu(&onnx, &pair_inputs(7.0)));
-        let described = ascend::describe(&om, 1).unwrap();
+        let described = ascend::describe(&om, 1, PATIENCE).unwrap();
         let mut declared = onnx_model(&onnx);
         assert_eq!(described.inputs, declared.inputs);
         assert!(described.outputs.iter().rev().eq(&declared.outputs));
@@ -114,7 +114,7 @@ fn tensors_are_matched_by_name_and_checked() {
         let found = run_once(&*load(&model, &options).unwrap(), inputs).unwrap();
         assert_eq!((found[0].shape(), found[0].bytes()), (&[1, 2, 4][..], expected[0].bytes()));
 
-        declared.source = ascend::describe(&nameless, 0).unwrap().source;
+        declared.source = ascend::describe(&nameless, 0, PATIENCE).unwrap().source;
         let device = load(&declared, &options).unwrap();
         assert_eq!(run_once(&*device, pair_inputs(7.0)).unwrap(), expected);
         assert!(device.info().warnings[0].contains("matched by order"));
@@ -147,12 +147,12 @@ fn an_aipp_model_takes_image_bytes() {
         lab.om(&onnx, mode, &[&format!("--insert_op_conf={}", file.display())])
     });
     lab.inside(&[], || {
-        let model = ascend::describe(&fixed, 0).unwrap();
+        let model = ascend::describe(&fixed, 0, PATIENCE).unwrap();
         assert_eq!(model.inputs, [TensorSpec::fixed("x", DType::U8, &[1, 1, 2, 3])]);
         let device = accelrig_ffi::load(&DeviceSpec::Ascend(1), &model, &options(1, false)).unwrap();
         let pixels = Tensor::from_slice(&[1, 1, 2, 3], &[2_u8, 6, 10, 4, 8, 12]).unwrap();
         assert_eq!(run_once(&*device, vec![pixels]).unwrap(), [ramp(&[1, 3, 1, 2], -1.0, -1.0)]);
         assert_eq!(device.info().precision, Precision::F16);
-        refused(ascend::describe(&dynamic, 0), Fault::Input, "dynamic AIPP");
+        refused(ascend::describe(&dynamic, 0, PATIENCE), Fault::Input, "dynamic AIPP");
     });
 }

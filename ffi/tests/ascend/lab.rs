@@ -14,6 +14,8 @@ use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model, Source, ascend, confo
 use accelrig_graph::OnnxModel;
 use tempfile::TempDir;
 
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
 const PART: &str = "ASCEND_TEST_PART";
 const FOLDER: &str = "ASCEND_TEST_FOLDER";
 /// Not 0, which a child that found no test to run would give.
@@ -148,7 +150,7 @@ pub fn largest_difference(a: &Tensor, b: &Tensor) -> f64 {
 pub fn conforms(model: &Model, onnx: &Path, samples: &[Vec<Tensor>]) {
     for (streams, use_queues) in [(1, false), (2, false), (1, true), (2, true)] {
         let device = load(model, &options(streams, use_queues)).unwrap();
-        for check in conformance::check(&device, samples, Duration::from_secs(120)) {
+        for check in conformance::check(&device, samples, PATIENCE) {
             assert_eq!(check.failure, None, "{}, {streams} streams, queues: {use_queues}", check.name);
         }
         for inputs in samples {

@@ -18,7 +18,7 @@ fn examine(
     let onnx = lab.onnx("model", graph);
     let om = lab.om(&onnx, "model", flags);
     lab.inside(&[], || {
-        let model = ascend::describe(&om, 0).unwrap();
+        let model = ascend::describe(&om, 0, PATIENCE).unwrap();
         assert_eq!(model.inputs.len(), 2);
         let inputs =
             |first: f32, shapes: &[&[usize]; 2]| shapes.map(|shape| ramp(shape, first, 1.0)).to_vec();
