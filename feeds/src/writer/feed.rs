@@ -77,20 +77,31 @@ impl FeedWriter {
 
     /// A name that was given no request is written as an empty float32 array.
     pub fn finish(self) -> Result<()> {
-        let Self { mut file, format, entries, spool } = self;
+        let (mut file, format, entries) = self.into_entries()?;
         let path = file.path().to_owned();
-        let streams = spool.finish().map_err(|cause| Error::writing(&path, cause))?;
-        let entries = entries.into_iter().zip(streams).map(|(entry, bytes)| {
-            let stack_runs = format == Format::Popef || entry.runs.len() == 1;
-            entry.into_parts(&Arc::new(bytes), stack_runs)
-        });
-        let entries: Vec<FeedEntry> = entries.collect();
         match format {
             Format::Popef => popef::write_feeds_to(&mut file, &entries)?,
             Format::Npz => npz::write(&mut file, &parts::split(entries))?,
             _ => safetensors::write(&mut Sink::new(&mut file, &path), &parts::split(entries))?,
         }
         file.commit()
+    }
+
+    /// Leaves the writing to `write`, which gets the file's name and what [`finish`](Self::finish) would store.
+    pub fn finish_with(self, write: impl FnOnce(&Path, &[FeedEntry]) -> Result<()>) -> Result<()> {
+        let (file, _, entries) = self.into_entries()?;
+        write(file.path(), &entries)
+    }
+
+    fn into_entries(self) -> Result<(AtomicFile, Format, Vec<FeedEntry>)> {
+        let Self { file, format, entries, spool } = self;
+        let path = file.path().to_owned();
+        let streams = spool.finish().map_err(|cause| Error::writing(&path, cause))?;
+        let entries = entries.into_iter().zip(streams).map(|(entry, bytes)| {
+            let stack_runs = format == Format::Popef || entry.runs.len() == 1;
+            entry.into_parts(&Arc::new(bytes), stack_runs)
+        });
+        Ok((file, format, entries.collect()))
     }
 }
 
