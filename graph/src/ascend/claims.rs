@@ -82,6 +82,9 @@ impl<'a> Claims<'a> {
     /// Whether the compiler inserted the operator to change only a type or a layout.
     pub fn is_converter(&self, at: usize) -> bool {
         let step = &self.steps[at];
+        if step.op_type == "Aipp" {
+            return false;
+        }
         // Without the graph, `trans_` alone may start the name of a Cast that was fused with a real operator.
         let is_named_so =
             step.name.starts_with("trans_") && (step.operator.is_some() || step.op_type.is_empty());
@@ -94,8 +97,9 @@ impl<'a> Claims<'a> {
         let ports = |at: usize| (0..self.steps[at].output_count()).map(move |slot| (at, slot));
         let (converted, computed): (Vec<Port>, Vec<Port>) =
             (0..self.steps.len()).flat_map(ports).partition(|port| self.is_converter(port.0));
+        let claim = |port| self.preprocessed_input(port).or_else(|| self.computed_claim(port));
         let claimed: HashMap<Port, String> =
-            computed.iter().filter_map(|&port| Some((port, self.computed_claim(port)?))).collect();
+            computed.iter().filter_map(|&port| Some((port, claim(port)?))).collect();
 
         let mut readers = HashMap::<Port, Vec<usize>>::new();
         for (at, step) in self.steps.iter().enumerate().filter(|(at, _)| !self.is_converter(*at)) {
@@ -126,6 +130,14 @@ impl<'a> Claims<'a> {
             let computed = || self.onnx.output_of(self.onnx.recorded_position(name)?, index);
             input.map(|input| input.name.as_str()).or_else(computed)
         })
+    }
+
+    /// What AIPP makes of image bytes is the ONNX model's input, unless it stays an integer for a quantised reader.
+    fn preprocessed_input(&self, (at, slot): Port) -> Option<String> {
+        let step = Some(&self.steps[at]).filter(|step| step.op_type == "Aipp" && slot == 0)?;
+        let source = &self.steps[(*step.sources.first()?)?.0];
+        let input = self.onnx.input(source.name).filter(|input| input.dtype.is_float())?;
+        step.operator?.outputs.first()?.dtype?.is_float().then(|| input.name.clone())
     }
 
     fn computed_claim(&self, (at, slot): Port) -> Option<String> {
