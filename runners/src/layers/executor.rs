@@ -77,8 +77,23 @@ impl Executor {
             part = part.with_weights(&shapes)?;
         }
         let inputs: Named = inputs.iter().filter(|input| !is_shape(input)).cloned().collect();
+        if matches!(self.device, DeviceSpec::Ipu(_)) {
+            return self.run_on_ipu(&part, &inputs, outputs);
+        }
         let device = self.load(&part, is_ort, &inputs, outputs)?;
         self.execute(&*device, &inputs, outputs.iter().cloned())
+    }
+
+    /// An IPU narrows its outputs, and the next part needs them in the model's types. A run on the CPU tells those.
+    fn run_on_ipu(&self, part: &OnnxModel, inputs: &Named, outputs: &[String]) -> Result<Named> {
+        let (_, mut model) = runnable(part, false, inputs, outputs)?;
+        let on_cpu = Self::plain(part).run_whole(&model, inputs)?;
+        if inputs.is_empty() {
+            // The compiler would fold such a part on the host too, and an executable needs an input.
+            return Ok(on_cpu);
+        }
+        (model.outputs, model.precision) = (specs(&on_cpu), self.precision);
+        self.run_whole(&model, inputs)
     }
 
     fn load(
