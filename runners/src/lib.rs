@@ -17,6 +17,7 @@ mod model;
 mod process;
 mod ranks;
 mod report;
+mod sdk_feeds;
 mod verify;
 
 pub use process::main;

@@ -3,14 +3,17 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use accelrig_feeds::popef::{PackedModel, Popef};
 use accelrig_feeds::{Error, Result, TensorSpec};
-use accelrig_ffi::{DeviceSpec, Model, Precision, Source};
-use accelrig_graph::OnnxModel;
+use accelrig_ffi::{DeviceSpec, Model, Precision, Source, ascend, ipu};
+use accelrig_graph::{AscendModel, OnnxModel};
 use sha2::{Digest, Sha256};
 
+use crate::cli::DeviceArgs;
 use crate::report::ModelId;
+use crate::sdk_feeds::is_popef;
 
 #[derive(Clone)]
 pub struct ModelFile {
@@ -33,11 +36,39 @@ impl ModelFile {
                     accelrig_ffi::describe(path.clone()).map_err(|error| error.context(path.display()))?;
                 Ok(Self { path: path.clone(), runnable, graph: None })
             }
+            [path] if is_om(path) => Self::from_om(path),
             [path] if !is_popef(path) => {
                 Self::from_onnx(path, OnnxModel::open(path)?, Source::OnnxFile(path.clone()))
             }
             _ => Self::from_popef(paths),
         }
+    }
+
+    /// Like [`open`](Self::open), but where the flags choose a vendor's device, its runtime reads the vendor's
+    /// files: it knows them better than we do. `timeout` bounds the wait for the hardware.
+    pub fn open_on(paths: &[PathBuf], flags: &DeviceArgs, timeout: Duration) -> Result<Self> {
+        match paths {
+            [path] if is_om(path) => match flags.or(DeviceSpec::Ascend(0))? {
+                DeviceSpec::Ascend(rank) => match ascend::describe(path, rank, timeout) {
+                    Ok(runnable) => Ok(Self { path: path.clone(), runnable, graph: None }),
+                    // A damaged file is the user's to mend, whatever the runtime makes of it.
+                    Err(error) => Err(AscendModel::open(path).err().unwrap_or(error)),
+                },
+                _ => Self::open(paths),
+            },
+            _ => Self::open(paths),
+        }
+    }
+
+    fn from_om(path: &Path) -> Result<Self> {
+        let om = AscendModel::open(path)?;
+        let mut runnable = Model::new(Source::AscendOm(path.into()), om.inputs(), om.outputs());
+        runnable.precision = Precision::F16;
+        Ok(Self { path: path.into(), runnable, graph: None })
+    }
+
+    fn from_poplar(paths: &[PathBuf]) -> Result<Self> {
+        Ok(Self { path: paths[0].clone(), runnable: ipu::describe(paths)?, graph: None })
     }
 
     /// The model in a dump tree, for its inputs only: its exposed outputs have no stated types.
@@ -60,15 +91,21 @@ impl ModelFile {
                 "only PopEF files make up a model together; a feed goes after --feed",
             ));
         }
-        let files = paths.iter().map(|path| Popef::open(path)).collect::<Result<Vec<_>>>()?;
+        let files = match paths.iter().map(|path| Popef::open(path)).collect::<Result<Vec<_>>>() {
+            Err(_) if ipu::is_installed() && paths.iter().all(|path| path.is_file()) => {
+                return Self::from_poplar(paths);
+            }
+            files => files?,
+        };
         let Some(packed) = PackedModel::find(&files)? else {
-            let cause = match files.iter().any(|file| !file.executables.is_empty()) {
-                true => {
-                    "holds a Poplar executable and no ONNX model; it needs an IPU, which this build cannot drive"
-                }
-                false => "holds no model; make one with `accelrig popef pack MODEL.onnx`",
-            };
-            return Err(Error::in_file(&paths[0], cause));
+            if files.iter().all(|file| file.executables.is_empty()) {
+                let cause = "holds no model; make one with `accelrig popef pack MODEL.onnx`";
+                return Err(Error::in_file(&paths[0], cause));
+            }
+            return Self::from_poplar(paths).map_err(|error| match ipu::is_installed() {
+                true => error,
+                false => error.context(format!("{} is a Poplar executable", paths[0].display())),
+            });
         };
         let is_only_a_feed =
             |file: &Popef| !file.feeds.is_empty() && file.metadata.is_empty() && file.tensors.is_empty();
@@ -106,31 +143,41 @@ impl ModelFile {
 
     /// Files of weights that the model refers to.
     pub fn side_files(&self) -> Vec<PathBuf> {
-        self.graph.as_ref().map_or_else(|| vec![self.path.with_extension("bin")], OnnxModel::external_files)
+        match &self.runnable.source {
+            Source::OpenVinoIr(xml) => vec![xml.with_extension("bin")],
+            Source::Poplar(files) => files[1..].to_vec(),
+            _ => self.graph.as_ref().map(OnnxModel::external_files).unwrap_or_default(),
+        }
     }
 
     pub fn default_device(&self) -> DeviceSpec {
-        if self.graph.is_some() { DeviceSpec::Cpu } else { DeviceSpec::OpenVino("CPU".into()) }
+        match self.runnable.source {
+            Source::OpenVinoIr(_) => DeviceSpec::OpenVino("CPU".into()),
+            Source::AscendOm(_) => DeviceSpec::Ascend(0),
+            Source::Poplar(_) => DeviceSpec::Ipu(None),
+            _ => DeviceSpec::Cpu,
+        }
     }
 
     pub fn id(&self) -> Result<ModelId> {
         Ok(ModelId { path: self.path.display().to_string(), sha256: self.sha256()? })
     }
 
-    /// Of the ONNX model, packed or not; of an IR's `.xml` followed by its `.bin`.
+    /// Of the ONNX model, packed or not; of any other model's files, one after the other.
     fn sha256(&self) -> Result<String> {
         if let Some(graph) = &self.graph {
             return Ok(graph.sha256());
         }
         let mut hasher = Sha256::new();
-        for part in [self.path.clone(), self.path.with_extension("bin")].iter().filter(|part| part.exists()) {
+        for part in [vec![self.path.clone()], self.side_files()].concat().iter().filter(|part| part.exists())
+        {
             hasher.update(std::fs::read(part).map_err(|cause| Error::in_file(part, cause))?);
         }
         Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
     }
 }
 
-fn has_extension(path: &Path, extension: &str) -> bool {
+pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
 }
 
@@ -138,12 +185,15 @@ fn is_xml(path: &Path) -> bool {
     has_extension(path, "xml") && std::fs::File::open(path).is_ok_and(|mut file| file.read(&mut [0]).is_ok())
 }
 
-/// A damaged `.popef` counts too, so that the error speaks of the format that was meant.
-fn is_popef(path: &Path) -> bool {
-    Popef::is_popef(path) || has_extension(path, "popef")
+/// A damaged `.om` counts too, so that the error speaks of the format that was meant.
+fn is_om(path: &Path) -> bool {
+    path.is_file() && (has_extension(path, "om") || AscendModel::is_om(path))
 }
 
 /// Whether a file after the model on a command line is a further part of it rather than a feed.
 pub fn is_model_part(path: &Path) -> bool {
-    Popef::is_popef(path) && Popef::open(path).is_ok_and(|file| file.feeds.is_empty())
+    let by_the_sdk = |_| ipu::holds_feeds(path).is_ok_and(|holds| !holds);
+    path.is_file()
+        && is_popef(path)
+        && Popef::open(path).map_or_else(by_the_sdk, |file| file.feeds.is_empty())
 }

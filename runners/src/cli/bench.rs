@@ -7,13 +7,13 @@ use std::time::Duration;
 use accelrig_ffi::{DeviceSpec, Precision};
 use clap::Args;
 
-use super::options::{DeviceArgs, InputArgs, count, positive_duration, up_to};
+use super::options::{DeviceArgs, InputArgs, VendorArgs, count, positive_duration, up_to};
 use super::rule::RuleArgs;
 use crate::gate::Slo;
 
 #[derive(Args)]
 pub struct BenchArgs {
-    /// An .onnx, .popef or OpenVINO .xml model; PopEF may be split over several files.
+    /// An .onnx, .popef, .om or OpenVINO .xml model; PopEF may be split over several files.
     #[arg(required = true, value_name = "MODEL")]
     pub model: Vec<PathBuf>,
     /// How many requests to measure [default: NUM, else a trace's length, else 10].
@@ -45,7 +45,7 @@ pub struct BenchArgs {
 #[derive(Args)]
 #[command(mut_group("RuleArgs", |group| group.requires("check")))]
 pub struct RealDataArgs {
-    /// An .onnx, .popef or OpenVINO .xml model.
+    /// An .onnx, .popef, .om or OpenVINO .xml model.
     pub model: PathBuf,
     /// A .popef, .npz or .safetensors file, a folder, NAME=FILE, or one tensor file.
     #[arg(value_name = "FEED", required_unless_present = "input_data")]
@@ -119,7 +119,8 @@ pub struct RunArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Device")]
 pub struct DevicesArgs {
-    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU] or null[:service=2ms] [default: by the model's format].
+    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null[:service=2ms]
+    /// [default: by the model's format].
     /// Repeat it to benchmark several at once, or to give each of a host's ranks its own.
     #[arg(long)]
     pub device: Vec<DeviceSpec>,
@@ -129,13 +130,20 @@ pub struct DevicesArgs {
     /// Threads for each stream [default: the cores, shared among the streams].
     #[arg(long, value_name = "N", value_parser = up_to(4096))]
     pub threads: Option<usize>,
+    #[command(flatten)]
+    pub vendor: VendorArgs,
 }
 
 impl DevicesArgs {
     /// At least one.
     pub fn each(&self) -> Vec<DeviceArgs> {
         let (precision, threads) = (self.precision, self.threads);
-        let one = |index| DeviceArgs { device: self.device.get(index).cloned(), precision, threads };
+        let one = |index| DeviceArgs {
+            device: self.device.get(index).cloned(),
+            precision,
+            threads,
+            vendor: self.vendor.clone(),
+        };
         (0..self.device.len().max(1)).map(one).collect()
     }
 }

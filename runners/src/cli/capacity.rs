@@ -8,7 +8,7 @@ use accelrig_ffi::{DeviceSpec, Precision, parse_duration};
 use clap::Args;
 
 use super::bench::{VerifyArgs, part, rate};
-use super::options::{InputArgs, positive_duration, up_to};
+use super::options::{DeviceArgs, InputArgs, VendorArgs, positive_duration, up_to};
 use crate::gate::Slo;
 
 #[derive(Args)]
@@ -40,7 +40,8 @@ pub struct CapacityArgs {
     /// Cycle through these samples instead of random ones (repeatable).
     #[arg(long, value_name = "FEED")]
     pub feed: Vec<OsString>,
-    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU] or null[:service=2ms] [default: by the model's format].
+    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null[:service=2ms]
+    /// [default: by the model's format].
     #[arg(long)]
     pub device: Option<DeviceSpec>,
     /// f32, f16 or bf16. A device that would compute in anything else is an error.
@@ -65,9 +66,22 @@ pub struct CapacityArgs {
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
     #[command(flatten)]
+    pub vendor: VendorArgs,
+    #[command(flatten)]
     pub inputs: InputArgs,
     #[command(flatten)]
     pub verify: VerifyArgs,
+}
+
+impl CapacityArgs {
+    pub fn device_with(&self, threads: Option<usize>) -> DeviceArgs {
+        DeviceArgs {
+            device: self.device.clone(),
+            precision: self.precision,
+            threads,
+            vendor: self.vendor.clone(),
+        }
+    }
 }
 
 fn headroom(text: &str) -> Result<f64, &'static str> {

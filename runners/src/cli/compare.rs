@@ -41,6 +41,9 @@ pub struct CompareArgs {
     /// Write a minimal model with inputs and expected outputs for each culprit.
     #[arg(long, value_name = "DIR")]
     pub repro: Option<PathBuf>,
+    /// Give up when an NPU or IPU takes this long to load the model or to answer.
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::options::positive_duration)]
+    pub timeout: std::time::Duration,
     #[command(flatten)]
     pub rule: RuleArgs,
     #[command(flatten)]

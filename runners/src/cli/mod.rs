@@ -3,6 +3,7 @@
 mod bench;
 mod capacity;
 mod compare;
+mod devices;
 mod dump;
 mod options;
 mod rule;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::Runtime;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -20,6 +21,7 @@ use crate::console;
 pub use bench::{BenchArgs, GateArgs, MergeArgs, RealDataArgs, RunArgs, VerifyArgs};
 pub use capacity::CapacityArgs;
 pub use compare::CompareArgs;
+pub use devices::SurveyArgs;
 pub use dump::DumpArgs;
 pub use options::{DeviceArgs, InputArgs, ShapeArgs, requests_or_num};
 pub use rule::RuleArgs;
@@ -53,16 +55,13 @@ pub enum Command {
     #[command(subcommand)]
     Popef(PopefCommand),
     /// List the devices that are usable here, and what to do about the rest.
-    Devices {
-        /// Also write the list as JSON.
-        #[arg(long, value_name = "FILE")]
-        json: Option<PathBuf>,
-    },
-    /// Put runtimes into the cache, from their makers' wheels.
+    #[command(after_help = "Example: accelrig devices --self-test cpu examples/digits.onnx")]
+    Devices(SurveyArgs),
+    /// Put runtimes into the cache, from their makers' wheels; build the shim for a Poplar SDK.
     Setup {
         /// [default: all]
         #[arg(value_name = "RUNTIME", value_parser = runtime_parser())]
-        runtimes: Vec<Runtime>,
+        runtimes: Vec<String>,
     },
 }
 
@@ -99,9 +98,8 @@ pub struct PackArgs {
     pub shapes: ShapeArgs,
 }
 
-fn runtime_parser() -> impl TypedValueParser<Value = Runtime> {
-    PossibleValuesParser::new(Runtime::ALL.iter().map(|runtime| runtime.name()))
-        .try_map(|name| Runtime::ALL.iter().copied().find(|runtime| runtime.name() == name).ok_or("unknown"))
+fn runtime_parser() -> PossibleValuesParser {
+    PossibleValuesParser::new(Runtime::ALL.iter().map(|runtime| runtime.name()).chain(["ipu"]))
 }
 
 /// `None` when help or the version was all that was asked for.

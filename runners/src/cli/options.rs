@@ -33,10 +33,11 @@ pub struct InputArgs {
     pub seed: u64,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Device")]
 pub struct DeviceArgs {
-    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU] or null[:service=2ms] [default: by the model's format].
+    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null[:service=2ms]
+    /// [default: by the model's format].
     #[arg(long)]
     pub device: Option<DeviceSpec>,
     /// f32, f16 or bf16. A device that would compute in anything else is an error.
@@ -45,12 +46,42 @@ pub struct DeviceArgs {
     /// Threads for each stream [default: the cores, shared among the streams].
     #[arg(long, value_name = "N", value_parser = up_to(4096))]
     pub threads: Option<usize>,
+    #[command(flatten)]
+    pub vendor: VendorArgs,
+}
+
+/// msprobe's flags for its hardware.
+#[derive(Args, Clone, Default)]
+pub struct VendorArgs {
+    /// Which NPU or IPU to use, from 0 to 255.
+    #[arg(long, value_name = "N")]
+    pub rank: Option<u8>,
+    /// Bytes to reserve for each output of an NPU model that does not state their size [default: 90000000].
+    #[arg(long = "output_size", value_name = "BYTES,...", value_delimiter = ',', value_parser = count)]
+    pub output_size: Vec<u64>,
 }
 
 impl DeviceArgs {
+    /// The device that `--device` and `--rank` name together.
+    pub fn or(&self, default: DeviceSpec) -> accelrig_feeds::Result<DeviceSpec> {
+        let device = self.device.clone().unwrap_or(default);
+        let Some(rank) = self.vendor.rank else { return Ok(device) };
+        match device {
+            DeviceSpec::Ascend(named) if named == 0 || named == rank => Ok(DeviceSpec::Ascend(rank)),
+            DeviceSpec::Ipu(named) if named.is_none_or(|id| id == u32::from(rank)) => {
+                Ok(DeviceSpec::Ipu(Some(rank.into())))
+            }
+            // Scripts written for msprobe pass the flag for both of their dumps.
+            DeviceSpec::Cpu | DeviceSpec::Null(_) => Ok(device),
+            _ => Err(accelrig_feeds::Error::input(format!(
+                "--rank {rank} does not apply to {device}; name the device with --device alone"
+            ))),
+        }
+    }
+
     /// The device, for a command whose results must mean something.
     pub fn computing(&self, model: &ModelFile) -> accelrig_feeds::Result<DeviceSpec> {
-        match self.device.clone().unwrap_or_else(|| model.default_device()) {
+        match self.or(model.default_device())? {
             DeviceSpec::Null(_) => {
                 Err(accelrig_feeds::Error::input("--device: null computes nothing; choose another"))
             }
@@ -61,6 +92,7 @@ impl DeviceArgs {
     pub fn load_options(&self) -> LoadOptions {
         let mut options = LoadOptions::default();
         (options.precision, options.threads) = (self.precision, self.threads);
+        options.output_sizes = self.vendor.output_size.iter().map(|&bytes| bytes as usize).collect();
         options
     }
 }

@@ -32,7 +32,7 @@ pub fn run(args: &BenchArgs, feeding: Feeding) -> Result<Exit> {
     let load = load(args)?;
     let whole = session::plan(&args.run, feeding, limit(args, load.as_ref())?);
     let gates = Gates::new(&args.gates)?;
-    let model = ModelFile::open(&args.model)?;
+    let model = session::open_model(&args.model, &args.run)?;
     let others =
         [&args.arrivals, &args.gates.baseline, &args.verify.reference].into_iter().flatten().cloned();
     let inputs = [args.model.clone(), model.side_files(), files_named(&args.feed), others.collect()];
@@ -48,7 +48,7 @@ pub fn run(args: &BenchArgs, feeding: Feeding) -> Result<Exit> {
     for (index, device) in place.devices.iter().enumerate() {
         let among_devices = Share { index: index as u64, count: place.devices.len() as u64 };
         let share = place.rank.as_ref().map_or(among_devices, Rank::share);
-        let (device, mut setting) = shaped.load(device, args.run.streams, whole.inflight)?;
+        let (device, mut setting) = shaped.load(device, args.run.streams, &whole)?;
         let plan = Plan {
             limit: match whole.limit {
                 Limit::Requests(count) => {

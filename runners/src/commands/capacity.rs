@@ -8,7 +8,7 @@ use accelrig_feeds::{Error, Result};
 use super::session::{Shaped, Subject};
 use super::{bench, outputs};
 use crate::capacity::{Calibration, DeviceBench, Probe, Search, now_s};
-use crate::cli::{CapacityArgs, DeviceArgs, InputArgs, ShapeArgs};
+use crate::cli::{CapacityArgs, InputArgs, ShapeArgs};
 use crate::console;
 use crate::inputs::{Requests, Unfed, files_named};
 use crate::load::{Arrivals, Batching, Load};
@@ -60,7 +60,7 @@ pub fn run(args: &CapacityArgs) -> Result<Exit> {
         ),
         ..Load::new(Arrivals::open(args.arrivals.as_deref())?, 1.0, args.inputs.seed)
     };
-    let model = ModelFile::open(&args.model)?;
+    let model = ModelFile::open_on(&args.model, &args.device_with(None), args.timeout)?;
     let named = files_named(&[&args.feed[..], &args.inputs.input_data].concat());
     let others = args.arrivals.iter().chain(&args.verify.reference).cloned().collect();
     outputs::check(&args.json, &[args.model.clone(), model.side_files(), named, others].concat())?;
@@ -181,11 +181,9 @@ impl Sweep<'_> {
             report.max_batch_delay_ns.map(|delay_ns| Batching { size: tuning.batch as usize, delay_ns });
         // A batch stays open until a stream is free for it.
         let inflight = if batching.is_some() { tuning.streams } else { 2 * tuning.streams };
-        let flags =
-            DeviceArgs { device: args.device.clone(), precision: args.precision, threads: tuning.threads };
-        let (device, mut setting) = shaped.load(&flags, tuning.streams, inflight)?;
         let warmup = args.warmup.unwrap_or(3 * tuning.streams as u64);
         let mut plan = Plan::new(Feeding::Callbacks, Limit::Requests(0), warmup, inflight, args.timeout);
+        let (device, mut setting) = shaped.load(&args.device_with(tuning.threads), tuning.streams, &plan)?;
         plan.verifier =
             pool.map(|pool| bench::verifier(pool, &*device, &mut setting, &args.verify, inflight));
         self.verifiers.extend(plan.verifier.clone());

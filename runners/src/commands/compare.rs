@@ -8,7 +8,7 @@ use accelrig_ffi::{DeviceSpec, LoadOptions};
 use accelrig_graph::{AscendModel, OnnxModel};
 use serde::Serialize;
 
-use super::outputs;
+use super::{outputs, recorded_target};
 use crate::cli::CompareArgs;
 use crate::compare::{self, Comparison, LiveModel, Settings, Side, Stored, StoredOptions, Verdict};
 use crate::console;
@@ -34,7 +34,8 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     let reference = is_model(&args.reference).then(|| open(&args.reference)).transpose()?;
     let target = match &reference {
         Some(same) if args.reference == args.target => Some(same.clone()),
-        _ => is_model(&args.target).then(|| open(&args.target)).transpose()?,
+        _ if !is_model(&args.target) => None,
+        _ => Some(ModelFile::open_on(std::slice::from_ref(&args.target), &args.device, args.timeout)?),
     };
     if reference.is_some() && args.model.is_some() {
         return Err(Error::input("--model: the reference is a model already; leave the flag out"));
@@ -54,7 +55,10 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     )?;
 
     // The target's model is the last resort: it still shows where a device departs from it.
-    let file = reference.as_ref().or(named.as_ref()).or(target.as_ref().filter(|_| in_trees[0].is_none()));
+    let file = reference
+        .as_ref()
+        .or(named.as_ref())
+        .or(target.as_ref().filter(|it| it.graph.is_some() && in_trees[0].is_none()));
     let graph = file.map(|it| it.onnx("compared layer by layer").cloned()).transpose()?;
     let graph = graph.or(in_trees[0].clone()).or(in_trees[1].clone());
     let model = match file {
@@ -64,7 +68,11 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         }
     };
     let both_run = reference.is_some() && target.is_some();
-    let requests = requests(args, file.or(target.as_ref()), graph.as_ref(), both_run)?;
+    let recording = target.as_ref().map(|it| recorded_target::folder_for(it, args)).transpose()?.flatten();
+    let requests = match recording {
+        Some(_) => None,
+        None => requests(args, file.or(target.as_ref()), graph.as_ref(), both_run)?,
+    };
 
     let compiled = args.graph.as_ref().map(AscendModel::open).transpose()?;
     let options = StoredOptions { graph: graph.as_ref(), compiled: compiled.as_ref(), raw_dtype: args.dtype };
@@ -73,9 +81,14 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         Some(model) => live(model, DeviceSpec::Cpu, LoadOptions::default())?,
         None => Side::Stored(Box::new(Stored::open(paths[0], reference_model, options)?)),
     };
-    let target = match target {
-        Some(model) => live(model.clone(), args.device.computing(&model)?, args.device.load_options())?,
-        None => Side::Stored(Box::new(Stored::open(paths[1], target_model, options)?)),
+    let mut load_options = args.device.load_options();
+    load_options.timeout = args.timeout;
+    let target = match (target, &recording) {
+        (Some(model), Some(folder)) => {
+            recorded_target::record(model, &reference, folder.path(), args, load_options, options)?
+        }
+        (Some(model), None) => live(model.clone(), args.device.computing(&model)?, load_options)?,
+        (None, _) => Side::Stored(Box::new(Stored::open(paths[1], target_model, options)?)),
     };
     let comparison = compare::compare(reference, target, graph.as_ref(), requests, &settings(args))?;
 
@@ -100,6 +113,7 @@ fn is_model(path: &Path) -> bool {
         true => Popef::open(path).is_ok_and(|file| file.feeds.is_empty()),
         false => {
             ["onnx", "xml", "om"].iter().any(has_extension)
+                || crate::model::is_model_part(path)
                 || FeedFile::open(path).is_err() && OnnxModel::open(path).is_ok()
         }
     }

@@ -3,12 +3,21 @@
 use std::path::Path;
 
 use accelrig_feeds::Result;
-use accelrig_ffi::{Availability, Runtime};
+use accelrig_ffi::{Availability, Runtime, ipu};
 use serde_json::json;
 
+use crate::cli::SurveyArgs;
+use crate::process::Exit;
 use crate::{console, report};
 
-pub fn list(json: Option<&Path>) -> Result<()> {
+pub fn run(args: &SurveyArgs) -> Result<Exit> {
+    match &args.self_test[..] {
+        [device, model] => super::self_test::run(device, model.as_ref(), args),
+        _ => list(args.json.as_deref()).map(|()| Exit::Success),
+    }
+}
+
+fn list(json: Option<&Path>) -> Result<()> {
     let rows = accelrig_ffi::survey();
     let width = rows.iter().map(|row| row.device.len()).max().unwrap_or(0);
     for row in &rows {
@@ -25,9 +34,14 @@ pub fn list(json: Option<&Path>) -> Result<()> {
     json.map_or(Ok(()), |path| report::save_json(path, "devices", &content))
 }
 
-pub fn set_up(runtimes: &[Runtime]) -> Result<()> {
-    for runtime in if runtimes.is_empty() { Runtime::ALL } else { runtimes } {
+/// With no names, all that can be had here.
+pub fn set_up(names: &[String]) -> Result<()> {
+    let is_named = |name: &str| names.iter().any(|it| it == name);
+    for runtime in Runtime::ALL.iter().filter(|runtime| names.is_empty() || is_named(runtime.name())) {
         console::say(format!("{runtime} is ready: {}", runtime.set_up()?.display()))?;
+    }
+    if is_named("ipu") || names.is_empty() && ipu::has_sdk() {
+        console::say(format!("The IPU shim is ready: {}", ipu::set_up()?.display()))?;
     }
     Ok(())
 }

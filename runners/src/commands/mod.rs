@@ -11,6 +11,9 @@ mod offline_dump;
 mod outputs;
 mod popef;
 mod real_data;
+mod recorded_target;
+mod recording;
+mod self_test;
 mod session;
 
 use accelrig_feeds::Result;
@@ -29,7 +32,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Capacity(args) => capacity::run(&args),
         Command::Merge(args) => merge::run(&args),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
-        Command::Devices { json } => devices::list(json.as_deref()).map(|()| Exit::Success),
+        Command::Devices(args) => devices::run(&args),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),
     }
 }

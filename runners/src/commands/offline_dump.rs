@@ -1,12 +1,13 @@
 //! offline-dump: every layer's output into a tree.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use accelrig_feeds::{Error, Result, TensorSpec};
 use accelrig_ffi::DeviceSpec;
 use accelrig_graph::OnnxModel;
 use serde::Serialize;
 
+use super::recording::Recording;
 use crate::cli::{DumpArgs, InputArgs, ShapeArgs};
 use crate::compare::changed_by_exposing;
 use crate::console::{self, printable, quoted_list};
@@ -15,23 +16,26 @@ use crate::dump::{Layers, SampleWriter, Selection, Sweep, Tree};
 use crate::inputs::{Requests, Unfed};
 use crate::layers::{Executor, Named};
 use crate::model::ModelFile;
-use crate::report::{ModelId, Versions};
+use crate::report::{ModelId, Versions, plural};
 
 #[derive(Serialize)]
-struct Content {
-    versions: Versions,
-    model: ModelId,
+pub struct Content {
+    pub versions: Versions,
+    pub model: ModelId,
     #[serde(flatten)]
-    manifest: Manifest,
+    pub manifest: Manifest,
 }
 
 pub fn run(args: &DumpArgs) -> Result<()> {
-    let model = ModelFile::open(std::slice::from_ref(&args.model_path))?;
-    let graph = model.onnx("dumped layer by layer")?;
-    let device = args.device.computing(&model)?;
     let sweep = Sweep::new(&args.inputs.shapes, args.dym_shape_range.as_deref())?;
+    let model = ModelFile::open_on(std::slice::from_ref(&args.model_path), &args.device, args.timeout)?;
+    let device = args.device.computing(&model)?;
     let mut options = args.device.load_options();
-    options.optimise = args.onnx_fusion_switch;
+    (options.optimise, options.timeout) = (args.onnx_fusion_switch, args.timeout);
+    if matches!(device, DeviceSpec::Ascend(_)) {
+        return on_npu(args, &sweep, Recording::new(&model, device, options, &args.output_path));
+    }
+    let graph = model.onnx("dumped layer by layer on this device")?;
     let layers = Layers {
         model: graph,
         selection: &Selection::new(graph, &args.include, &args.exclude)?,
@@ -56,14 +60,13 @@ pub fn run(args: &DumpArgs) -> Result<()> {
                 Some(tree) => tree,
                 unmade => unmade.insert(Tree::create(&args.output_path)?),
             };
-            let specs = crate::layers::specs(&inputs);
-            let shape = sweep.has_folders.then(|| tree.shape_folder(&swept(&specs, shapes, args)));
-            let number = (count > 1).then(|| format!("sample_{request}"));
-            let folder = [shape, number].into_iter().flatten().collect::<Vec<_>>().join("-");
+            let swept = sweep.has_folders.then_some(shapes);
+            let folder = sample_folder(tree, args, swept, &inputs, (count > 1).then_some(request));
             let mut writer = SampleWriter::new(&tree.root, folder);
             writer.write_inputs(&inputs, |index| requests.is_made_up(index))?;
             warnings.extend(write_layers(&mut writer, &layers, &inputs, &whole)?);
-            console::say(summary(&tree.root, &writer.sample, graph))?;
+            console::say(summary(&tree.root, &writer.sample, &graph.output_names()))?;
+            console::say(format!("{} tensors: dump data success", writer.sample.tensors.len()))?;
             samples.push(writer.sample);
         }
     }
@@ -71,11 +74,7 @@ pub fn run(args: &DumpArgs) -> Result<()> {
     let (Some(tree), Some(info)) = (tree, layers.executor.info()) else {
         return Err(Error::input("nothing to dump"));
     };
-    let name = model.path.with_extension("onnx");
-    let model_file =
-        Path::new("model").join(format!("new_{}", name.file_name().unwrap_or_default().display()));
-    let every_output: Vec<_> = graph.nodes().iter().flat_map(|node| node.outputs()).cloned().collect();
-    graph.exposing(&every_output).save(tree.root.join(&model_file))?;
+    let model_file = save_exposed(&model.path, graph, &tree.root)?;
     warnings.extend(info.warnings.clone());
     warnings.dedup();
     warnings.iter().for_each(console::warn);
@@ -94,6 +93,55 @@ pub fn run(args: &DumpArgs) -> Result<()> {
         },
     })?;
     console::say(format!("offline-dump ends successfully.\n{}", root.display()))
+}
+
+/// The NPU's runtime writes the operators' tensors itself.
+fn on_npu(args: &DumpArgs, sweep: &Sweep, mut recording: Recording) -> Result<()> {
+    if !args.include.is_empty() || !args.exclude.is_empty() {
+        return Err(Error::input("--include, --exclude: an NPU dumps every operator; leave the flag out"));
+    }
+    let model = recording.model;
+    let names: Vec<_> = model.runnable.outputs.iter().map(|output| output.name.as_str()).collect();
+    for shapes in &sweep.runs {
+        let flags =
+            InputArgs { shapes: shapes.clone(), input_data: args.inputs.input_data.clone(), ..args.inputs };
+        let mut requests = Requests::new(model, &flags, &[], Unfed::Random)?;
+        let count = requests.count().unwrap_or(1);
+        for request in 0..count {
+            let (inputs, tree) = (requests.named_sample(request)?, recording.tree()?);
+            let (root, swept) = (tree.root.clone(), sweep.has_folders.then_some(shapes));
+            let folder = sample_folder(tree, args, swept, &inputs, (count > 1).then_some(request));
+            let (sample, operators) = recording.add(folder, &inputs, |index| requests.is_made_up(index))?;
+            console::say(summary(&root, sample, &names))?;
+            console::say(format!("{}: dump data success", plural(operators, "operator")))?;
+        }
+    }
+    let (root, warnings) = recording.finish(args.inputs.seed)?;
+    warnings.iter().for_each(console::warn);
+    console::say(format!("offline-dump ends successfully.\n{}", root.display()))
+}
+
+/// `shapes` is given in a sweep, and `number` where a feed holds several requests.
+fn sample_folder(
+    tree: &mut Tree,
+    args: &DumpArgs,
+    shapes: Option<&ShapeArgs>,
+    inputs: &Named,
+    number: Option<u64>,
+) -> String {
+    let specs = crate::layers::specs(inputs);
+    let shape = shapes.map(|shapes| tree.shape_folder(&swept(&specs, shapes, args)));
+    let number = number.map(|number| format!("sample_{number}"));
+    [shape, number].into_iter().flatten().collect::<Vec<_>>().join("-")
+}
+
+/// Writes the model with every node's output exposed, and returns its place in the tree.
+pub fn save_exposed(path: &Path, graph: &OnnxModel, root: &Path) -> Result<PathBuf> {
+    let name = path.with_extension("onnx");
+    let file = Path::new("model").join(format!("new_{}", name.file_name().unwrap_or_default().display()));
+    let every_output: Vec<_> = graph.nodes().iter().flat_map(|node| node.outputs()).cloned().collect();
+    graph.exposing(&every_output).save(root.join(&file))?;
+    Ok(file)
 }
 
 fn device_folder(device: &DeviceSpec) -> String {
@@ -143,9 +191,8 @@ fn is_random(model: &OnnxModel, output: &str) -> bool {
     model.nodes_between(&[output.into()], |_| false).iter().any(|&node| model.nodes()[node].is_random())
 }
 
-/// Ends with the line that scripts written for msprobe wait for.
-fn summary(root: &Path, sample: &Sample, model: &OnnxModel) -> String {
-    let names = model.output_names();
+/// A line for each input, and for each of the outputs `names`.
+fn summary(root: &Path, sample: &Sample, names: &[&str]) -> String {
     let outputs = sample.tensors.iter().filter(|entry| names.contains(&entry.name.as_str()));
     let lines =
         sample.inputs.iter().map(|entry| ("Input ", entry)).chain(outputs.map(|entry| ("Output", entry)));
@@ -153,5 +200,5 @@ fn summary(root: &Path, sample: &Sample, model: &OnnxModel) -> String {
         let (name, file) = (printable(&entry.name), printable(&root.join(&entry.file).to_string_lossy()));
         format!("{side} '{name}' Shape: {:?} Data type: {} File: {file}\n", entry.shape, entry.dtype)
     };
-    format!("{}{} tensors: dump data success", lines.map(line).collect::<String>(), sample.tensors.len())
+    lines.map(line).collect()
 }

@@ -4,15 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use accelrig_feeds::popef::{self, PackedModel, Popef};
-use accelrig_feeds::{AtomicFile, Error, FileNames, Result, StoredTensor, TensorSpec, save_stored};
-use accelrig_ffi::{DeviceSpec, LoadOptions};
+use accelrig_feeds::{
+    AtomicFile, Error, FeedEntry, FileNames, Result, StoredTensor, TensorSpec, save_stored,
+};
+use accelrig_ffi::{DeviceSpec, LoadOptions, ipu};
 use serde_json::json;
 
 use super::outputs;
 use crate::cli::{InputArgs, PackArgs, PopefCommand};
 use crate::inputs::{Requests, Unfed, files_named, open_entries};
 use crate::model::ModelFile;
-use crate::{console, report};
+use crate::{console, report, sdk_feeds};
 
 pub fn run(command: &PopefCommand) -> Result<()> {
     match command {
@@ -68,12 +70,34 @@ fn pack_model(path: &PathBuf, args: &PackArgs) -> Result<()> {
     )
 }
 
+struct Array {
+    name: String,
+    stored: StoredTensor,
+}
+
+/// The model, the feeds and the tensors. Of a file that only the SDK can read, just the feeds.
+fn contents(path: &Path) -> Result<(Option<PackedModel>, [Vec<Array>; 2])> {
+    let file = match Popef::open(path) {
+        Err(_) if sdk_feeds::can_read(path) => {
+            let arrays = ipu::read_feeds(path)?.into_iter().flat_map(|FeedEntry { name, parts }| {
+                parts.into_iter().map(move |stored| Array { name: name.clone(), stored })
+            });
+            return Ok((None, [arrays.collect(), Vec::new()]));
+        }
+        file => file?,
+    };
+    let [feeds, tensors] = [&file.feeds, &file.tensors].map(|blobs| {
+        let arrays = blobs.iter().map(|blob| Ok(Array { name: blob.name.clone(), stored: blob.stored()? }));
+        arrays.collect::<Result<Vec<_>>>()
+    });
+    Ok((PackedModel::find(std::slice::from_ref(&file))?, [feeds?, tensors?]))
+}
+
 fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
-    let file = Popef::open(path)?;
-    let model = PackedModel::find(std::slice::from_ref(&file))?;
+    let (model, [feeds, tensors]) = contents(path)?;
     let mut stems = FileNames::default();
     let mut arrays: Vec<(&str, &str, PathBuf, StoredTensor)> = Vec::new();
-    for (kind, blobs, subfolder) in [("feed", &file.feeds, ""), ("tensor", &file.tensors, "tensors")] {
+    for (kind, blobs, subfolder) in [("feed", &feeds, ""), ("tensor", &tensors, "tensors")] {
         let mut parts = HashMap::<&str, (usize, usize)>::new();
         blobs.iter().for_each(|blob| parts.entry(&blob.name).or_default().1 += 1);
         for blob in blobs {
@@ -85,7 +109,12 @@ fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
                 format!("{}.part{part}", blob.name)
             });
             *part += 1;
-            arrays.push((kind, &blob.name, Path::new(subfolder).join(format!("{stem}.npy")), blob.stored()?));
+            arrays.push((
+                kind,
+                &blob.name,
+                Path::new(subfolder).join(format!("{stem}.npy")),
+                blob.stored.clone(),
+            ));
         }
     }
     if model.is_none() && arrays.is_empty() {

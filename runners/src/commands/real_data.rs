@@ -26,7 +26,7 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
         args.feeds.iter().cloned().partition(|it| is_model_part(it.as_ref()));
     let model_files: Vec<_> =
         [args.model.clone()].into_iter().chain(parts.into_iter().map(PathBuf::from)).collect();
-    let model = ModelFile::open(&model_files)?;
+    let model = session::open_model(&model_files, &args.run)?;
     let others = args.labels.iter().chain(&args.reference).cloned().collect();
     let inputs = [model_files, model.side_files(), files_named(&feeds), others];
     let place = Place::new(&args.run, args.output.as_ref(), inputs.concat())?;
@@ -48,7 +48,7 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
 
     let shaped = Shaped::announce(model, &requests, &args.run)?;
     let plan = session::plan(&args.run, Feeding::Queues, Limit::Requests(own.end - own.start));
-    let (device, setting) = shaped.load(device, args.run.streams, plan.inflight)?;
+    let (device, setting) = shaped.load(device, args.run.streams, &plan)?;
     let scorer = labels
         .map(|it| Scorer::new(it, &requests, shaped.anchor, (own.start, count), &shaped.runnable.outputs));
     let collector = Arc::new(Mutex::new(Collector {
@@ -80,7 +80,7 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
     report.feed_share = place.rank.as_ref().map(|_| FeedShare { first: own.start, of: count });
     if report.complete {
         let judge = Judge::new(args.rule.rule(), args.rule.options());
-        let concluded = collector.finish(&place).and_then(|written| {
+        let concluded = collector.finish(&place, &report.device).and_then(|written| {
             report.output = written;
             reference.map(|reference| collector.check(&reference, &judge, &samples)).transpose()
         });
@@ -180,8 +180,10 @@ impl Collector {
     }
 
     /// Writes the output feed, and describes it if `merge` will need that.
-    fn finish(&mut self, place: &Place) -> Result<Option<Written>> {
-        self.writer.take().map(FeedWriter::finish).transpose()?;
+    fn finish(&mut self, place: &Place, device: &str) -> Result<Option<Written>> {
+        if let Some((writer, path)) = self.writer.take().zip(place.output.as_ref()) {
+            crate::sdk_feeds::finish(writer, path, device)?;
+        }
         let path = place.output.as_ref().filter(|_| place.rank.is_some());
         path.map(|path| Written::describe(path, &self.names, &self.uniform)).transpose()
     }

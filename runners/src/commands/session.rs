@@ -75,15 +75,11 @@ impl Shaped {
         Ok(shaped)
     }
 
-    pub fn load(
-        &self,
-        args: &DeviceArgs,
-        streams: usize,
-        inflight: usize,
-    ) -> Result<(Arc<dyn Device>, Setting)> {
-        let device = args.device.as_ref().unwrap_or(&self.default_device);
+    pub fn load(&self, args: &DeviceArgs, streams: usize, plan: &Plan) -> Result<(Arc<dyn Device>, Setting)> {
+        let (device, inflight) = (args.or(self.default_device.clone())?, plan.inflight);
         let mut options: LoadOptions = args.load_options();
         (options.streams, options.inflight) = (streams, inflight);
+        (options.use_queues, options.timeout) = (plan.feeding == Feeding::Queues, plan.timeout);
         let mut setting = self.setting.clone();
         if inflight < streams {
             setting.warnings.push(format!("--inflight {inflight} leaves some of the {streams} streams idle"));
@@ -94,7 +90,7 @@ impl Shaped {
             );
         }
         let loading = Instant::now();
-        let device = accelrig_ffi::load(device, &self.runnable, &options)
+        let device = accelrig_ffi::load(&device, &self.runnable, &options)
             .map_err(|error| error.context(&setting.model.path))?;
         Ok((device.into(), Setting { load_s: loading.elapsed().as_secs_f64(), ..setting }))
     }
@@ -131,6 +127,13 @@ pub fn plan(args: &RunArgs, feeding: Feeding, limit: Limit) -> Plan {
     let warmup = args.warmup.unwrap_or(3 * args.streams as u64);
     let plan = Plan::new(feeding, limit, warmup, args.inflight.unwrap_or(2 * args.streams), args.timeout);
     Plan { keep_intervals: args.hlog.is_some(), ..plan }
+}
+
+/// Opens the model on this process's first device, which a vendor's format may need.
+pub fn open_model(paths: &[PathBuf], args: &RunArgs) -> Result<ModelFile> {
+    let devices = args.devices.each();
+    let own = Rank::of_this_process()?.map_or(0, |rank| rank.local as usize % devices.len());
+    ModelFile::open_on(paths, &devices[own], args.timeout)
 }
 
 /// This process's devices and files, which under a launcher are its rank's own.

@@ -4,12 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{Error, FeedEntry, FeedFile, FileNames, Result, StoredTensor, TensorSpec};
 
 use super::generate::Filler;
 use super::shapes::input_named;
 use crate::console::{self, quoted_list};
+use crate::sdk_feeds;
 
 pub enum Source {
     Stored {
@@ -90,8 +90,8 @@ impl Assignment<'_> {
         } else if path.is_dir() {
             return self.add_folder(path);
         }
-        match FeedFile::open(path)? {
-            FeedFile::Named(entries) => self.add_entries(entries, Popef::is_popef(path)),
+        match sdk_feeds::open(path)? {
+            FeedFile::Named(entries) => self.add_entries(entries, sdk_feeds::is_popef(path)),
             FeedFile::Single(entry) if input_named(self.inputs, &entry.name).is_ok() => {
                 self.add_entries(vec![entry], false)
             }
@@ -211,14 +211,14 @@ fn source_for(name: &str, value: &OsStr) -> Result<Source> {
     }
     let path = Path::new(value);
     Ok(match entry_in(path, name)? {
-        Some(entry) => Source::Stored { parts: entry.parts, counted: Popef::is_popef(path) },
+        Some(entry) => Source::Stored { parts: entry.parts, counted: sdk_feeds::is_popef(path) },
         None => Source::Raw(path.to_owned()),
     })
 }
 
 /// A file's only tensor, or the one called `name`; `None` for raw bytes.
 pub fn entry_in(path: &Path, name: &str) -> Result<Option<FeedEntry>> {
-    match FeedFile::open(path)? {
+    match sdk_feeds::open(path)? {
         FeedFile::Raw { .. } => Ok(None),
         FeedFile::Single(entry) => Ok(Some(entry)),
         FeedFile::Named(mut entries) => {
@@ -248,7 +248,7 @@ pub fn open_entries(feeds: &[OsString]) -> Result<Vec<FeedEntry>> {
                 entries.push(named(name, &file)?);
             }
         } else {
-            match FeedFile::open(path)? {
+            match sdk_feeds::open(path)? {
                 FeedFile::Named(more) => entries.extend(more),
                 FeedFile::Single(entry) if !entry.name.is_empty() => entries.push(entry),
                 _ => return Err(Error::in_file(path, "give this tensor a name, as NAME=FILE")),

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use accelrig_ffi::Slot;
+use accelrig_ffi::{Slot, Stages};
 
 use super::histogram::{Distribution, SharedHistogram};
 
@@ -11,6 +11,7 @@ pub struct Recorder {
     pub latency: SharedHistogram,
     waiting: SharedHistogram,
     service: SharedHistogram,
+    stage_sums_ns: [AtomicU64; 3],
     succeeded: AtomicU64,
     failed: AtomicU64,
     items: AtomicU64,
@@ -31,6 +32,8 @@ pub struct Figures {
     pub latency: Distribution,
     pub waiting: Distribution,
     pub service: Distribution,
+    /// Copy in, compute and copy out; all zero on a device that does not time them apart.
+    pub stage_sums_ns: [u64; 3],
     pub failed: u64,
     pub items: u64,
     /// From the first hand-over to the last completion.
@@ -48,6 +51,11 @@ impl Recorder {
         self.latency.record(slot.finished_at.saturating_sub(since));
         self.waiting.record(slot.started_at.saturating_sub(since));
         self.service.record(slot.finished_at.saturating_sub(slot.started_at));
+        if let Some(Stages { copy_in_ns, compute_ns, copy_out_ns }) = slot.stages {
+            for (sum, time) in self.stage_sums_ns.iter().zip([copy_in_ns, compute_ns, copy_out_ns]) {
+                sum.fetch_add(time, Relaxed);
+            }
+        }
         self.items.fetch_add(items, Relaxed);
         self.last_finished_at.fetch_max(slot.finished_at, Relaxed);
         self.succeeded.fetch_add(1, Relaxed);
@@ -70,6 +78,7 @@ impl Recorder {
             latency: self.latency(),
             waiting: self.waiting.snapshot(),
             service: self.service.snapshot(),
+            stage_sums_ns: self.stage_sums_ns.each_ref().map(|sum| sum.load(Relaxed)),
             failed: self.failed.load(Relaxed),
             items: self.items.load(Relaxed),
             elapsed_ns: self.last_finished_at.load(Relaxed).saturating_sub(began_at),
@@ -83,6 +92,7 @@ impl Figures {
         self.latency.add(&later.latency);
         self.waiting.add(&later.waiting);
         self.service.add(&later.service);
+        self.stage_sums_ns.iter_mut().zip(later.stage_sums_ns).for_each(|(sum, more)| *sum += more);
         self.failed += later.failed;
         self.items += later.items;
         self.elapsed_ns += later.elapsed_ns;

@@ -6,7 +6,7 @@ use accelrig_feeds::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::confidence::Bounds;
-use crate::report::{Accuracy, BenchReport, Check, OpenLoop, Window};
+use crate::report::{Accuracy, BenchReport, Check, OpenLoop, StageMeans, Window};
 
 /// Below this part of the whole time, the overlap says little about the devices working together.
 const LEAST_OVERLAP: f64 = 0.5;
@@ -150,6 +150,7 @@ fn add(all: &mut BenchReport, part: &BenchReport) {
         let theirs = part.latency_bounds_ns.get(name).copied().flatten();
         *bounds = bounds.zip(theirs).map(|(a, b)| Bounds { low: a.low.min(b.low), high: a.high.max(b.high) });
     }
+    combine(&mut all.stages_ns, &part.stages_ns, StageMeans::add);
     combine(&mut all.open_loop, &part.open_loop, OpenLoop::add);
     combine(&mut all.accuracy, &part.accuracy, Accuracy::add);
     combine(&mut all.check, &part.check, Check::add);

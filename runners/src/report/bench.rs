@@ -9,7 +9,7 @@ use accelrig_ffi::{DeviceInfo, FedBy};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::units::{significant, time};
-use super::{Check, ModelId, OpenLoop, Versions};
+use super::{Check, ModelId, OpenLoop, StageMeans, Versions};
 use crate::confidence::{Bounds, Tail, samples_needed};
 use crate::gate::{Comparison, SloVerdict};
 use crate::measure::{Distribution, Ending, Feeding, Measurement, Plan, Settling};
@@ -66,6 +66,8 @@ pub struct BenchReport {
     pub latency_bounds_ns: BTreeMap<String, Option<Bounds>>,
     pub waiting_ns: Times,
     pub service_ns: Times,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stages_ns: Option<StageMeans>,
     pub unsupported_percentiles: Vec<String>,
     #[serde(deserialize_with = "nan_if_null")]
     pub overhead_ns: f64,
@@ -259,6 +261,7 @@ impl BenchReport {
             latency_bounds_ns: PERCENTILES.iter().map(bounds).collect(),
             waiting_ns: Times::default(),
             service_ns: Times::default(),
+            stages_ns: StageMeans::of(figures),
             unsupported_percentiles: Vec::new(),
             // In an open loop, a stream is idle by design.
             overhead_ns: if plan.load.is_some() { f64::NAN } else { figures.overhead_ns(streams) },

@@ -103,7 +103,7 @@ impl BenchReport {
         if !self.unsupported_percentiles.is_empty() {
             writeln!(f, "* unsupported by only {}", plural(self.requests, "request"))?;
         }
-        Ok(())
+        self.stages_ns.map_or(Ok(()), |stages| writeln!(f, "{stages}"))
     }
 
     fn write_parts(&self, f: &mut Formatter<'_>) -> fmt::Result {

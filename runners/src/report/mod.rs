@@ -3,6 +3,7 @@
 mod bench;
 mod bench_check;
 mod bench_load;
+mod bench_stages;
 mod bench_text;
 mod capacity;
 mod compare_csv;
@@ -18,6 +19,7 @@ use serde::Serialize;
 pub use bench::{Accuracy, BenchReport, FeedShare, PERCENTILES, Setting, Window, read_result};
 pub use bench_check::{Check, Failure};
 pub use bench_load::OpenLoop;
+pub use bench_stages::StageMeans;
 pub use bench_text::anchors;
 pub use capacity::{Candidate, CapacityReport, ProbeRow, Tuning};
 pub use compare_csv::{as_cell, save_csv};

@@ -1,5 +1,6 @@
 //! The binaries, driven as a user drives them, and checked against numpy, onnx and the runtimes' Python APIs.
 
+mod ascend;
 mod bad_files;
 mod bench;
 mod capacity;
@@ -11,6 +12,7 @@ mod documents;
 mod dump;
 mod feeds;
 mod graphs;
+mod ipu;
 mod labels;
 mod open_loop;
 mod popef;

@@ -124,7 +124,7 @@ fn columns_of(path: &Path, raw_dtype: Option<DType>) -> Result<(Kind, Vec<Column
         Column { name, stem: stem.clone(), is_input: false, parts, is_counted, rows: Vec::new() }
     };
     let values = |parts: Vec<StoredTensor>| parts.into_iter().map(Value::Stored).collect();
-    Ok(match FeedFile::open(path)? {
+    Ok(match crate::sdk_feeds::open(path)? {
         FeedFile::Named(entries) => {
             (Kind::FeedFile, entries.into_iter().map(|it| column(it.name, values(it.parts))).collect())
         }

@@ -93,7 +93,8 @@ impl Stored {
     fn open_folder(folder: &Path, options: StoredOptions) -> Result<Self> {
         for root in roots(folder) {
             if let Some(manifest) = Manifest::read(root)? {
-                return tree::open(root, folder, manifest);
+                let stored = tree::open(root, folder, &manifest)?;
+                return npu::with_operators(stored, root, &manifest, folder, options);
             } else if root.join(INCOMPLETE).exists() {
                 return Err(Error::in_file(root, "is a dump that did not finish; run offline-dump again"));
             }

@@ -8,7 +8,7 @@ use super::{Content, Item, Kind, Sample, Stored, Value};
 use crate::dump::manifest::{self, Entry, Manifest};
 
 /// `folder` is the part of the tree that the user named, which may be one shape of a sweep.
-pub fn open(root: &Path, folder: &Path, manifest: Manifest) -> Result<Stored> {
+pub fn open(root: &Path, folder: &Path, manifest: &Manifest) -> Result<Stored> {
     let is_named =
         |sample: &&manifest::Sample| folder == root || folder.starts_with(root.join(&sample.folder));
     let sample = |sample: &manifest::Sample| {
@@ -31,8 +31,8 @@ pub fn open(root: &Path, folder: &Path, manifest: Manifest) -> Result<Stored> {
     Ok(Stored {
         precision: manifest.precision.parse().ok(),
         lost_samples: lost.iter().map(|it| it.folder.clone()).collect(),
-        device: Some(manifest.device),
-        outputs: Some(manifest.outputs),
+        device: Some(manifest.device.clone()),
+        outputs: Some(manifest.outputs.clone()),
         ..Stored::new(root, Kind::Tree, Content::Samples(samples))
     })
 }

@@ -1,0 +1,97 @@
+//! A target of compare that runs whole: on an NPU, whose dump shows the fused operators that really run, or
+//! a compiled model that has only its outputs to show.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use accelrig_feeds::{Dim, Error, Result, TensorSpec};
+use accelrig_ffi::{DeviceSpec, LoadOptions};
+use accelrig_graph::OnnxModel;
+
+use super::recording::Recording;
+use crate::cli::CompareArgs;
+use crate::compare::{Side, Stored, StoredOptions};
+use crate::console;
+use crate::inputs::{Requests, Unfed};
+use crate::layers::Named;
+use crate::model::ModelFile;
+use crate::process::TemporaryFolder;
+
+/// A place for the tree, if the target needs one.
+pub fn folder_for(target: &ModelFile, args: &CompareArgs) -> Result<Option<TemporaryFolder>> {
+    let is_npu = matches!(args.device.computing(target)?, DeviceSpec::Ascend(_));
+    (is_npu || target.graph.is_none()).then(TemporaryFolder::new).transpose()
+}
+
+/// Runs `target` into a tree in `folder`, on the inputs of a reference that is a dump, or else on the flags'.
+pub fn record(
+    target: ModelFile,
+    reference: &Side,
+    folder: &Path,
+    args: &CompareArgs,
+    load_options: LoadOptions,
+    options: StoredOptions,
+) -> Result<Side> {
+    let device = args.device.computing(&target)?;
+    if !matches!(device, DeviceSpec::Ascend(_)) {
+        console::note(format!(
+            "{} shows only its outputs, so no operator can be named",
+            args.target.display()
+        ));
+    }
+    let mut recording = Recording::new(&target, device, load_options, folder);
+    let mut from_dump = 0;
+    while let Some((name, inputs)) = dumped_inputs(reference, from_dump, &target.runnable.inputs)? {
+        recording.add(name, &inputs, |_| false)?;
+        from_dump += 1;
+    }
+    if from_dump == 0 {
+        let unfed = if reference.stored().is_some() { Unfed::Refuse } else { Unfed::Random };
+        let mut requests = Requests::new(&explained(&target, options.graph), &args.inputs, &[], unfed)?;
+        let count = requests.count().unwrap_or(1);
+        for request in 0..count {
+            let name = if count > 1 { request.to_string() } else { String::new() };
+            recording.add(name, &requests.named_sample(request)?, |_| false)?;
+        }
+    }
+    let (root, warnings) = recording.finish(args.inputs.seed)?;
+    warnings.iter().for_each(console::warn);
+    let tree = Stored::open(&root, target.graph.clone(), options)?;
+    Ok(Side::Stored(Box::new(tree.standing_for(&args.target))))
+}
+
+/// The name of a dump's sample, and its inputs in the target's types.
+fn dumped_inputs(reference: &Side, index: usize, specs: &[TensorSpec]) -> Result<Option<(String, Named)>> {
+    let Some(sample) = reference.stored().filter(|it| it.is_dump()).map(|it| it.sample(index)) else {
+        return Ok(None);
+    };
+    let find = |spec: &TensorSpec| sample.items.iter().find(|item| item.is_input && item.name == spec.name);
+    let Some(items) = specs.iter().map(find).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty()) else {
+        return Ok(None);
+    };
+    let mut inputs = Named::new();
+    for (item, spec) in items.into_iter().zip(specs) {
+        let shape = spec.fixed_shape();
+        let tensor = item.value.read(shape.as_deref().map(|shape| (spec.dtype, shape)))?;
+        let about = |error: Error| error.context(format!("the reference's input '{}'", spec.name));
+        inputs.push((spec.name.clone(), Arc::new(tensor.cast(spec.dtype).map_err(about)?)));
+    }
+    Ok(Some((sample.name.clone().unwrap_or_default(), inputs)))
+}
+
+/// A compiled model with what only its source tells: the names of open dimensions, and what integers mean.
+fn explained(target: &ModelFile, source: Option<&OnnxModel>) -> ModelFile {
+    let mut model = target.clone();
+    let Some(source) = source.filter(|_| target.graph.is_none()) else { return model };
+    for stated in source.inputs().unwrap_or_default() {
+        let input = model.runnable.inputs.iter_mut().find(|input| input.name == stated.name);
+        let both = input.and_then(|input| input.dims.as_mut()).zip(stated.dims);
+        if let Some((dims, stated)) = both.filter(|(dims, stated)| dims.len() == stated.len()) {
+            dims.iter_mut()
+                .zip(stated)
+                .filter(|(dim, _)| **dim == Dim::Unknown)
+                .for_each(|(dim, it)| *dim = it);
+        }
+    }
+    ModelFile { graph: Some(source.clone()), ..model }
+}
