@@ -115,10 +115,8 @@ fn create_session(
         builder = builder.with_optimization_level(GraphOptimizationLevel::Disable).map_err(vendor_error)?;
     }
     if options.one_shot {
-        builder = builder
-            .with_intra_op_spinning(false)
-            .and_then(|it| it.with_memory_pattern(false))
-            .map_err(vendor_error)?;
+        builder = builder.with_intra_op_spinning(false).map_err(vendor_error)?;
+        builder = builder.with_memory_pattern(false).map_err(vendor_error)?;
         builder = builder.with_env_allocators().map_err(vendor_error)?;
     }
     if let Some(threads) = threads {
