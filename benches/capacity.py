@@ -26,7 +26,8 @@ Settings = argparse.Namespace
 
 def theory(args: Settings) -> None:
     for load in args.loads:
-        result = accelrig("bench-callbacks", *SLOW_NULL, "--rate", 500 * load, "-n", args.requests)
+        flags: list[Word] = ["--rate", 500 * load, "-n", args.requests, "--seed", args.seed]
+        result = accelrig("bench-callbacks", *SLOW_NULL, *flags)
         service, mean = result["service_ns"]["mean"], result["latency_ns"]["mean"]
         busy = 500 * load * service / 1e9
         expected = service * (1 + busy / (2 * (1 - busy)))
@@ -202,6 +203,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--loads", type=float, nargs="+", default=[0.5, 0.8], help="for theory")
     parser.add_argument("--requests", type=int, default=50_000, help="for theory")
+    parser.add_argument("--seed", type=int, default=0, help="for theory")
     parser.add_argument("--budget", default="2m", help="for each capacity search")
     parser.add_argument("--tokens", type=int, default=32, help="for MiniLM under a limit")
     parser.add_argument("--threads", type=int, default=1, help="for MiniLM")
