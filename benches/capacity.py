@@ -207,7 +207,7 @@ def main() -> None:
     parser.add_argument("--budget", default="2m", help="for each capacity search")
     parser.add_argument("--tokens", type=int, default=32, help="for MiniLM under a limit")
     parser.add_argument("--threads", type=int, default=1, help="for MiniLM")
-    parser.add_argument("--limit", type=float, default=50, help="MiniLM's p99, in ms")
+    parser.add_argument("--limit", type=float, default=100, help="MiniLM's p99, in ms")
     parser.add_argument("--rate", type=float, help="for holds: test this rate instead of searching")
     parser.add_argument("--runs", type=int, default=10, help="for holds")
     parser.add_argument("--seconds", type=float, default=10, help="of each run of holds and loadgen_peak")

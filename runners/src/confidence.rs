@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 /// The standard normal's 99th percentile: each bound holds with 99% confidence.
 const Z: f64 = 2.326_348;
-/// How many slow requests a burst is taken to hold. A run with not many more may have missed every burst.
-pub const BURST: f64 = 8.0;
-/// Allows for the error in a tail's slope. This and `BURST` are set on simulated queues.
+/// The most slow requests that a burst is taken to hold.
+pub const LONGEST_BURST: f64 = 8.0;
+/// Allows for the error in a tail's slope. This and `LONGEST_BURST` are set on simulated queues.
 const STEEPENING: f64 = 1.25;
 const FEWEST_BLOCKS: usize = 10;
 
@@ -35,6 +35,11 @@ pub fn student_t(degrees: usize) -> f64 {
 /// How many samples it takes to be 99% sure that one of them lies beyond the quantile.
 pub fn samples_needed(quantile: f64) -> u64 {
     (0.01_f64.ln() / quantile.ln()).ceil() as u64
+}
+
+/// How many slow requests come together, in a queue where they have waited this many service times.
+pub fn burst_behind(waited: f64) -> f64 {
+    (waited * waited / 2.0).clamp(1.0, LONGEST_BURST)
 }
 
 pub fn blocks_of(latencies: &[u64], count: usize) -> Vec<Block> {
@@ -99,7 +104,11 @@ impl<'a> Tail<'a> {
         // carried on at its slope further in, and widened where the slow samples are few.
         let inner = (10.0 * share).min(0.5 + share / 2.0);
         let slope = (estimate - self.exceeded_by(inner)) as f64 / (inner / share).ln();
-        let unseen = (estimate - self.exceeded_by(1.0)) as f64 * BURST / expected;
+        let (fastest, inner_value) = (self.exceeded_by(1.0), self.exceeded_by(inner));
+        let bunching = self.relative_error(inner_value).powi(2) * inner * self.samples as f64;
+        let excess = (estimate - fastest) as f64;
+        let burst = burst_behind(excess / fastest.max(1) as f64).max(bunching).min(LONGEST_BURST);
+        let unseen = excess * burst / expected;
         let carried_on = estimate + (STEEPENING * slope * margin + unseen) as u64;
         let high = self.exceeded_by((share / margin.exp() - 1.0 / self.samples as f64).max(0.0));
         Some(Bounds { low: self.exceeded_by(share * margin.exp()), high: high.max(carried_on) })

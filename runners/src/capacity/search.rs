@@ -3,7 +3,7 @@
 use accelrig_feeds::Result;
 use serde::Serialize;
 
-use crate::confidence::{BURST, Block, Tail, blocks_of, samples_needed};
+use crate::confidence::{Block, LONGEST_BURST, Tail, blocks_of, burst_behind, samples_needed};
 use crate::gate::Slo;
 
 const EXPLORING_PROBES: usize = 4;
@@ -20,8 +20,8 @@ const LONGEST_STEP: f64 = 4.0;
 const HIGHEST_ODDS: f64 = 50.0;
 /// The part of the room under the limit that a candidate's bound is aimed at.
 const AIM: f64 = 0.95;
-/// About how far a bound lies beyond its percentile, in waiting times, over the root of the slow arrivals.
-const LOOSENESS: f64 = 3.8;
+/// About how far a bound lies beyond its percentile, in waiting times, over the root of the bursts seen.
+const LOOSENESS: f64 = 1.35;
 /// The factor on the odds for each run after the planned ones.
 const STEPS_DOWN: [f64; CONFIRMING_RUNS - PLANNED_RUNS] = [0.8, 0.7, 0.6];
 const MISSES_ALLOWED_ONE_IN: usize = 5;
@@ -169,8 +169,12 @@ impl Search {
     /// The rate whose upper bound is expected to be within the limit after `seconds`.
     fn candidate(&self, seconds: f64) -> f64 {
         let arrivals = (self.rate_at(self.odds) * seconds).min((PLANNED_RUNS as u64 * MOST_ARRIVALS) as f64);
-        let slow_ones = (arrivals * (1.0 - self.slo.quantile())).max(1.0);
-        self.rate_at(self.odds * AIM / (1.0 + LOOSENESS / slow_ones.sqrt() + 2.5 * BURST / slow_ones))
+        // The percentile at such a rate lies a little over half way to the limit.
+        let burst =
+            burst_behind(0.6 * self.excess(self.slo.limit_ns) / self.calibration.service_ns.max(1) as f64);
+        let longest = burst.max(self.calibration.width as f64).min(LONGEST_BURST);
+        let bursts = (arrivals * (1.0 - self.slo.quantile())).max(1.0) / longest;
+        self.rate_at(self.odds * AIM / (1.0 + LOOSENESS / bursts.sqrt() + 2.5 / bursts))
     }
 
     /// Runs on fresh schedules, a little under the expected limit, until they confirm a rate.

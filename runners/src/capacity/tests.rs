@@ -104,6 +104,13 @@ fn the_search_ends_a_little_under_the_true_capacity_and_within_its_budget() {
 }
 
 #[test]
+fn a_limit_of_a_few_service_times_is_confirmed_on_few_requests() {
+    let tight = Slo { limit_ns: 9_000_000, ..SLO };
+    let found = (0..50).filter_map(|seed| Simulated::new(seed, None).capacity(tight, 22.0));
+    assert!(found.filter(|rate| (100.0..270.0).contains(rate)).count() >= 47);
+}
+
+#[test]
 fn batching_raises_the_capacity_and_an_impossible_limit_has_none() {
     let batched = Simulated::new(0, Some(Batching { size: 8, delay_ns: 1_000_000 })).capacity(SLO, 20.0);
     assert!((3200.0..4000.0).contains(&batched.unwrap()), "{batched:?}");
