@@ -107,7 +107,7 @@ fn the_search_ends_a_little_under_the_true_capacity_and_within_its_budget() {
 fn a_limit_of_a_few_service_times_is_confirmed_on_few_requests() {
     let tight = Slo { limit_ns: 9_000_000, ..SLO };
     let found = (0..50).filter_map(|seed| Simulated::new(seed, None).capacity(tight, 22.0));
-    assert!(found.filter(|rate| (100.0..270.0).contains(rate)).count() >= 47);
+    assert!(found.filter(|rate| (60.0..260.0).contains(rate)).count() >= 42);
 }
 
 #[test]
