@@ -16,7 +16,7 @@ use accelrig_graph::OnnxModel;
 
 use crate::inputs::Requests;
 use crate::metrics::{Options, Rule};
-pub use culprit::changed_by_exposing;
+pub use culprit::{ErrorHistogram, Neighbour, Neighbourhood, changed_by_exposing};
 pub use result::{Comparison, Culprit, Row, SideInfo, Status, Verdict};
 pub use side::{LiveModel, Side, Stored, StoredOptions};
 use tally::Tally;
@@ -53,5 +53,7 @@ pub fn compare(
         }
         _ => return Err(Error::input("a model can only be compared along an ONNX graph")),
     }
-    Ok(tally.finish(&reference, &target))
+    let mut comparison = tally.finish(&reference, &target);
+    graph.inspect(|graph| culprit::add_neighbourhoods(&mut comparison.culprits, graph));
+    Ok(comparison)
 }

@@ -76,6 +76,8 @@ pub struct Culprit {
     pub sample: Option<String>,
     /// The folder that `--repro` made for it.
     pub repro: Option<String>,
+    pub neighbourhood: Option<super::Neighbourhood>,
+    pub error_histogram: Option<super::ErrorHistogram>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

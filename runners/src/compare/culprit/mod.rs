@@ -1,6 +1,7 @@
 //! Replays an operator on the reference runtime with the target's own inputs. What then differs from the
 //! target's output is that operator's own doing.
 
+mod evidence;
 mod explain;
 mod limits;
 mod probe;
@@ -19,6 +20,7 @@ use super::side::Value;
 use super::{Culprit, Tally};
 use crate::layers::{Executor, Live, Named};
 use crate::metrics::{LocalError, local_error};
+pub use evidence::{ErrorHistogram, Neighbour, Neighbourhood, add_neighbourhoods};
 use limits::Limits;
 pub use limits::{changed_by_exposing, infer_precision};
 use quantised::Quantisation;
@@ -280,6 +282,8 @@ impl Outcome {
             tensor: worst.map(|(_, name)| name).or(node.outputs().first()).cloned(),
             sample,
             repro: None,
+            neighbourhood: None,
+            error_histogram: worst.and_then(|(_, name)| self.error_histogram(name)),
         }
     }
 }
