@@ -5,6 +5,7 @@ mod capacity;
 mod compare;
 mod dump;
 mod options;
+mod report;
 mod rule;
 
 use std::ffi::OsString;
@@ -23,6 +24,7 @@ pub use compare::CompareArgs;
 pub use dump::DumpArgs;
 pub use options::{DeviceArgs, InputArgs, ShapeArgs, requests_or_num};
 pub use rule::RuleArgs;
+pub use report::{ReportArgs, ResultFiles};
 
 /// How fast a model runs on a device, and whether its answers are right.
 #[derive(Parser)]
@@ -49,6 +51,9 @@ pub enum Command {
     /// Merge the results and output feeds of ranks that ran under mpirun or srun.
     #[command(after_help = "Example: accelrig merge out.rank*.json -o out.npz --json all.json")]
     Merge(MergeArgs),
+    /// Draw results that were saved with --json on one page that needs no network.
+    #[command(after_help = "Example: accelrig report before.json after.json -o report.html")]
+    Report(ReportArgs),
     /// Pack, list and unpack PopEF-style files.
     #[command(subcommand)]
     Popef(PopefCommand),

@@ -11,6 +11,7 @@ mod offline_dump;
 mod outputs;
 mod popef;
 mod real_data;
+mod report;
 mod session;
 
 use accelrig_feeds::Result;
@@ -28,6 +29,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Compare(args) => compare::run(&args),
         Command::Capacity(args) => capacity::run(&args),
         Command::Merge(args) => merge::run(&args),
+        Command::Report(args) => report::run(&args).map(|()| Exit::Success),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
         Command::Devices { json } => devices::list(json.as_deref()).map(|()| Exit::Success),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),

@@ -9,6 +9,7 @@ mod compare_csv;
 mod compare_text;
 mod hlog;
 pub mod units;
+mod html;
 
 use std::path::Path;
 
@@ -22,6 +23,7 @@ pub use bench_text::anchors;
 pub use capacity::{Candidate, CapacityReport, ProbeRow, Tuning};
 pub use compare_csv::{as_cell, save_csv};
 pub use hlog::save_hlog;
+pub use html::{Document, save_page};
 pub use units::plural;
 
 /// What every JSON file starts with.

@@ -1,0 +1,31 @@
+//! The flags that save a result, and those of report.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+#[derive(Args, Clone, Default)]
+pub struct ResultFiles {
+    /// Also write the result as JSON.
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also write the result as a page that needs no network.
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+impl ResultFiles {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.json.iter().chain(&self.html)
+    }
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// Files written with --json. Benchmarks are drawn together, in this order.
+    #[arg(required = true, value_name = "RESULT.json")]
+    pub results: Vec<PathBuf>,
+    /// Where the page goes.
+    #[arg(short, long, visible_alias = "html", value_name = "FILE", default_value = "report.html")]
+    pub output: PathBuf,
+}

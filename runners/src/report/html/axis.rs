@@ -1,0 +1,112 @@
+//! A chart's axis, fitted to its values.
+
+use std::ops::Range;
+
+use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
+use plotters::coord::types::RangedCoordf64;
+
+use super::parts::grouped;
+
+/// Values beyond this are drawn at the edge, which keeps the arithmetic of the ticks finite.
+const LARGEST: f64 = 1e300;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scale {
+    /// Always from zero, so that a small change looks small.
+    Linear,
+    /// Positions 1, 2, 3 and so on.
+    Ordinal,
+    Log,
+    /// Logarithmic, with ticks at powers of ten only.
+    Decades,
+}
+
+#[derive(Clone)]
+pub struct Axis {
+    pub title: &'static str,
+    scale: Scale,
+    label: fn(f64) -> String,
+    /// The ends; on a logarithmic scale, their logarithms.
+    span: Range<f64>,
+}
+
+impl Axis {
+    pub fn new(title: &'static str, scale: Scale, label: fn(f64) -> String) -> Self {
+        Self { title, scale, label, span: 0.0..1.0 }
+    }
+
+    fn is_log(&self) -> bool {
+        matches!(self.scale, Scale::Log | Scale::Decades)
+    }
+
+    fn place(&self, value: f64) -> f64 {
+        if self.is_log() { value.clamp(1.0 / LARGEST, LARGEST).log10() } else { value.clamp(0.0, LARGEST) }
+    }
+
+    pub fn can_show(&self, value: f64) -> bool {
+        value.is_finite() && (value > 0.0 || value == 0.0 && !self.is_log())
+    }
+
+    pub fn fitted(&self, values: impl Iterator<Item = f64>) -> Self {
+        let places = values.filter(|&it| self.can_show(it)).map(|it| (self.place(it), self.place(it)));
+        let (low, high) = places.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
+        let room = 0.04 * (high - low);
+        let span = match self.scale {
+            Scale::Linear => 0.0..if high > 1e-12 { high * 1.06 } else { 1.0 },
+            Scale::Ordinal => (1.0 - (high / 100.0).max(0.5))..(high + (high / 100.0).max(0.5)).max(1.5),
+            Scale::Log => (low - room.max(0.2))..(high + room.max(0.2)),
+            Scale::Decades if high - low < 1.0 => (low.floor() - 0.05)..(high.floor() + 1.05),
+            Scale::Decades => (low - room)..(high + room),
+        };
+        Self { span, ..self.clone() }
+    }
+}
+
+impl Ranged for Axis {
+    type FormatOption = NoDefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, (first, last): (i32, i32)) -> i32 {
+        let share = (self.place(*value) - self.span.start) / (self.span.end - self.span.start);
+        first + (share.clamp(0.0, 1.0) * f64::from(last - first)).round() as i32
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        let (most, Range { start, end }) = (hint.max_num_points(), self.span.clone());
+        if most == 0 {
+            return Vec::new();
+        } else if !self.is_log() {
+            let ticks = RangedCoordf64::from(start.max(0.0)..end).key_points(most).into_iter();
+            return ticks
+                .filter(|it| self.scale == Scale::Linear || it.fract() == 0.0 && *it > 0.0)
+                .collect();
+        }
+        let steps: &[f64] = match end - start {
+            ..1.0 if self.scale == Scale::Log => &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0],
+            ..2.7 if self.scale == Scale::Log => &[1.0, 2.0, 5.0],
+            _ => &[1.0],
+        };
+        let stride = ((end - start) / most as f64).ceil() as usize;
+        let first = if stride > 1 { start.ceil() } else { start.floor() };
+        let decades = (first as i32..=end as i32).step_by(stride.max(1));
+        let ticks = decades.flat_map(|power| steps.iter().map(move |step| step * 10_f64.powi(power)));
+        ticks.filter(|tick| self.span.contains(&tick.log10())).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        let value = |place: f64| if self.is_log() { 10_f64.powf(place.clamp(-305.0, 305.0)) } else { place };
+        value(self.span.start)..value(self.span.end)
+    }
+}
+
+impl ValueFormatter<f64> for Axis {
+    fn format_ext(&self, value: &f64) -> String {
+        (self.label)(*value)
+    }
+}
+
+/// A round number, without the noise of its last digits.
+pub fn plain(value: f64) -> String {
+    let round: f64 = format!("{value:.5e}").parse().unwrap_or(value);
+    if round == 0.0 || (0.001..1e7).contains(&round) { grouped(round) } else { format!("{round:e}") }
+}

@@ -1,0 +1,109 @@
+//! Reads a result's JSON into what the page shows of it.
+
+use std::path::Path;
+
+use accelrig_feeds::{Error, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::accuracy::Comparison;
+use super::devices::Devices;
+use super::parts::Text;
+
+const SCHEMA: u64 = 1;
+const ADVICE: &str = "name a file that accelrig wrote with --json";
+
+pub struct Document {
+    pub(super) origin: Origin,
+    pub(super) content: Content,
+}
+
+pub(super) enum Content {
+    Compare(Box<Comparison>),
+    Devices(Devices),
+}
+
+/// Where a result comes from.
+#[derive(Deserialize)]
+pub(super) struct Origin {
+    #[serde(skip)]
+    pub name: Text,
+    #[serde(default)]
+    pub command: Vec<Text>,
+    pub host: Option<Host>,
+    pub versions: Option<Versions>,
+    pub model: Option<Model>,
+    pub seed: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Host {
+    pub name: Text,
+    pub cpu: Option<Text>,
+    pub cores: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Versions {
+    pub accelrig: Text,
+    pub runtime: Text,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Model {
+    pub path: Text,
+    pub sha256: Text,
+}
+
+/// Read first and alone, because a newer schema may change everything else.
+#[derive(Deserialize)]
+struct Heading {
+    schema: u64,
+    kind: Option<Text>,
+}
+
+impl Document {
+    pub fn open(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Err(Error::in_file(path, "is a folder").advice(ADVICE));
+        }
+        let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
+        // Follows a byte order mark, which Windows tools add.
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Self::parse(&text, &path.display().to_string()),
+            _ => Err(Error::input("is not UTF-8 text").advice(ADVICE)),
+        }
+        .map_err(|error| error.context(path.display()))
+    }
+
+    /// `name` labels the result on the page.
+    pub fn parse(json: &str, name: &str) -> Result<Self> {
+        if !json.trim_start().starts_with('{') {
+            return Err(Error::input("is not a result").advice(ADVICE));
+        }
+        let Heading { schema, kind } = typed(json)?;
+        if schema != SCHEMA {
+            let advice = if schema > SCHEMA { "use a newer accelrig" } else { ADVICE };
+            return Err(
+                Error::input(format!("has schema {schema}, and this version reads {SCHEMA}")).advice(advice)
+            );
+        }
+        let content = match kind.as_deref().unwrap_or_default() {
+            "compare" => Content::Compare(Box::new(typed::<Comparison>(json)?.checked().map_err(damaged)?)),
+            "devices" => Content::Devices(typed(json)?),
+            other => {
+                return Err(Error::input(format!("a result of kind '{other:.40}' has no page"))
+                    .advice("the kinds are bench, capacity, compare and devices"));
+            }
+        };
+        Ok(Self { origin: Origin { name: name.into(), ..typed(json)? }, content })
+    }
+}
+
+fn damaged(cause: impl ToString) -> Error {
+    Error::input(format!("is damaged: {:.200}", Text::from(cause.to_string().as_str()))).advice(ADVICE)
+}
+
+fn typed<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(damaged)
+}
