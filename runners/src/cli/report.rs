@@ -22,7 +22,7 @@ impl ResultFiles {
 
 #[derive(Args)]
 pub struct ReportArgs {
-    /// Files written with --json. Benchmarks are drawn together, in this order.
+    /// Files written with --json. Benchmarks are drawn together.
     #[arg(required = true, value_name = "RESULT.json")]
     pub results: Vec<PathBuf>,
     /// Where the page goes.

@@ -110,3 +110,11 @@ pub fn plain(value: f64) -> String {
     let round: f64 = format!("{value:.5e}").parse().unwrap_or(value);
     if round == 0.0 || (0.001..1e7).contains(&round) { grouped(round) } else { format!("{round:e}") }
 }
+
+pub fn round_time(nanoseconds: f64) -> String {
+    match [(1e9, "s"), (1e6, "ms"), (1e3, "µs")].into_iter().find(|(unit, _)| nanoseconds >= unit * 0.9999) {
+        Some((unit, name)) => format!("{} {name}", plain(nanoseconds / unit)),
+        None if nanoseconds == 0.0 => "0".into(),
+        None => format!("{} ns", plain(nanoseconds)),
+    }
+}

@@ -15,15 +15,21 @@ pub const BLUE: RGBColor = RGBColor(37, 99, 235);
 pub const AMBER: RGBColor = RGBColor(217, 119, 6);
 pub const RED: RGBColor = RGBColor(220, 38, 38);
 pub const GREY: RGBColor = RGBColor(100, 116, 139);
+pub const GREEN: RGBColor = RGBColor(5, 150, 105);
+/// One for each run. Red is kept for limits and failures.
+pub const PALETTE: [RGBColor; 7] =
+    [BLUE, AMBER, GREEN, RGBColor(147, 51, 234), RGBColor(219, 39, 119), RGBColor(6, 182, 212), GREY];
 const GRID: RGBColor = RGBColor(229, 233, 240);
 
 /// In units of half a pixel, because plotters rounds to whole ones.
 pub const WIDE: (u32, u32) = (2240, 500);
+pub const TALL: (u32, u32) = (2240, 760);
 pub const HALF: (u32, u32) = (1080, 500);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {
     Line,
+    Faint,
     Dashes,
     Dots,
     Rings,
@@ -154,6 +160,7 @@ impl Chart {
                     chart.draw_series(places.map(|at| Circle::new(at, radius, colour.filled())))
                 }
                 Mark::Line => chart.draw_series(LineSeries::new(places, stroke)),
+                Mark::Faint => chart.draw_series(LineSeries::new(places, colour.mix(0.35).stroke_width(3))),
                 Mark::Dashes => chart.draw_series(dashes(places.collect())),
                 Mark::Limit => chart
                     .draw_series(places.flat_map(|(_, y)| dashes(vec![(across.start, y), (across.end, y)]))),
@@ -182,7 +189,7 @@ impl Chart {
 impl Mark {
     fn symbol(self) -> &'static str {
         match self {
-            Self::Line => "━",
+            Self::Line | Self::Faint => "━",
             Self::Dashes | Self::Limit => "╍",
             Self::Dots => "●",
             Self::Rings => "◯",

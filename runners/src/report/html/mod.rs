@@ -2,6 +2,8 @@
 
 mod accuracy;
 mod axis;
+mod bench;
+mod capacity;
 mod chart;
 mod devices;
 mod parts;
@@ -31,6 +33,11 @@ pub fn save_page(path: &Path, documents: &[Document]) -> Result<()> {
 }
 
 fn page(documents: &[Document]) -> Markup {
+    let runs = documents.iter().filter_map(|document| match &document.content {
+        Content::Bench(report) => Some((&document.origin, &**report)),
+        _ => None,
+    });
+    let runs: Vec<_> = runs.collect();
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -44,8 +51,11 @@ fn page(documents: &[Document]) -> Markup {
             }
             body {
                 main {
+                    @if !runs.is_empty() { (bench::section(runs)) }
                     @for document in documents {
                         @match &document.content {
+                            Content::Bench(_) => {}
+                            Content::Capacity(search) => (capacity::section(&document.origin, search)),
                             Content::Compare(comparison) => (accuracy::section(&document.origin, comparison)),
                             Content::Devices(list) => (devices::section(&document.origin, list)),
                         }

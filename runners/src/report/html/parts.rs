@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::read::Origin;
 use crate::console::printable;
-use crate::report::units::significant;
+use crate::report::units::{significant, time};
 
 /// A string from a result, with the characters that would hide or reorder it spelt out.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -63,6 +63,10 @@ pub fn figure(value: f64) -> String {
     }
 }
 
+pub fn duration(nanoseconds: Option<u64>) -> String {
+    nanoseconds.map_or("–".into(), |it| time(it as f64).replace("us", "µs"))
+}
+
 /// With commas between the thousands.
 pub fn grouped(number: impl ToString) -> String {
     let mut text = number.to_string();
@@ -90,6 +94,11 @@ pub fn tiles(tiles: &[(&str, String)]) -> Markup {
 
 pub fn warnings(warnings: impl IntoIterator<Item = impl Render>) -> Markup {
     html! { @for warning in warnings { p.warning { (warning) } } }
+}
+
+/// The outcome of a check, in the lines that the terminal shows.
+pub fn verdict(holds: bool, text: &str) -> Markup {
+    html! { div.warning.good[holds].bad[!holds] { @for line in text.lines() { div { (Text::from(line)) } } } }
 }
 
 pub fn provenance(origin: &Origin) -> Markup {

@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::accuracy::Comparison;
+use super::capacity::Capacity;
+use crate::report::BenchReport;
 use super::devices::Devices;
 use super::parts::Text;
 
@@ -19,6 +21,8 @@ pub struct Document {
 }
 
 pub(super) enum Content {
+    Bench(Box<BenchReport>),
+    Capacity(Box<Capacity>),
     Compare(Box<Comparison>),
     Devices(Devices),
 }
@@ -89,6 +93,8 @@ impl Document {
             );
         }
         let content = match kind.as_deref().unwrap_or_default() {
+            "bench" => Content::Bench(Box::new(super::bench::checked(typed(json)?).map_err(damaged)?)),
+            "capacity" => Content::Capacity(typed(json)?),
             "compare" => Content::Compare(Box::new(typed::<Comparison>(json)?.checked().map_err(damaged)?)),
             "devices" => Content::Devices(typed(json)?),
             other => {

@@ -34,8 +34,8 @@ function addTable(section, rows) {
     card.querySelector(it),
   );
   const texts = rows.map((row) => [row.name, row.node, row.op, row.reason].join('\n').toLowerCase());
-  const sorted = [...rows];
-  let [sortKey, direction] = ['index', 1];
+  let [sortKey, direction] = ['status', 1];
+  let sorted = [...rows].sort(ordering(sortKey, direction));
 
   function show(limit = ROWS_AT_A_TIME, only = null) {
     const words = search.value.toLowerCase().split(/\s+/);
@@ -48,6 +48,7 @@ function addTable(section, rows) {
     more.onclick = () => show(3 * limit);
   }
 
+  card.querySelector('th.status').setAttribute('aria-sort', 'ascending');
   for (const name of STATUSES.filter((it) => rows.some((row) => row.status === it))) status.add(new Option(name));
   for (const control of [search, status]) control.addEventListener('input', () => show());
   for (const button of card.querySelectorAll('th button')) {
@@ -56,7 +57,7 @@ function addTable(section, rows) {
       [sortKey, direction] = [button.value, button.value === sortKey ? -direction : worstFirst];
       card.querySelector('[aria-sort]')?.removeAttribute('aria-sort');
       button.parentElement.setAttribute('aria-sort', direction > 0 ? 'ascending' : 'descending');
-      sorted.sort(ordering(sortKey, direction));
+      sorted = [...rows].sort(ordering(sortKey, direction));
       show();
     });
   }

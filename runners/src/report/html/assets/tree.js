@@ -22,7 +22,7 @@ function heat(error) {
 }
 
 function newScope(label) {
-  return { label, scopes: new Map(), entries: [], count: 0, culprits: 0, accumulated: null, local: null };
+  return { label, scopes: new Map(), entries: [], count: 0, culprits: 0, failed: 0, accumulated: null, local: null };
 }
 
 function worse(a, b) {
@@ -47,6 +47,7 @@ function scopesOf(rows) {
       scope = scope.scopes.get(part);
       scope.count += 1;
       scope.culprits += row.status === 'culprit';
+      scope.failed += row.status === 'fail';
       scope.accumulated = worse(scope.accumulated, row.accumulated);
       scope.local = worse(scope.local, row.local);
       scope.opened ||= opened.has(row);
@@ -72,6 +73,7 @@ function counted(count, noun) {
 function scopeLines(scope) {
   const text = element('span', 'label', element('b', '', scope.label), element('span', 'op', counted(scope.count, 'tensor')));
   if (scope.culprits) text.append(element('span', 'badge culprit', counted(scope.culprits, 'culprit')));
+  if (scope.failed) text.append(' ', element('span', 'badge fail', `${scope.failed.toLocaleString('en')} failed`));
   const summary = element('summary', 'line', text, heat(scope.accumulated), heat(scope.local));
   const body = element('div', 'inside');
   const details = element('details', '', summary, body);

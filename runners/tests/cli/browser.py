@@ -1,0 +1,60 @@
+"""Opens pages in headless Chromium, for the snippets that follow this file."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+QUIET += ["--disable-component-update", "--disable-sync"]
+PATIENCE_MS = 120_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@contextmanager
+def opened(name):
+    """The page, which must neither make a request, log anything, throw, nor open a dialog."""
+    chromium = os.environ.get("ACCELRIG_TEST_CHROMIUM") or shutil.which("chromium")
+    assert chromium, "chromium is not on PATH; run the tests through scripts/test"
+    address, requests, complaints = Path(name).resolve().as_uri(), [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page = browser.new_page(offline=True, viewport={"width": 1200, "height": 900})
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("request", lambda request: requests.append(request.url))
+        # A request that the page's policy blocks is logged, and so is a malformed chart.
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error.message))
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        page.goto(address)
+        yield page
+        browser.close()
+    assert requests == [address], requests
+    assert complaints == [], complaints
+
+
+def chart(page, title):
+    return page.locator(".chart", has=page.get_by_text(title, exact=True)).first
+
+
+def marks(figure, selector):
+    """The middle of each mark, in the page's pixels."""
+    boxes = "all => all.map(it => it.getBoundingClientRect()).map(it => [it.x + it.width / 2, it.y + it.height / 2])"
+    figure.scroll_into_view_if_needed()
+    return figure.locator(f"svg {selector}").evaluate_all(boxes)
+
+
+def tip_at(page, place):
+    page.mouse.move(*place)
+    return page.locator(".tip").inner_text()
+
+
+def tips(figure):
+    return figure.locator(".tips").evaluate("it => JSON.parse(it.textContent).map(tip => tip[2])")
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
