@@ -29,7 +29,9 @@ pub(super) fn stretches(blocks: &[Block], ends: &[(u64, u64)], slowest_ns: u64) 
         latencies.extend(block);
         let length_ns = end.0.saturating_sub(start.0);
         // The run may end just after a cut, and the rate of such a sliver would be noise.
-        let leaves_sliver = index + 2 == blocks.len() && last_ns.saturating_sub(end.0) < length_ns / 2;
+        let is_last_short =
+            last_ns.saturating_sub(end.0) < length_ns / 2 || blocks[blocks.len() - 1].is_empty();
+        let leaves_sliver = index + 2 == blocks.len() && is_last_short;
         if latencies.is_empty() || length_ns == 0 || leaves_sliver {
             continue;
         }
@@ -59,7 +61,8 @@ mod tests {
     fn a_stall_lengthens_its_stretch_and_a_last_sliver_joins_the_one_before() {
         let blocks = [vec![(10, 3), (20, 1)], vec![], vec![(900, 1)], vec![(10, 2), (30, 1)], vec![(40, 2)]];
         let ends = [(SECOND, 8), (SECOND, 8), (3 * SECOND, 10), (4 * SECOND, 16), (17 * SECOND / 4, 20)];
-        let figures = |it: &Stretch| (it.start_s, it.end_s, it.requests, it.items_per_sec, it.p50_ns, it.max_ns);
+        let figures =
+            |it: &Stretch| (it.start_s, it.end_s, it.requests, it.items_per_sec, it.p50_ns, it.max_ns);
         assert_eq!(
             Vec::from_iter(stretches(&blocks, &ends, 899).iter().map(figures)),
             [(0.0, 1.0, 4, 8.0, 10, 20), (1.0, 3.0, 1, 1.0, 899, 899), (3.0, 4.25, 5, 8.0, 30, 40)]

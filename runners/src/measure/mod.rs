@@ -2,6 +2,7 @@
 
 mod blocks;
 mod callbacks;
+mod course;
 mod encoding;
 #[cfg(test)]
 mod faults;
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use crate::confidence::Block;
 use crate::load::Load;
 use crate::verify::Verifier;
+pub use course::Stretch;
 pub use histogram::Distribution;
 pub use pacer::Pacing;
 use phase::Phase;
@@ -104,6 +106,7 @@ pub struct Measurement {
     pub stability: Stability,
     pub intervals: Vec<Interval>,
     pub blocks: Vec<Block>,
+    pub course: Vec<Stretch>,
     /// Nanoseconds since `began`, and the items done by then.
     pub progress: Vec<(u64, u64)>,
     pub pacing: Option<Pacing>,

@@ -25,6 +25,13 @@ pub struct Progress {
     pub last_finished_at: u64,
 }
 
+impl Progress {
+    /// The nanoseconds from `began_at` to the last completion, and the items done by then.
+    pub fn since(&self, began_at: u64) -> (u64, u64) {
+        (self.last_finished_at.saturating_sub(began_at), self.items)
+    }
+}
+
 /// Of the requests that succeeded. Latency is waiting plus service.
 #[derive(Debug, Default)]
 pub struct Figures {

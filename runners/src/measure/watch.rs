@@ -51,7 +51,7 @@ pub fn supervise(
         let (now, progress) = (now_ns(), phase.recorder.progress());
         let began_at = phase.began_at().unwrap_or(now);
         timeline.push(progress);
-        blocks.tick(&phase.recorder.latency);
+        blocks.tick(&phase.recorder.latency, progress.since(began_at));
         bar.set_position(match phase.limit {
             Limit::Requests(_) => progress.succeeded,
             Limit::Time(_) => now.saturating_sub(began_at),
@@ -88,10 +88,12 @@ pub fn supervise(
     if let Some(intervals) = &mut intervals {
         intervals.close(figures.latency.clone(), figures.elapsed_ns);
     }
+    let (blocks, ends) = blocks.finish(&phase.recorder.latency, phase.recorder.progress().since(began_at));
     let measurement = Measurement {
         ending: phase.ending(),
         began: SystemTime::now() - Duration::from_nanos(now_ns() - began_at),
-        blocks: blocks.finish(&phase.recorder.latency),
+        course: super::course::stretches(&blocks, &ends, figures.latency.max),
+        blocks,
         progress: timeline.items_over_time(began_at),
         pacing: phase.pacer.as_ref().map(Pacer::pacing),
         settling: None,

@@ -76,6 +76,7 @@ fn join(mut first: Measurement, later: Measurement) -> Measurement {
     first
         .intervals
         .extend(later.intervals.into_iter().map(|it| super::Interval { start: it.start + offset, ..it }));
+    first.course.extend(later.course.iter().map(|it| it.later_by(offset.as_secs_f64())));
     first.figures.add(&later.figures);
     first.blocks.extend(later.blocks);
     first.stability.window_rates.extend(later.stability.window_rates);

@@ -109,7 +109,7 @@ pub fn merge(mut parts: Vec<BenchReport>) -> BenchReport {
     (all.progress, all.window_requests_per_sec, all.overhead_ns) = (Vec::new(), Vec::new(), f64::NAN);
     (all.slo, all.baseline) = (Vec::new(), None);
     parts.iter_mut().for_each(|part| part.progress.clear());
-    BenchReport { parts, ..all }
+    BenchReport { parts, course: Vec::new(), ..all }
 }
 
 /// Each once, naming the part unless all gave it.

@@ -12,7 +12,7 @@ use super::units::{significant, time};
 use super::{Check, ModelId, OpenLoop, Versions};
 use crate::confidence::{Bounds, Tail, samples_needed};
 use crate::gate::{Comparison, SloVerdict};
-use crate::measure::{Distribution, Ending, Feeding, Measurement, Plan, Settling};
+use crate::measure::{Distribution, Ending, Feeding, Measurement, Plan, Settling, Stretch};
 use crate::process;
 use crate::ranks::{Rank, Written};
 
@@ -91,6 +91,9 @@ pub struct BenchReport {
     pub warnings: Vec<String>,
     pub window: Window,
     pub histograms: Histograms,
+    /// Empty in a merged result, whose parts have their own.
+    #[serde(default)]
+    pub course: Vec<Stretch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<Rank>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -281,6 +284,7 @@ impl BenchReport {
                 waiting: figures.waiting.clone(),
                 service: figures.service.clone(),
             },
+            course: measurement.course.clone(),
             rank: None,
             feed_share: None,
             output: None,
