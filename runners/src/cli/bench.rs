@@ -79,9 +79,8 @@ pub struct MergeArgs {
     /// Also join the ranks' output feeds, in input order.
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// Also write the merged result as JSON.
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub saved: super::ResultFiles,
     #[command(flatten)]
     pub gates: GateArgs,
 }
@@ -104,9 +103,8 @@ pub struct RunArgs {
     /// Give up when one request takes this long.
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
     pub timeout: Duration,
-    /// Also write the result as JSON.
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub saved: super::ResultFiles,
     /// Also write each second's latencies as an HdrHistogram interval log.
     #[arg(long, value_name = "FILE")]
     pub hlog: Option<PathBuf>,

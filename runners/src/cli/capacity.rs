@@ -61,9 +61,8 @@ pub struct CapacityArgs {
     /// Give up when one request takes this long.
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
     pub timeout: Duration,
-    /// Also write the result as JSON.
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub saved: super::ResultFiles,
     #[command(flatten)]
     pub inputs: InputArgs,
     #[command(flatten)]

@@ -32,9 +32,8 @@ pub struct CompareArgs {
     /// Also compute the KL divergence, which --csv implies.
     #[arg(long)]
     pub kl: bool,
-    /// Also write the result as JSON.
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub saved: super::ResultFiles,
     /// Also write every tensor of every sample, in msprobe's columns.
     #[arg(long, value_name = "FILE")]
     pub csv: Option<PathBuf>,

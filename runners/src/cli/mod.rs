@@ -58,11 +58,7 @@ pub enum Command {
     #[command(subcommand)]
     Popef(PopefCommand),
     /// List the devices that are usable here, and what to do about the rest.
-    Devices {
-        /// Also write the list as JSON.
-        #[arg(long, value_name = "FILE")]
-        json: Option<PathBuf>,
-    },
+    Devices(ResultFiles),
     /// Put runtimes into the cache, from their makers' wheels.
     Setup {
         /// [default: all]

@@ -63,7 +63,7 @@ pub fn run(args: &CapacityArgs) -> Result<Exit> {
     let model = ModelFile::open(&args.model)?;
     let named = files_named(&[&args.feed[..], &args.inputs.input_data].concat());
     let others = args.arrivals.iter().chain(&args.verify.reference).cloned().collect();
-    outputs::check(&args.json, &[args.model.clone(), model.side_files(), named, others].concat())?;
+    outputs::check(args.saved.paths(), &[args.model.clone(), model.side_files(), named, others].concat())?;
     let (subject, reference) = (Subject::of(&model)?, bench::reference(&model, &args.verify)?);
     let shapes = shapes(args, &model, &subject)?;
     drop(model);
@@ -262,7 +262,7 @@ impl Sweep<'_> {
         report.reason = reason.map(str::to_owned).or(report.reason.take());
         report.conclude();
         report.warnings.iter().for_each(console::warn);
-        let saved = args.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "capacity", &*report));
+        let saved = report::save(&args.saved, "capacity", &*report);
         let published = console::say(&*report).and(saved);
         ending.and_then(|exit| published.map(|()| exit))
     }

@@ -49,7 +49,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         .flat_map(|it| [vec![it.path.clone()], it.side_files()]);
     let inputs = files.flatten().chain(paths.map(PathBuf::clone)).chain(args.graph.clone());
     outputs::check(
-        args.json.iter().chain(&args.csv),
+        args.saved.paths().chain(&args.csv),
         &Vec::from_iter(inputs.chain(files_named(&args.inputs.input_data))),
     )?;
 
@@ -86,7 +86,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     let content = Content { versions, seed: args.inputs.seed, model, comparison: &comparison };
     let views = [
         console::say(&comparison),
-        args.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "compare", &content)),
+        report::save(&args.saved, "compare", &content),
         args.csv.as_ref().map_or(Ok(()), |path| report::save_csv(path, &comparison)),
     ];
     views.into_iter().collect::<Result<()>>()?;

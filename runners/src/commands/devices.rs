@@ -1,14 +1,14 @@
 //! `accelrig devices` and `accelrig setup`.
 
-use std::path::Path;
-
 use accelrig_feeds::Result;
 use accelrig_ffi::{Availability, Runtime};
 use serde_json::json;
 
+use crate::cli::ResultFiles;
 use crate::{console, report};
 
-pub fn list(json: Option<&Path>) -> Result<()> {
+pub fn list(saved: &ResultFiles) -> Result<()> {
+    super::outputs::check(saved.paths(), &[])?;
     let rows = accelrig_ffi::survey();
     let width = rows.iter().map(|row| row.device.len()).max().unwrap_or(0);
     for row in &rows {
@@ -22,7 +22,7 @@ pub fn list(json: Option<&Path>) -> Result<()> {
         json!({"device": row.device, "usable": row.usable, "detail": row.detail, "library": library})
     };
     let content = json!({"devices": rows.iter().map(as_json).collect::<Vec<_>>()});
-    json.map_or(Ok(()), |path| report::save_json(path, "devices", &content))
+    report::save(saved, "devices", &content)
 }
 
 pub fn set_up(runtimes: &[Runtime]) -> Result<()> {

@@ -36,7 +36,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
         .chain(written.iter().map(|it| it.0.clone()))
         .chain(args.gates.baseline.clone())
         .collect();
-    outputs::check(args.output.iter().chain(&args.json), &inputs)?;
+    outputs::check(args.output.iter().chain(args.saved.paths()), &inputs)?;
     if let Some(output) = &args.output {
         if let Some((path, _)) = results.iter().find(|(_, report)| report.output.is_none()) {
             return Err(Error::in_file(
@@ -50,7 +50,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
     let mut report = ranks::merge(results.into_iter().map(|(_, report)| report).collect());
     gates.judge(&mut report);
     report.warnings.iter().for_each(console::warn);
-    let saved = args.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "bench", &report));
+    let saved = report::save(&args.saved, "bench", &report);
     console::say(&report).and(saved)?;
     Ok(if report.passed() { Exit::Success } else { Exit::CheckFailed })
 }

@@ -31,7 +31,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Merge(args) => merge::run(&args),
         Command::Report(args) => report::run(&args).map(|()| Exit::Success),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
-        Command::Devices { json } => devices::list(json.as_deref()).map(|()| Exit::Success),
+        Command::Devices(saved) => devices::list(&saved).map(|()| Exit::Success),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),
     }
 }

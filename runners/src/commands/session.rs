@@ -8,7 +8,7 @@ use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model};
 
 use super::{anchor, outputs};
-use crate::cli::{DeviceArgs, RunArgs};
+use crate::cli::{DeviceArgs, ResultFiles, RunArgs};
 use crate::console;
 use crate::inputs::{Guesses, Requests, files_named, fix_outputs};
 use crate::measure::{Ending, Feeding, Limit, Measurement, Plan};
@@ -138,7 +138,7 @@ pub struct Place {
     pub rank: Option<Rank>,
     pub devices: Vec<DeviceArgs>,
     pub output: Option<PathBuf>,
-    json: Option<PathBuf>,
+    saved: ResultFiles,
     hlog: Option<PathBuf>,
 }
 
@@ -148,7 +148,7 @@ impl Place {
         let (rank, mut devices) = (Rank::of_this_process()?, args.devices.each());
         let own = |path: &PathBuf| rank.as_ref().map_or(path.clone(), |rank| rank.own_file(path));
         let (output, hlog) = (output.map(own), args.hlog.as_ref().map(own));
-        let mut json = args.json.as_ref().map(own);
+        let mut json = args.saved.json.as_ref().map(own);
         if let Some(rank) = &rank {
             devices = vec![devices.swap_remove(rank.local as usize % devices.len())];
             // Merging needs every rank's result.
@@ -160,8 +160,9 @@ impl Place {
             }
         }
         inputs.extend(files_named(&args.inputs.input_data));
-        outputs::check(json.iter().chain(&hlog).chain(&output), &inputs)?;
-        Ok(Self { rank, devices, output, json, hlog })
+        let saved = ResultFiles { json, html: args.saved.html.as_ref().map(own) };
+        outputs::check(saved.paths().chain(&hlog).chain(&output), &inputs)?;
+        Ok(Self { rank, devices, output, saved, hlog })
     }
 
     /// Every view is attempted, so that one failing loses no other.
@@ -173,7 +174,7 @@ impl Place {
         report.warnings.iter().for_each(console::warn);
         let views = [
             console::say(&report),
-            self.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "bench", &report)),
+            report::save(&self.saved, "bench", &report),
             self.hlog.as_ref().map_or(Ok(()), |path| report::save_hlog(path, measurements)),
         ];
         let mut exit = if report.passed() { Exit::Success } else { Exit::CheckFailed };

@@ -45,7 +45,7 @@ pub struct CapacityReport {
 }
 
 /// One point of the sweep.
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize, serde::Deserialize)]
 pub struct Tuning {
     pub batch: u64,
     pub streams: usize,

@@ -16,6 +16,7 @@ use std::path::Path;
 use accelrig_feeds::{AtomicFile, Error, Result};
 use serde::Serialize;
 
+use crate::cli::ResultFiles;
 pub use bench::{Accuracy, BenchReport, FeedShare, PERCENTILES, Setting, Window, read_result};
 pub use bench_check::{Check, Failure};
 pub use bench_load::OpenLoop;
@@ -79,9 +80,24 @@ pub struct ModelId {
     pub sha256: String,
 }
 
-pub fn save_json(path: &Path, kind: &str, content: &impl Serialize) -> Result<()> {
+fn to_json(path: &Path, kind: &str, content: &impl Serialize) -> Result<String> {
     let command = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let envelope = Envelope { schema: 1, kind, command, host: Host::this(), content };
     let text = serde_json::to_string_pretty(&envelope).map_err(|cause| Error::writing(path, cause))?;
-    AtomicFile::save(path, format!("{text}\n").as_bytes())
+    Ok(text + "\n")
+}
+
+pub fn save_json(path: &Path, kind: &str, content: &impl Serialize) -> Result<()> {
+    AtomicFile::save(path, to_json(path, kind, content)?.as_bytes())
+}
+
+/// Both files are attempted, so that one failing does not lose the other.
+pub fn save(files: &ResultFiles, kind: &str, content: &impl Serialize) -> Result<()> {
+    let Some(first) = files.paths().next() else { return Ok(()) };
+    let json = to_json(first, kind, content)?;
+    let saved = files.json.as_ref().map_or(Ok(()), |path| AtomicFile::save(path, json.as_bytes()));
+    saved.and(files.html.as_ref().map_or(Ok(()), |path| {
+        let name = files.json.as_ref().map_or("this result".into(), |json| json.display().to_string());
+        save_page(path, &[Document::parse(&json, &name).map_err(|cause| Error::writing(path, cause))?])
+    }))
 }

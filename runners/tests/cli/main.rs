@@ -13,6 +13,7 @@ mod feeds;
 mod graphs;
 mod labels;
 mod open_loop;
+mod pages;
 mod popef;
 mod precisions;
 mod random_inputs;

@@ -56,21 +56,21 @@ fn a_comparison_shows_its_culprit_in_the_chart_the_tree_and_the_table() {
             assert texts(page, '.tree .leaf .link') == ['Add']
             page.locator('.tree summary', has_text='head/').click()
             page.locator('.tree .link', has_text='Neg').click()
-            assert texts(page, '.tensors .name') == ['y']
+            assert texts(page, 'td .name') == ['y']
 
             search = page.get_by_label('Search')
             for query, found in [('ABS', ['a']), ('add bias', ['sum']), ('nothing', []), ('', ['sum', 'y', 'a'])]:
                 search.fill(query)
-                assert texts(page, '.tensors .name') == found, query
+                assert texts(page, 'td .name') == found, query
             page.locator('th.index button').click()
-            assert texts(page, '.tensors .name') == ['a', 'sum', 'y']
+            assert texts(page, 'td .name') == ['a', 'sum', 'y']
             page.get_by_label('Status').select_option('fail')
-            assert texts(page, '.tensors .name') == ['y']
+            assert texts(page, 'td .name') == ['y']
 
             [ring] = marks(chart(page, 'Error along the graph'), 'circle[r=\"14\"]')
             assert tip_at(page, ring).startswith('sum') and f'local {culprit[\"local_error\"]:.3f}' in tip_at(page, ring)
             page.mouse.click(*ring)
-            assert texts(page, '.tensors .name') == ['sum']
+            assert texts(page, 'td .name') == ['sum']
         ",
     );
 }
@@ -79,7 +79,9 @@ fn a_comparison_shows_its_culprit_in_the_chart_the_tree_and_the_table() {
 fn names_stay_text() {
     const HOSTILE: &str = r#"'</script><!--<script><img src=x onerror=alert(1)>"\'&amp;'"#;
     let scratch = damaged_model(&format!("[{HOSTILE} + it for it in ['a', '', 'c\\u202e\\n']]"), HOSTILE);
-    scratch.run("bench-callbacks good.onnx --device null --json b.json; accelrig devices --json d.json").succeeds();
+    scratch
+        .run("bench-callbacks good.onnx --device null --json b.json; accelrig devices --json d.json")
+        .succeeds();
     // Every free string of the other kinds too.
     scratch.python(&format!(
         "
@@ -104,10 +106,10 @@ fn names_stay_text() {
                 assert texts(page, '.node div') == [name + 'a', 'bias', name, name + r'c\\u{{202e}}\\n']
                 assert texts(page, '.tree [open] > summary b') == ['</']
                 page.get_by_label('Search').fill('</script> bias')
-                assert texts(page, '.tensors .name') == [name]
+                assert texts(page, 'td .name') == [name]
                 [ring] = marks(chart(page, 'Error along the graph'), 'circle[r=\"14\"]')
                 assert tip_at(page, ring).startswith(name)
-                assert '━<b>b.json' in texts(page, '.legend li') and '<b>b.json: ' + name in texts(page, '.warning')
+                assert '━<b>b.json' in texts(page, '.legend li') and name in texts(page, '.warning')
                 assert texts(page, '.devices tbody th')[0] == name
             "
         ),
@@ -138,12 +140,12 @@ fn twenty_thousand_tensors_load_and_filter() {
             [ring] = marks(chart(page, 'Error along the graph'), 'circle[r=\"14\"]')
             assert tip_at(page, ring).startswith('sum')
             page.get_by_label('Search').fill('t19999_')
-            assert texts(page, '.tensors .name') == ['t19999_']
+            assert texts(page, 'td .name') == ['t19999_']
             page.get_by_label('Search').fill('99_')
             assert texts(page, 'output') == ['200 of 20,000']
             page.locator('.tensors .more').click()
             page.locator('.tree .more').click()
-            assert [page.locator(it).count() for it in ['.tensors .name', '.leaf']] == [150, 301]
+            assert [page.locator(it).count() for it in ['td .name', '.leaf']] == [150, 301]
         ",
     );
 }
@@ -173,7 +175,9 @@ fn benchmarks_are_overlaid_in_the_order_measured_with_their_doubts() {
     let scratch = Scratch::with_model(FIXED, "");
     scratch.run(&format!("{BENCH} -n 1000 --json first.json --html first.html")).succeeds();
     scratch.run(&format!("{BENCH} -n 10 --slo p50=1us --json second.json")).exits(1);
-    scratch.run("bench-queues m.onnx --device null:service=9s --warmup 0 --timeout 50ms --json hung.json").exits(3);
+    scratch
+        .run("bench-queues m.onnx --device null:service=9s --warmup 0 --timeout 50ms --json hung.json")
+        .exits(3);
     scratch.run("accelrig report hung.json second.json first.json -o all.html").succeeds();
     browse(
         &scratch,
@@ -193,8 +197,9 @@ fn benchmarks_are_overlaid_in_the_order_measured_with_their_doubts() {
         with opened('all.html') as page:
             rows = texts(page, '.runs td.wide')
             assert [row.split()[0] for row in rows] == ['●first.json', '●second.json', '●hung.json']
+            assert texts(page, 'h1 .badge') == ['1 incomplete', '1 failed a check', '3 with warnings']
             assert 'FAILED A CHECK' in rows[1] and 'INCOMPLETE' in rows[2]
-            for phrase in ['differ in: ', 'second.json: Limit p50', 'p99 needs 459', 'hung.json: Incomplete (timed out']:
+            for phrase in ['differ in: ', 'Limit p50', 'p99 needs 459', 'Incomplete (timed out']:
                 assert any(phrase in it for it in texts(page, '.warning')), phrase
             assert len(marks(chart(page, 'Throughput across runs'), 'circle')) == 2
             assert {it.split()[0] for it in tips(chart(page, 'Latency by percentile'))} == {'first.json', 'second.json'}
@@ -242,7 +247,8 @@ fn every_command_that_saves_json_saves_a_page() {
     let scratch = Scratch::new();
     let overview = scratch.run("accelrig --help");
     let lines = overview.succeeds().stdout.lines().filter_map(|line| line.strip_prefix("  "));
-    let commands = lines.filter(|line| line.starts_with(char::is_alphabetic)).filter_map(|it| it.split(' ').next());
+    let commands =
+        lines.filter(|line| line.starts_with(char::is_alphabetic)).filter_map(|it| it.split(' ').next());
     let helps = commands.map(|command| scratch.run(&format!("accelrig help {command}")).stdout);
     let with_json: Vec<_> = helps.filter(|help| help.contains("--json <FILE>")).collect();
     assert!(with_json.len() >= 7, "{with_json:?}");

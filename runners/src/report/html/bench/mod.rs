@@ -29,14 +29,13 @@ pub fn section(mut runs: Vec<Run>) -> Markup {
                 h1 { "Benchmark " (badges(only)) }
                 p.lead { (setting(only)) }
                 (headline(only))
-                (remarks(only, None))
+                (remarks(only))
             } @else {
-                h1 { "Benchmarks" small { (runs.len()) " runs, in the order in which they were measured" } }
+                h1 { "Benchmarks" (doubts(&runs)) small { (runs.len()) " runs, in the order measured" } }
                 (warnings(differences(&runs)))
             }
             (table(&runs, runs.len() - overlaid.len()))
             @if runs.len() > 1 {
-                @for (origin, report) in &runs { (remarks(report, Some(&origin.name))) }
                 div.pair { @for chart in charts::trend(&runs) { div.card { (chart) } } }
             }
             @if overlaid.len() < runs.len() { h2 { "The last " (overlaid.len()) " runs" } }
@@ -53,6 +52,21 @@ fn badges(it: &BenchReport) -> Markup {
         @if !it.passed() { (badge(false, "FAILED A CHECK")) " " }
         @if it.open_loop.as_ref().is_some_and(|load| load.saturated) { span.badge.doubt { "saturated" } " " }
         @if it.unstable { span.badge.doubt { "unstable" } }
+    }
+}
+
+/// The table of many runs scrolls, and must not hide these.
+fn doubts(runs: &[Run]) -> Markup {
+    let count = |test: fn(&BenchReport) -> bool| runs.iter().filter(|run| test(run.1)).count();
+    let counts = [
+        (count(|it| !it.complete), "bad", "incomplete"),
+        (count(|it| !it.passed()), "bad", "failed a check"),
+        (count(|it| !it.warnings.is_empty()), "doubt", "with warnings"),
+    ];
+    html! {
+        @for (count, class, what) in counts {
+            @if count > 0 { span class={ "badge " (class) } { (count) " " (what) } }
+        }
     }
 }
 
@@ -89,17 +103,16 @@ fn headline(it: &BenchReport) -> Markup {
 }
 
 /// Everything that qualifies a run's figures.
-fn remarks(it: &BenchReport, name: Option<&Text>) -> Markup {
+fn remarks(it: &BenchReport) -> Markup {
     let cause = it.error.as_deref().unwrap_or("no cause recorded");
     let ending = format!("Incomplete ({cause}; {} failed): these are the figures so far", it.failed);
     let checks = it.check.iter().chain(&it.verify).map(|check| (check.passed(), check.to_string()));
     let verdicts = ((!it.complete).then_some((false, ending)).into_iter().chain(checks))
         .chain(it.slo.iter().map(|slo| (slo.met, slo.to_string())))
         .chain(it.baseline.iter().map(|baseline| (!baseline.regressed, baseline.to_string())));
-    let prefix = name.map_or(String::new(), |name| format!("{name}: "));
     html! {
-        @for (holds, text) in verdicts { (verdict(holds, &format!("{prefix}{text}"))) }
-        (warnings(it.warnings.iter().map(|warning| Text::from(format!("{prefix}{warning}")))))
+        @for (holds, text) in verdicts { (verdict(holds, &text)) }
+        (warnings(it.warnings.iter().map(|warning| Text::from(warning.as_str()))))
     }
 }
 
@@ -127,7 +140,7 @@ fn differences(runs: &[Run]) -> Option<String> {
 fn table(runs: &[Run], first_overlaid: usize) -> Markup {
     let has_stars = runs.iter().any(|(_, it)| it.requests > 0 && !it.unsupported_percentiles.is_empty());
     html! {
-        div.card.scroll {
+        div.card.scroll.bounded {
             table.runs {
                 thead {
                     tr {
@@ -149,6 +162,7 @@ fn table(runs: &[Run], first_overlaid: usize) -> Markup {
                             }
                             (figures(it))
                         }
+                        @if runs.len() > 1 { tr.remarks { td {} td colspan="8" { (remarks(it)) } } }
                         @for (index, part) in it.parts.iter().enumerate() {
                             tr { td {} td.faint { (Text::from(part.title(index))) " " (badges(part)) } (figures(part)) }
                         }
