@@ -23,8 +23,8 @@ pub use capacity::CapacityArgs;
 pub use compare::CompareArgs;
 pub use dump::DumpArgs;
 pub use options::{DeviceArgs, InputArgs, ShapeArgs, requests_or_num};
-pub use rule::RuleArgs;
 pub use report::{ReportArgs, ResultFiles};
+pub use rule::RuleArgs;
 
 /// How fast a model runs on a device, and whether its answers are right.
 #[derive(Parser)]

@@ -8,8 +8,8 @@ mod capacity;
 mod compare_csv;
 mod compare_text;
 mod hlog;
-pub mod units;
 mod html;
+pub mod units;
 
 use std::path::Path;
 

@@ -17,7 +17,7 @@ expect.set_options(timeout=PATIENCE_MS)
 @contextmanager
 def opened(name):
     """The page, which must neither make a request, log anything, throw, nor open a dialog."""
-    chromium = os.environ.get("ACCELRIG_TEST_CHROMIUM") or shutil.which("chromium")
+    chromium = shutil.which(os.environ.get("ACCELRIG_TEST_CHROMIUM") or "chromium")
     assert chromium, "chromium is not on PATH; run the tests through scripts/test"
     address, requests, complaints = Path(name).resolve().as_uri(), [], []
     with sync_playwright() as playwright:
@@ -42,9 +42,9 @@ def chart(page, title):
 
 def marks(figure, selector):
     """The middle of each mark, in the page's pixels."""
-    boxes = "all => all.map(it => it.getBoundingClientRect()).map(it => [it.x + it.width / 2, it.y + it.height / 2])"
     figure.scroll_into_view_if_needed()
-    return figure.locator(f"svg {selector}").evaluate_all(boxes)
+    boxes = figure.locator(f"svg {selector}").evaluate_all("all => all.map(it => it.getBoundingClientRect())")
+    return [(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) for box in boxes]
 
 
 def tip_at(page, place):

@@ -98,7 +98,8 @@ fn answer(it: &Capacity, rate: f64) -> Markup {
 
 fn chart(it: &Capacity) -> Markup {
     let point = |probe: &Probe| {
-        let (rate, latency, arrivals) = (figure(probe.rate), duration(Some(probe.latency_ns)), grouped(probe.arrivals));
+        let (rate, latency, arrivals) =
+            (figure(probe.rate), duration(Some(probe.latency_ns)), grouped(probe.arrivals));
         let tip = format!("{}\n{rate} items / sec: {latency}, from {arrivals} arrivals", name(&probe.tuning));
         Point::new(probe.rate, probe.latency_ns as f64, tip)
     };

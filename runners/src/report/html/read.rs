@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 
 use super::accuracy::Comparison;
 use super::capacity::Capacity;
-use crate::report::BenchReport;
 use super::devices::Devices;
 use super::parts::Text;
+use crate::report::BenchReport;
 
 const SCHEMA: u64 = 1;
 const ADVICE: &str = "name a file that accelrig wrote with --json";

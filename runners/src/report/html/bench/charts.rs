@@ -34,7 +34,11 @@ fn curve(name: &str, times: &Distribution) -> [Vec<Point>; 2] {
         if is_supported { &mut supported } else { &mut rest }.push(Point::new(one_in, time as f64, tip));
     }
     rest.splice(..0, supported.last().cloned());
-    rest.push(Point::new(count as f64, times.max as f64, format!("{name}\nmax: {}", duration(Some(times.max)))));
+    rest.push(Point::new(
+        count as f64,
+        times.max as f64,
+        format!("{name}\nmax: {}", duration(Some(times.max))),
+    ));
     [supported, rest]
 }
 
@@ -44,13 +48,18 @@ fn label((origin, report): &Run) -> String {
 
 pub fn percentiles(runs: &[Run]) -> Markup {
     let x = Axis::new("percentile", Scale::Decades, percentile_name);
-    let mut chart = Chart::new("Latency by percentile", WIDE, x, Axis::new("latency", Scale::Log, round_time));
+    let mut chart =
+        Chart::new("Latency by percentile", WIDE, x, Axis::new("latency", Scale::Log, round_time));
     let curves: Vec<_> = match runs {
         [(_, only)] => vec![
             ("latency".into(), &only.histograms.latency, BLUE),
             ("service time, without the wait".into(), &only.histograms.service, GREY),
         ],
-        _ => runs.iter().zip(PALETTE).map(|(run, colour)| (label(run), &run.1.histograms.latency, colour)).collect(),
+        _ => runs
+            .iter()
+            .zip(PALETTE)
+            .map(|(run, colour)| (label(run), &run.1.histograms.latency, colour))
+            .collect(),
     };
     for (name, times, colour) in curves {
         let [supported, rest] = curve(&name, times);
@@ -60,7 +69,9 @@ pub fn percentiles(runs: &[Run]) -> Markup {
     for limit in runs.last().iter().flat_map(|(_, it)| &it.slo) {
         chart.add_limit(&format!("limit: {}", limit.slo), RED, limit.slo.limit_ns as f64);
     }
-    chart.figure("A curve is dashed where too few requests support the percentile, and ends at the slowest request.")
+    chart.figure(
+        "A curve is dashed where too few requests support the percentile, and ends at the slowest request.",
+    )
 }
 
 /// A level for each stretch, so that nothing is implied between them.
@@ -68,8 +79,10 @@ fn steps(name: &str, course: &[Stretch], value: fn(&Stretch) -> f64) -> Vec<Poin
     let step = |it: &Stretch| {
         let [median, slowest] = [it.p50_ns, it.max_ns].map(|time| duration(Some(time)));
         let (requests, rate) = (grouped(it.requests), figure(it.items_per_sec));
-        let tip = format!("{name}\n{requests} requests, {rate} items / sec\nmedian {median}, slowest {slowest}");
-        let corners = [(it.start_s, String::new()), ((it.start_s + it.end_s) / 2.0, tip), (it.end_s, String::new())];
+        let tip =
+            format!("{name}\n{requests} requests, {rate} items / sec\nmedian {median}, slowest {slowest}");
+        let corners =
+            [(it.start_s, String::new()), ((it.start_s + it.end_s) / 2.0, tip), (it.end_s, String::new())];
         corners.map(|(seconds, tip)| Point::new(seconds * 1e9, value(it), tip))
     };
     course.iter().flat_map(step).collect()
@@ -77,8 +90,10 @@ fn steps(name: &str, course: &[Stretch], value: fn(&Stretch) -> f64) -> Vec<Poin
 
 pub fn over_time(runs: &[Run]) -> [Markup; 2] {
     let x = || Axis::new("time since the start", Scale::Linear, round_time);
-    let mut latency = Chart::new("Latency over time", HALF, x(), Axis::new("latency", Scale::Log, round_time));
-    let mut rate = Chart::new("Throughput over time", HALF, x(), Axis::new("items / sec", Scale::Linear, plain));
+    let mut latency =
+        Chart::new("Latency over time", HALF, x(), Axis::new("latency", Scale::Log, round_time));
+    let mut rate =
+        Chart::new("Throughput over time", HALF, x(), Axis::new("items / sec", Scale::Linear, plain));
     for (place, run) in runs.iter().enumerate() {
         let (name, mut lines) = (if runs.len() > 1 { label(run) } else { String::new() }, Vec::new());
         lines.push((name.clone(), &run.1.course, PALETTE[place]));
@@ -99,18 +114,21 @@ pub fn trend(runs: &[Run]) -> [Markup; 2] {
     let x = || Axis::new("run", Scale::Ordinal, plain);
     let points = |value: &dyn Fn(&BenchReport) -> Option<f64>, shown: fn(f64) -> String| -> Vec<Point> {
         let point = |(at, run): (usize, &Run)| {
-            value(run.1).map(|value| Point::new((at + 1) as f64, value, format!("{}\n{}", label(run), shown(value))))
+            value(run.1)
+                .map(|value| Point::new((at + 1) as f64, value, format!("{}\n{}", label(run), shown(value))))
         };
         runs.iter().enumerate().filter_map(point).collect()
     };
 
-    let mut rate = Chart::new("Throughput across runs", HALF, x(), Axis::new("items / sec", Scale::Linear, plain));
+    let mut rate =
+        Chart::new("Throughput across runs", HALF, x(), Axis::new("items / sec", Scale::Linear, plain));
     let rates = |complete: bool| points(&|it| (it.complete == complete).then_some(it.items_per_sec), figure);
     rate.add("", BLUE, Mark::Faint, rates(true));
     rate.add("complete", BLUE, Mark::Dots, rates(true));
     rate.add("incomplete", RED, Mark::Crosses, rates(false));
 
-    let mut latency = Chart::new("Latency across runs", HALF, x(), Axis::new("latency", Scale::Log, round_time));
+    let mut latency =
+        Chart::new("Latency across runs", HALF, x(), Axis::new("latency", Scale::Log, round_time));
     for (name, colour) in [("p50", BLUE), ("p99", AMBER)] {
         let times = |wanted: bool| {
             let time = |it: &BenchReport| {

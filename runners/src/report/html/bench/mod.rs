@@ -77,7 +77,8 @@ fn setting(it: &BenchReport) -> Text {
     };
     let feeding = if it.feeding == Feeding::Callbacks { "callbacks" } else { "queues" };
     let precision = format!("{}{}", it.precision, if it.quantised { ", quantised" } else { "" });
-    let (model, device, batch, streams) = (&it.model.path, &it.device, it.batch, plural(it.streams, "stream"));
+    let (model, device, batch, streams) =
+        (&it.model.path, &it.device, it.batch, plural(it.streams, "stream"));
     format!("{model} on {device} ({precision}); batch {batch}, {streams}, {feeding}, {load}").into()
 }
 
@@ -97,7 +98,8 @@ fn headline(it: &BenchReport) -> Markup {
     ];
     if let Some(accuracy) = &it.accuracy {
         let shares = [("top-1 accuracy", Some(accuracy.top1)), ("top-5 accuracy", accuracy.top5)];
-        figures.extend(shares.iter().filter_map(|&(title, it)| Some((title, format!("{:.2}%", 100.0 * it?)))));
+        figures
+            .extend(shares.iter().filter_map(|&(title, it)| Some((title, format!("{:.2}%", 100.0 * it?)))));
     }
     tiles(&figures)
 }
@@ -128,7 +130,10 @@ fn differences(runs: &[Run]) -> Option<String> {
             ("precision", json!(it.precision)),
             ("feeding", json!(it.feeding)),
             ("streams or threads", json!((it.streams, it.threads))),
-            ("load", json!((it.inflight, it.open_loop.as_ref().map(|load| (&load.arrivals, load.offered_rate))))),
+            (
+                "load",
+                json!((it.inflight, it.open_loop.as_ref().map(|load| (&load.arrivals, load.offered_rate)))),
+            ),
         ]
     };
     let all: Vec<_> = runs.iter().map(facts).collect();
