@@ -68,7 +68,8 @@ fn a_comparison_shows_its_culprit_in_the_chart_the_tree_and_the_table() {
             assert texts(page, 'td .name') == ['y']
 
             [ring] = marks(chart(page, 'Error along the graph'), 'circle[r=\"14\"]')
-            assert tip_at(page, ring).startswith('sum') and f'local {culprit[\"local_error\"]:.3f}' in tip_at(page, ring)
+            error = format(culprit['local_error'], '.3f')
+            assert tip_at(page, ring) == f'sum\\naccumulated {error}, local {error}'
             page.mouse.click(*ring)
             assert texts(page, 'td .name') == ['sum']
         ",
@@ -219,8 +220,9 @@ fn capacity_shows_the_limit_and_the_chosen_point_or_why_there_is_none() {
         tuning = {'batch': 2, 'streams': 1, 'threads': None, 'dims': []}
         probes = [{**tuning, 'rate': rate, 'latency_ns': time, 'arrivals': 500, 'saturated': False, 'held': time < 1e6}
                   for rate, time in [(100, 400000), (200, 800000), (300, 3000000)]]
-        answer = {'max_rate': 200, 'latency_ns': 800000, 'best': tuning, 'reason': None, 'demand': 900, 'devices_needed': 6}
-        json.dump({**json.load(open('c.json')), **answer, 'probes': probes, 'frontier': probes}, open('found.json', 'w'))
+        answer = {'max_rate': 200, 'latency_ns': 800000, 'best': tuning, 'reason': None}
+        answer |= {'demand': 900, 'devices_needed': 6, 'probes': probes, 'frontier': probes}
+        json.dump({**json.load(open('c.json')), **answer}, open('found.json', 'w'))
         ",
     );
     scratch.run("accelrig report found.json").succeeds();
@@ -264,9 +266,9 @@ fn bad_results_are_refused_in_one_line_and_nothing_is_lost() {
         text = open('c.json').read()
         result, bench = json.loads(text), json.load(open('b.json'))
         for name, content in {
-            'newer': {'schema': 2, 'kind': 'compare'}, 'other': {'schema': 1, 'kind': 'unpacked'}, 'list': [1, 'compare'],
+            'newer': {'schema': 2, 'kind': 'compare'}, 'other': {'schema': 1, 'kind': 'unpacked'},
             'lying': {**result, 'verdict': 'pass'}, 'typed': {**result, 'tensors': 'x\\n' * 999},
-            'counts': {**bench, 'requests': 11}, 'foreign': {'name': 'x'},
+            'counts': {**bench, 'requests': 11}, 'foreign': {'name': 'x'}, 'list': [1, 'compare'],
         }.items():
             json.dump(content, open(name + '.json', 'w'))
         Path('cut.json').write_text(text[:len(text) // 2])

@@ -117,14 +117,17 @@ fn chart(it: &Capacity) -> Markup {
         Point::new(rate, latency as f64, tip)
     });
     chart.add("chosen", GREEN, Mark::Rings, chosen);
-    chart.figure("Each mark is one probe. A short probe can hold the limit by luck, so the chosen rate may lie below it.")
+    chart
+        .figure("Each mark is a probe. A short one can hold the limit by luck; the chosen rate is confirmed.")
 }
 
 fn settings(it: &Capacity) -> Markup {
     html! {
         div.card.scroll {
             table {
-                thead { tr { th { "Setting" } th.number { "Peak" } th.number { "Estimate" } th.number { "Service time" } } }
+                thead {
+                    tr { th { "Setting" } @for it in ["Peak", "Estimate", "Service time"] { th.number { (it) } } }
+                }
                 tbody {
                     @for setting in &it.settings {
                         tr {

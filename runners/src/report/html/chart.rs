@@ -107,7 +107,10 @@ impl Chart {
                     }
                 }
                 @match tips {
-                    Some(Ok(tips)) => { div.plot role="img" aria-label=(self.title) { (PreEscaped(&svg)) } (data("tips", &tips)) }
+                    Some(Ok(tips)) => {
+                        div.plot role="img" aria-label=(self.title) { (PreEscaped(&svg)) }
+                        (data("tips", &tips))
+                    }
                     Some(Err(cause)) => p.warning { "This chart could not be drawn: " (cause) },
                     None => p.empty { "The result holds no figures for this chart." },
                 }

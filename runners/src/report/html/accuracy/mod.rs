@@ -56,7 +56,8 @@ pub fn section(origin: &Origin, it: &Comparison) -> Markup {
             (losses(&it.quantisation_loss))
             (explorer())
             p.note {
-                "Accumulated and local errors are relative L2, in each tensor's worst sample and without mask-sized values. "
+                "Accumulated and local errors are relative L2, in each tensor's worst sample "
+                "and without mask-sized values. "
                 "∞ marks a failure that no norm covers, such as a NaN or a wrong shape."
                 @if let Some(limit) = it.rule.min_cosine { " A cosine below " (limit) " fails too." }
             }

@@ -71,7 +71,8 @@ function counted(count, noun) {
 }
 
 function scopeLines(scope) {
-  const text = element('span', 'label', element('b', '', scope.label), element('span', 'op', counted(scope.count, 'tensor')));
+  const size = element('span', 'op', counted(scope.count, 'tensor'));
+  const text = element('span', 'label', element('b', '', scope.label), size);
   if (scope.culprits) text.append(element('span', 'badge culprit', counted(scope.culprits, 'culprit')));
   if (scope.failed) text.append(' ', element('span', 'badge fail', `${scope.failed.toLocaleString('en')} failed`));
   const summary = element('summary', 'line', text, heat(scope.accumulated), heat(scope.local));
@@ -90,7 +91,8 @@ function fillScope(body, scope, limit) {
   body.replaceChildren();
   for (const entry of shown) body.append((entry.lines ??= entry.row ? leafLine(entry) : scopeLines(entry)));
   if (shown.length < scope.entries.length) {
-    const more = element('button', 'more', `Show more (${(scope.entries.length - shown.length).toLocaleString('en')} hidden)`);
+    const hidden = (scope.entries.length - shown.length).toLocaleString('en');
+    const more = element('button', 'more', `Show more (${hidden} hidden)`);
     more.addEventListener('click', () => fillScope(body, scope, 3 * limit));
     body.append(more);
   }
