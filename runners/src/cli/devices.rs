@@ -1,11 +1,11 @@
 //! The flags of `accelrig devices`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args};
 
+use super::ResultFiles;
 use super::options::{InputArgs, positive_duration};
 
 #[derive(Args)]
@@ -16,9 +16,8 @@ pub struct SurveyArgs {
     /// Fail a check that takes this long.
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
     pub timeout: Duration,
-    /// Also write the result as JSON.
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub saved: ResultFiles,
     #[command(flatten)]
     pub inputs: InputArgs,
 }

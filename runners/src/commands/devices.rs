@@ -1,23 +1,22 @@
 //! `accelrig devices` and `accelrig setup`.
 
-use std::path::Path;
-
 use accelrig_feeds::Result;
 use accelrig_ffi::{Availability, Runtime, ipu};
 use serde_json::json;
 
-use crate::cli::SurveyArgs;
+use crate::cli::{ResultFiles, SurveyArgs};
 use crate::process::Exit;
 use crate::{console, report};
 
 pub fn run(args: &SurveyArgs) -> Result<Exit> {
     match &args.self_test[..] {
         [device, model] => super::self_test::run(device, model.as_ref(), args),
-        _ => list(args.json.as_deref()).map(|()| Exit::Success),
+        _ => list(&args.saved).map(|()| Exit::Success),
     }
 }
 
-fn list(json: Option<&Path>) -> Result<()> {
+fn list(saved: &ResultFiles) -> Result<()> {
+    super::outputs::check(saved.paths(), &[])?;
     let rows = accelrig_ffi::survey();
     let width = rows.iter().map(|row| row.device.len()).max().unwrap_or(0);
     for row in &rows {
@@ -31,7 +30,7 @@ fn list(json: Option<&Path>) -> Result<()> {
         json!({"device": row.device, "usable": row.usable, "detail": row.detail, "library": library})
     };
     let content = json!({"devices": rows.iter().map(as_json).collect::<Vec<_>>()});
-    json.map_or(Ok(()), |path| report::save_json(path, "devices", &content))
+    report::save(saved, "devices", &content)
 }
 
 /// With no names, all that can be had here.

@@ -13,6 +13,7 @@ mod popef;
 mod real_data;
 mod recorded_target;
 mod recording;
+mod report;
 mod self_test;
 mod session;
 
@@ -31,6 +32,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Compare(args) => compare::run(&args),
         Command::Capacity(args) => capacity::run(&args),
         Command::Merge(args) => merge::run(&args),
+        Command::Report(args) => report::run(&args).map(|()| Exit::Success),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
         Command::Devices(args) => devices::run(&args),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),

@@ -50,7 +50,7 @@ pub fn run(device: &OsStr, path: &Path, args: &SurveyArgs) -> Result<Exit> {
     let flags = DeviceArgs { device: Some(device.clone()), ..DeviceArgs::default() };
     let model = ModelFile::open_on(&[path.into()], &flags, args.timeout)?;
     let read = [vec![path.into()], model.side_files(), files_named(&args.inputs.input_data)];
-    outputs::check(&args.json, &read.concat())?;
+    outputs::check(args.saved.paths(), &read.concat())?;
     let mut requests = Requests::new(&model, &args.inputs, &[], Unfed::Random)?;
     let count = requests.count().map_or(SAMPLES, |count| count.min(SAMPLES));
     let samples = (0..count).map(|request| requests.sample(request)).collect::<Result<Vec<_>>>()?;
@@ -92,7 +92,7 @@ pub fn run(device: &OsStr, path: &Path, args: &SurveyArgs) -> Result<Exit> {
         warnings,
         info,
     };
-    let saved = args.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "self-test", &report));
+    let saved = report::save(&args.saved, "self-test", &report);
     console::say(&report).and(saved)?;
     Ok(if report.passed { Exit::Success } else { Exit::CheckFailed })
 }

@@ -15,6 +15,7 @@ mod graphs;
 mod ipu;
 mod labels;
 mod open_loop;
+mod pages;
 mod popef;
 mod precisions;
 mod random_inputs;

@@ -1,0 +1,51 @@
+//! The conformance checks on one device.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::parts::{Text, badge, provenance};
+use super::read::Origin;
+
+#[derive(Deserialize)]
+pub struct SelfTest {
+    device: Text,
+    passed: bool,
+    checks: Vec<Check>,
+    warnings: Vec<Text>,
+}
+
+#[derive(Deserialize)]
+struct Check {
+    feeding: Text,
+    name: Text,
+    failure: Option<Text>,
+}
+
+fn verdict(passed: bool) -> Markup {
+    badge(passed, if passed { "pass" } else { "fail" })
+}
+
+pub fn section(origin: &Origin, test: &SelfTest) -> Markup {
+    html! {
+        section.devices {
+            h1 { "Self-test of " (test.device) " " (verdict(test.passed)) }
+            @for warning in &test.warnings { p { "Warning: " (warning) } }
+            div.card.scroll {
+                table {
+                    thead { tr { th { "Feeding" } th { "Check" } th { "Result" } th { "Cause" } } }
+                    tbody {
+                        @for check in &test.checks {
+                            tr {
+                                th { (check.feeding) }
+                                td { (check.name) }
+                                td { (verdict(check.failure.is_none())) }
+                                td.wide { @if let Some(cause) = &check.failure { (cause) } }
+                            }
+                        }
+                    }
+                }
+            }
+            (provenance(origin))
+        }
+    }
+}
