@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use accelrig_feeds::{Error, Result};
 
-use crate::{Device, DeviceSpec, LoadOptions, Model, Source, ascend, ipu, null, onnxruntime, openvino};
+use crate::{
+    Device, DeviceSpec, LoadOptions, Model, Source, ascend, ipu, null, onnxruntime, openvino, tensorflow,
+};
 
 /// Loads `model`, or fails: there is no fall-back to another device or precision.
 pub fn load(device: &DeviceSpec, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
@@ -15,6 +17,7 @@ pub fn load(device: &DeviceSpec, model: &Model, options: &LoadOptions) -> Result
         DeviceSpec::Cpu => onnxruntime::load(None, model, options)?,
         DeviceSpec::Ort(provider) => onnxruntime::load(Some(provider), model, options)?,
         DeviceSpec::OpenVino(plugin) => openvino::load(plugin, model, options)?,
+        DeviceSpec::TensorFlow => tensorflow::load(model, options)?,
         DeviceSpec::Ascend(rank) => ascend::load(*rank, model, options)?,
         DeviceSpec::Ipu(id) => ipu::load(*id, model, options)?,
         DeviceSpec::Null(service) => null::load(*service, model, options),
@@ -59,6 +62,7 @@ impl Availability {
 pub fn survey() -> Vec<Availability> {
     let mut rows = onnxruntime::survey();
     rows.extend(openvino::survey());
+    rows.push(tensorflow::survey());
     rows.extend(ascend::survey());
     rows.extend(ipu::survey());
     rows.push(Availability::usable("null", "computes nothing; for calibration", None));

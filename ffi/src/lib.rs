@@ -19,6 +19,7 @@ mod openvino;
 mod runtimes;
 mod slot;
 mod spec;
+mod tensorflow;
 
 pub use catalog::{Availability, describe, load, survey};
 pub use clock::now_ns;
@@ -30,3 +31,4 @@ pub use onnxruntime::unsupported_outputs;
 pub use runtimes::{Runtime, cache_folder};
 pub use slot::{Slot, Stages};
 pub use spec::{DeviceSpec, parse_duration};
+pub use tensorflow::describe_frozen;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use accelrig_feeds::{DType, Error, TensorSpec};
+use accelrig_graph::TfGraph;
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -16,6 +17,8 @@ pub enum Source {
     OnnxBytes(Arc<Vec<u8>>, Option<PathBuf>),
     /// The `.xml` of an OpenVINO IR, with its `.bin` beside it.
     OpenVinoIr(PathBuf),
+    /// A frozen graph. The inputs and outputs of the model may be any of its tensors.
+    TensorFlow(TfGraph),
     /// An offline model compiled by atc.
     AscendOm(PathBuf),
     /// The PopEF files of a Poplar executable.
@@ -28,6 +31,7 @@ impl Source {
         let (kind, device) = match self {
             Self::OnnxFile(_) | Self::OnnxBytes(..) => ("an ONNX model", "cpu"),
             Self::OpenVinoIr(_) => ("an OpenVINO IR", "openvino"),
+            Self::TensorFlow(_) => ("a TensorFlow graph", "tensorflow"),
             Self::AscendOm(_) => ("an Ascend offline model", "ascend"),
             Self::Poplar(_) => ("a Poplar executable", "ipu"),
         };

@@ -15,6 +15,8 @@ pub enum DeviceSpec {
     Ort(String),
     /// An OpenVINO plugin, such as `CPU` or `GPU.1`.
     OpenVino(String),
+    /// TensorFlow on the CPU.
+    TensorFlow,
     /// An Ascend NPU, by rank.
     Ascend(u8),
     /// A Graphcore IPU, by id; without one, any that is free.
@@ -30,7 +32,7 @@ impl FromStr for DeviceSpec {
         let text = text.trim().to_ascii_lowercase();
         let (family, detail) = text.split_once(':').map_or((text.as_str(), None), |(a, b)| (a, Some(b)));
         match (family, detail) {
-            ("cpu" | "ort", None) | ("ort", Some("cpu")) => Ok(Self::Cpu),
+            ("cpu" | "ort" | "onnxruntime", None) | ("ort", Some("cpu")) => Ok(Self::Cpu),
             ("ort", Some(provider)) => onnxruntime::check_provider_name(provider).map(Self::Ort),
             ("openvino", plugin) => {
                 let plugin = plugin.unwrap_or("cpu").to_ascii_uppercase();
@@ -40,6 +42,7 @@ impl FromStr for DeviceSpec {
                     _ => Err("expected openvino:CPU, openvino:GPU, openvino:GPU.1 or openvino:NPU".into()),
                 }
             }
+            ("tensorflow", None) => Ok(Self::TensorFlow),
             ("ascend", rank) => rank
                 .unwrap_or("0")
                 .parse()
@@ -55,7 +58,7 @@ impl FromStr for DeviceSpec {
                 Some(time) => parse_duration(time).map(Self::Null),
                 None => Err("expected null or null:service=2ms".into()),
             },
-            _ => Err("expected cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null"
+            _ => Err("expected cpu, ort:<provider>, openvino[:CPU|GPU|NPU], tensorflow, ascend[:RANK], ipu[:ID] or null"
                 .into()),
         }
     }
@@ -67,6 +70,7 @@ impl fmt::Display for DeviceSpec {
             Self::Cpu => f.write_str("cpu"),
             Self::Ort(provider) => write!(f, "ort:{provider}"),
             Self::OpenVino(plugin) => write!(f, "openvino:{plugin}"),
+            Self::TensorFlow => f.write_str("tensorflow"),
             Self::Ascend(rank) => write!(f, "ascend:{rank}"),
             Self::Ipu(None) => f.write_str("ipu"),
             Self::Ipu(Some(id)) => write!(f, "ipu:{id}"),
@@ -108,6 +112,7 @@ mod tests {
         for name in [
             "cpu",
             "ort:cuda",
+            "tensorflow",
             "ascend:3",
             "ipu",
             "ipu:2",

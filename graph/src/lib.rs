@@ -6,4 +6,4 @@ mod tensorflow;
 
 pub use ascend::{AscendModel, Descriptor, MappedTensor, NpuMapping, Operator, Partition, onnx_tensors};
 pub use onnx::{Node, OnnxModel};
-pub use tensorflow::{TfAttribute, TfGraph, TfNode, is_graph_def};
+pub use tensorflow::{TfAttribute, TfCut, TfGraph, TfNode, is_graph_def};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use accelrig_feeds::popef::{PackedModel, Popef};
 use accelrig_feeds::{Error, Result, TensorSpec};
 use accelrig_ffi::{DeviceSpec, Model, Precision, Source, ascend, ipu};
-use accelrig_graph::{AscendModel, OnnxModel};
+use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 use sha2::{Digest, Sha256};
 
 use crate::cli::DeviceArgs;
@@ -37,6 +37,16 @@ impl ModelFile {
                 Ok(Self { path: path.clone(), runnable, graph: None })
             }
             [path] if is_om(path) => Self::from_om(path),
+            [path] if is_graph_def(path) => {
+                let frozen = TfGraph::open(path)?;
+                let runnable =
+                    accelrig_ffi::describe_frozen(frozen).map_err(|error| error.context(path.display()))?;
+                Ok(Self { path: path.clone(), runnable, graph: None })
+            }
+            [path] if path.ends_with("saved_model.pb") => Err(Error::in_file(
+                path,
+                "is a SavedModel, not a frozen graph; freeze it with convert_variables_to_constants",
+            )),
             [path] if !is_popef(path) => {
                 Self::from_onnx(path, OnnxModel::open(path)?, Source::OnnxFile(path.clone()))
             }
@@ -133,6 +143,15 @@ impl ModelFile {
             .ok_or_else(|| Error::in_file(&self.path, format!("only an ONNX model can be {done}")))
     }
 
+    /// The graph to walk layer by layer: the ONNX model, or a frozen graph's outline.
+    pub fn layers(&self, done: &str) -> Result<OnnxModel> {
+        match (&self.graph, &self.runnable.source) {
+            (Some(graph), _) => Ok(graph.clone()),
+            (_, Source::TensorFlow(frozen)) => frozen.outline(),
+            _ => Err(Error::in_file(&self.path, format!("only an ONNX model or a frozen .pb can be {done}"))),
+        }
+    }
+
     /// The inputs as the model itself states them, before anchors or flags fix any dimension.
     pub fn declared_inputs(&self) -> Vec<TensorSpec> {
         self.graph
@@ -153,6 +172,7 @@ impl ModelFile {
     pub fn default_device(&self) -> DeviceSpec {
         match self.runnable.source {
             Source::OpenVinoIr(_) => DeviceSpec::OpenVino("CPU".into()),
+            Source::TensorFlow(_) => DeviceSpec::TensorFlow,
             Source::AscendOm(_) => DeviceSpec::Ascend(0),
             Source::Poplar(_) => DeviceSpec::Ipu(None),
             _ => DeviceSpec::Cpu,
@@ -167,6 +187,8 @@ impl ModelFile {
     fn sha256(&self) -> Result<String> {
         if let Some(graph) = &self.graph {
             return Ok(graph.sha256());
+        } else if let Source::TensorFlow(frozen) = &self.runnable.source {
+            return Ok(frozen.sha256());
         }
         let mut hasher = Sha256::new();
         for part in [vec![self.path.clone()], self.side_files()].concat().iter().filter(|part| part.exists())

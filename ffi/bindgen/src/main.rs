@@ -3,6 +3,7 @@
 mod ascend;
 mod ipu;
 mod openvino;
+mod tensorflow;
 
 use std::error::Error;
 
@@ -12,7 +13,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["ascend", _] => ascend::builder(),
         ["ipu", _] => ipu::builder(),
         ["openvino", headers] => openvino::builder(headers),
-        _ => return Err("usage: accelrig-bindgen ascend|ipu|openvino OPENVINO_INCLUDE_FOLDER".into()),
+        ["tensorflow", headers] => tensorflow::builder(headers),
+        _ => return Err("usage: accelrig-bindgen ascend|ipu|openvino|tensorflow INCLUDE_FOLDER".into()),
     };
     let bindings = builder
         .prepend_enum_name(false)

@@ -143,9 +143,12 @@ fn create_session(
     session.map_err(vendor_error)
 }
 
-/// The outputs of an ONNX model that no [`Tensor`](accelrig_feeds::Tensor) can hold, such as sequences
+/// The outputs of a model that no [`Tensor`](accelrig_feeds::Tensor) can hold, such as sequences
 /// and strings. The runtime infers the types that the model does not state.
 pub fn unsupported_outputs(model: &Model) -> Result<Vec<String>> {
+    if let Source::TensorFlow(graph) = &model.source {
+        return crate::tensorflow::unsupported_outputs(graph, model);
+    }
     let options = LoadOptions { optimise: false, ..LoadOptions::default() };
     let session = create_session(library(OnMissing::SetUp)?, None, false, Some(1), model, &options)?;
     let dtype = |output: &Outlet| match output.dtype() {

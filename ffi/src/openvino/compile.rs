@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 
 use accelrig_feeds::{Dim, Error, Result, TensorSpec};
+use accelrig_graph::TfGraph;
 
 use super::bindings as c;
 use super::library::{Handle, Library, c_string, dtype_of};
@@ -67,6 +68,7 @@ impl Graph {
                     out,
                 )
             })?,
+            Source::TensorFlow(graph) => super::frozen::read(library, graph)?,
             Source::AscendOm(_) | Source::Poplar(_) => return Err(source.refusal()),
             Source::OnnxBytes(_, Some(_)) => {
                 return Err(Error::input("OpenVINO reads external data only for a model that is in a file"));
@@ -192,6 +194,15 @@ pub fn describe(source: Source) -> Result<Model> {
     Ok(Model::new(source, specs(Side::Input)?, specs(Side::Output)?))
 }
 
+pub fn infer_outputs(graph: &TfGraph, inputs: &[TensorSpec], names: &[String]) -> Result<Vec<TensorSpec>> {
+    let cut = graph.cut(inputs, names)?.with_outputs_as_ends()?;
+    let graph = Graph::read(Library::get()?, &Source::TensorFlow(cut.graph))?;
+    let spec = |(end, name): (&String, &String)| {
+        Ok(graph.port(Side::Output, Address::Name(c_string(end)?), name.clone())?.spec)
+    };
+    cut.outputs.iter().zip(names).map(spec).collect()
+}
+
 impl Compiled {
     pub fn new(plugin: &str, model: &Model, options: &LoadOptions) -> Result<Self> {
         let library = Library::get()?;
@@ -203,6 +214,7 @@ impl Compiled {
                 library.path.display()
             )));
         };
+        let model = &super::frozen::as_read(model)?;
         let graph = Graph::read(library, &model.source)?;
         graph.fix_shapes(model)?;
         let mut compiled = Self {

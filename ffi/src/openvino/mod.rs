@@ -3,6 +3,7 @@
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, dead_code, nonstandard_style, unused_imports)]
 mod bindings;
 mod compile;
+mod frozen;
 mod library;
 mod request;
 
@@ -15,7 +16,7 @@ use crossbeam_channel::Sender;
 
 use crate::{Availability, Device, DeviceInfo, DeviceSpec, Feeder, Inbox, LoadOptions, Model, Slot, now_ns};
 use compile::Compiled;
-pub use compile::describe;
+pub use compile::{describe, infer_outputs};
 use library::Library;
 
 /// A slot whose callback has run. `None` says that the submitting thread has stopped.

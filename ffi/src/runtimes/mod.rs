@@ -14,6 +14,7 @@ use accelrig_feeds::{Error, Result};
 pub enum Runtime {
     OnnxRuntime,
     OpenVino,
+    TensorFlow,
 }
 
 /// Where a runtime's library lives, and the wheel that `accelrig setup` takes it from.
@@ -21,6 +22,8 @@ struct Package {
     title: &'static str,
     /// Of the Python package, of its folder in the wheel, and in `accelrig setup`.
     name: &'static str,
+    /// What pip knows it as.
+    distribution: &'static str,
     version: &'static str,
     variable: &'static str,
     /// Inside the Python package.
@@ -40,6 +43,7 @@ struct Wheel {
 const ONNX_RUNTIME: Package = Package {
     title: "ONNX Runtime",
     name: "onnxruntime",
+    distribution: "onnxruntime",
     version: "1.32.0",
     variable: "ORT_DYLIB_PATH",
     library_folder: "capi",
@@ -61,6 +65,7 @@ const ONNX_RUNTIME: Package = Package {
 const OPENVINO: Package = Package {
     title: "OpenVINO",
     name: "openvino",
+    distribution: "openvino",
     version: "2026.5.1",
     variable: "OPENVINO_DYLIB_PATH",
     library_folder: "libs",
@@ -79,13 +84,31 @@ const OPENVINO: Package = Package {
     ],
 };
 
+const TENSORFLOW: Package = Package {
+    title: "TensorFlow",
+    name: "tensorflow",
+    distribution: "tensorflow-cpu",
+    version: "2.22.0",
+    variable: "TENSORFLOW_DYLIB_PATH",
+    library_folder: "",
+    library_name: "libtensorflow_cc.so",
+    wheels: &[Wheel {
+        architecture: "x86_64",
+        platform: "manylinux_2_27_x86_64",
+        sha256: "8650f30f7d78344c8d0169dd3f3e27dc918970c27f74fe6b73c71dd54fe3d73e",
+    }],
+};
+
 impl Runtime {
-    pub const ALL: &[Runtime] = &[Self::OnnxRuntime, Self::OpenVino];
+    pub const ALL: &[Runtime] = &[Self::OnnxRuntime, Self::OpenVino, Self::TensorFlow];
+    /// What is set up when none is named. TensorFlow takes 0.9 GB.
+    pub const USUAL: &[Runtime] = &[Self::OnnxRuntime, Self::OpenVino];
 
     fn package(self) -> &'static Package {
         match self {
             Self::OnnxRuntime => &ONNX_RUNTIME,
             Self::OpenVino => &OPENVINO,
+            Self::TensorFlow => &TENSORFLOW,
         }
     }
 
@@ -115,7 +138,7 @@ impl Runtime {
 
     /// Opens the first library in the search order that `open` accepts.
     fn open<T>(self, on_missing: OnMissing, open: impl Fn(&Path) -> Result<T>) -> Result<T> {
-        disable_telemetry();
+        prepare_environment();
         let package = self.package();
         let tried = match search::find(package, &open)? {
             search::Outcome::Opened(library) => return Ok(library),
@@ -161,12 +184,21 @@ pub fn cache_folder() -> Result<PathBuf> {
         .ok_or_else(|| Error::system("there is no home folder to keep runtimes in; set ACCELRIG_CACHE"))
 }
 
-/// ONNX Runtime's wheel uploads usage data unless this variable is set before it starts.
-fn disable_telemetry() {
+/// The settings that the runtimes take only from variables, as they start.
+fn prepare_environment() {
     static ONCE: Once = Once::new();
     // SAFETY: Rust's own readers share a lock with this call. It comes before any runtime is opened,
     // so none of their threads, which read the environment without that lock, exists yet.
-    ONCE.call_once(|| unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") });
+    ONCE.call_once(|| unsafe {
+        // ONNX Runtime's wheel would upload usage data.
+        std::env::set_var("ORT_DISABLE_TELEMETRY", "1");
+        // TensorFlow's sessions would share one pool of threads, sized by the first.
+        std::env::set_var("TF_OVERRIDE_GLOBAL_THREADPOOL", "1");
+        // Its failures reach the user as our errors.
+        if variable("TF_CPP_MIN_LOG_LEVEL").is_none() {
+            std::env::set_var("TF_CPP_MIN_LOG_LEVEL", "3");
+        }
+    });
 }
 
 /// The loader's own words, which name the missing file or symbol.

@@ -70,7 +70,7 @@ fn download(package: &Package, wheel: &Wheel, folder: &Path) -> std::result::Res
         .args(["-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-input", "--no-deps"])
         .args(["--only-binary=:all:", "--implementation=cp", "--python-version=3.11", "--abi=cp311"])
         .args(["--platform", wheel.platform, "--dest", "."])
-        .arg(format!("{}=={}", package.name, package.version))
+        .arg(format!("{}=={}", package.distribution, package.version))
         // `-m` imports from the current folder, which must not be the user's.
         .current_dir(folder)
         .stdin(Stdio::null())

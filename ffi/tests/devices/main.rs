@@ -1,6 +1,7 @@
 //! One suite for every device, and proof that it catches devices that break the rules.
 
 mod faulty;
+mod frozen;
 mod support;
 
 use std::sync::Arc;

@@ -8,6 +8,7 @@ mod index;
 mod input_use;
 mod model;
 mod node;
+mod outline;
 mod parse;
 mod precision;
 mod proto;
@@ -19,3 +20,4 @@ mod write;
 
 pub use model::OnnxModel;
 pub use node::Node;
+pub(crate) use outline::{Outline, OutlineNode, OutlineWeight};

@@ -15,6 +15,7 @@ use super::node::Node;
 use super::parse::parse_model;
 use super::proto::{GraphProto, ModelProto};
 use super::wire::{MAX_MESSAGE_BYTES, Message};
+use crate::TfGraph;
 
 /// A checked ONNX model. It never changes: clones and edited copies share its weights.
 #[derive(Clone)]
@@ -26,6 +27,7 @@ pub struct OnnxModel {
     pub(super) source: Option<Bytes>,
     pub(super) external_files: Vec<PathBuf>,
     pub(super) sha256: Arc<OnceLock<String>>,
+    pub(super) frozen: Option<Arc<TfGraph>>,
 }
 
 impl OnnxModel {
@@ -63,6 +65,7 @@ impl OnnxModel {
             source: None,
             external_files: external_files.into_iter().collect(),
             sha256: Arc::default(),
+            frozen: None,
         })
     }
 
@@ -103,7 +106,7 @@ impl OnnxModel {
             let bytes = self.source.clone().unwrap_or_else(|| self.proto.encode().into());
             Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect()
         };
-        self.sha256.get_or_init(hash).clone()
+        self.sha256.get_or_init(|| self.frozen().map_or_else(hash, TfGraph::sha256)).clone()
     }
 }
 

@@ -49,6 +49,9 @@ impl<'a> Randomness<'a> {
             return self.function_draws[function];
         }
         match node.op() {
+            op if node.domain.as_deref() == Some(super::outline::DOMAIN) => {
+                op.starts_with("Random") || op.ends_with("TruncatedNormal") || op == "Multinomial"
+            }
             "RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike" | "Multinomial"
             | "Bernoulli" => true,
             // A training mode that is only known at run time may be on.

@@ -103,6 +103,10 @@ pub fn dtype_of(code: i32) -> Option<DType> {
     TYPE_CODES.iter().find(|(known, _)| *known == code).map(|(_, dtype)| *dtype)
 }
 
+pub fn code_of(dtype: DType) -> i32 {
+    TYPE_CODES.iter().find(|(_, known)| *known == dtype).map_or(0, |(code, _)| *code)
+}
+
 pub fn type_name(code: i32) -> String {
     let name = match (dtype_of(code), code) {
         (Some(dtype), _) => return dtype.to_string(),

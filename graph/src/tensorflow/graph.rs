@@ -1,6 +1,6 @@
 //! The graph type, and opening one.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use super::attribute::{dtype_of, type_name};
 use super::messages::{GraphDef, Value, VersionDef};
 use super::node::{TfNode, full_name, split_name};
 use super::order::sorted;
+use super::wiring::{Wiring, wiring};
 
 /// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
 const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
@@ -26,6 +27,7 @@ pub struct TfGraph {
     pub(super) def: Arc<GraphDef>,
     nodes: Arc<[TfNode]>,
     positions: Arc<HashMap<String, usize>>,
+    wiring: Arc<[Wiring]>,
 }
 
 impl TfGraph {
@@ -48,7 +50,15 @@ impl TfGraph {
             return Err(Error::in_file(origin, "holds no nodes"));
         }
         let positions = Arc::new(nodes.iter().map(|node| node.name().to_owned()).zip(0..).collect());
-        Ok(Self { origin: origin.to_owned(), source, def: Arc::new(def), nodes: nodes.into(), positions })
+        let wiring = wiring(&nodes, &positions).into();
+        Ok(Self {
+            origin: origin.to_owned(),
+            source,
+            def: Arc::new(def),
+            nodes: nodes.into(),
+            positions,
+            wiring,
+        })
     }
 
     /// `node:index`, the name by which a tensor is listed. A node's name alone means its first output.
@@ -86,13 +96,25 @@ impl TfGraph {
         Ok(TensorSpec { name, dtype, dims: dims.filter(is_meant) })
     }
 
-    /// The first outputs of the nodes that compute something which no node reads.
+    /// The outputs of the nodes that compute something which no node reads.
     pub fn output_names(&self) -> Vec<String> {
-        let read: HashSet<&str> = self.nodes.iter().flat_map(TfNode::sources).collect();
-        let computes =
-            |node: &TfNode| !node.is_placeholder() && !matches!(node.op(), "Const" | "NoOp" | "Assert");
-        let unread = self.nodes.iter().filter(|node| computes(node) && !read.contains(node.name()));
-        unread.map(|node| full_name(node.name())).collect()
+        let is_end = |&index: &usize| {
+            let node = &self.nodes[index];
+            !(self.wiring[index].is_read
+                || self.is_nested(index)
+                || node.is_placeholder()
+                || node.op() == "Const")
+        };
+        (0..self.nodes.len()).filter(is_end).flat_map(|index| self.outputs_of(index)).collect()
+    }
+
+    pub(super) fn outputs_of(&self, node: usize) -> impl Iterator<Item = String> {
+        (0..self.wiring[node].outputs).map(move |slot| format!("{}:{slot}", self.nodes[node].name()))
+    }
+
+    /// Whether the node lies inside a branch or a loop.
+    pub(super) fn is_nested(&self, node: usize) -> bool {
+        self.wiring[node].depth > 0
     }
 
     /// The version of the format that the file was written in; 0 where it does not say.

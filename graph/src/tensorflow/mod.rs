@@ -2,13 +2,17 @@
 
 mod attribute;
 mod constant;
+mod cut;
 mod graph;
 mod messages;
 mod node;
 mod order;
+mod outline;
 mod sniff;
+mod wiring;
 
 pub use attribute::TfAttribute;
+pub use cut::TfCut;
 pub use graph::TfGraph;
 pub use node::TfNode;
 pub use sniff::is_graph_def;

@@ -13,7 +13,7 @@ use crate::gate::Slo;
 
 #[derive(Args)]
 pub struct BenchArgs {
-    /// An .onnx, .popef, .om or OpenVINO .xml model; PopEF may be split over several files.
+    /// An .onnx, .popef, .om, frozen .pb or OpenVINO .xml model; PopEF may be split over several files.
     #[arg(required = true, value_name = "MODEL")]
     pub model: Vec<PathBuf>,
     /// How many requests to measure [default: NUM, else a trace's length, else 10].
@@ -45,7 +45,7 @@ pub struct BenchArgs {
 #[derive(Args)]
 #[command(mut_group("RuleArgs", |group| group.requires("check")))]
 pub struct RealDataArgs {
-    /// An .onnx, .popef, .om or OpenVINO .xml model.
+    /// An .onnx, .popef, .om, frozen .pb or OpenVINO .xml model.
     pub model: PathBuf,
     /// A .popef, .npz or .safetensors file, a folder, NAME=FILE, or one tensor file.
     #[arg(value_name = "FEED", required_unless_present = "input_data")]

@@ -13,7 +13,7 @@ use crate::gate::Slo;
 
 #[derive(Args)]
 pub struct CapacityArgs {
-    /// An .onnx, .popef or OpenVINO .xml model; PopEF may be split over several files.
+    /// An .onnx, .popef, frozen .pb or OpenVINO .xml model; PopEF may be split over several files.
     #[arg(required = true, value_name = "MODEL")]
     pub model: Vec<PathBuf>,
     /// The latency limit, such as p99=20ms.

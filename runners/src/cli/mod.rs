@@ -59,7 +59,7 @@ pub enum Command {
     Devices(SurveyArgs),
     /// Put runtimes into the cache, from their makers' wheels; build the shim for a Poplar SDK.
     Setup {
-        /// [default: all]
+        /// [default: onnxruntime and openvino]
         #[arg(value_name = "RUNTIME", value_parser = runtime_parser())]
         runtimes: Vec<String>,
     },

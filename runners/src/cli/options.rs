@@ -36,7 +36,7 @@ pub struct InputArgs {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Device")]
 pub struct DeviceArgs {
-    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null[:service=2ms]
+    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], tensorflow, ascend[:RANK], ipu[:ID] or null[:service=2ms]
     /// [default: by the model's format].
     #[arg(long)]
     pub device: Option<DeviceSpec>,

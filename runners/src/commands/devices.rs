@@ -34,10 +34,11 @@ fn list(json: Option<&Path>) -> Result<()> {
     json.map_or(Ok(()), |path| report::save_json(path, "devices", &content))
 }
 
-/// With no names, all that can be had here.
+/// With no names, all that can be had here, but for TensorFlow, which is large.
 pub fn set_up(names: &[String]) -> Result<()> {
     let is_named = |name: &str| names.iter().any(|it| it == name);
-    for runtime in Runtime::ALL.iter().filter(|runtime| names.is_empty() || is_named(runtime.name())) {
+    let named = Runtime::ALL.iter().filter(|runtime| is_named(runtime.name()));
+    for runtime in named.chain(Runtime::USUAL.iter().filter(|_| names.is_empty())) {
         console::say(format!("{runtime} is ready: {}", runtime.set_up()?.display()))?;
     }
     if is_named("ipu") || names.is_empty() && ipu::has_sdk() {

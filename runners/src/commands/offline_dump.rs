@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::{Error, Result, TensorSpec};
+use accelrig_feeds::{AtomicFile, Error, Result, TensorSpec};
 use accelrig_ffi::DeviceSpec;
 use accelrig_graph::OnnxModel;
 use serde::Serialize;
@@ -13,7 +13,7 @@ use crate::compare::changed_by_exposing;
 use crate::console::{self, printable, quoted_list};
 use crate::dump::manifest::{FORMAT_VERSION, Manifest, Sample};
 use crate::dump::{Layers, SampleWriter, Selection, Sweep, Tree};
-use crate::inputs::{Requests, Unfed};
+use crate::inputs::{Requests, Unfed, input_named};
 use crate::layers::{Executor, Named};
 use crate::model::ModelFile;
 use crate::report::{ModelId, Versions, plural};
@@ -35,7 +35,7 @@ pub fn run(args: &DumpArgs) -> Result<()> {
     if matches!(device, DeviceSpec::Ascend(_)) {
         return on_npu(args, &sweep, Recording::new(&model, device, options, &args.output_path));
     }
-    let graph = model.onnx("dumped layer by layer on this device")?;
+    let graph = &model.layers("dumped layer by layer on this device")?;
     let layers = Layers {
         model: graph,
         selection: &Selection::new(graph, &args.include, &args.exclude)?,
@@ -74,7 +74,16 @@ pub fn run(args: &DumpArgs) -> Result<()> {
     let (Some(tree), Some(info)) = (tree, layers.executor.info()) else {
         return Err(Error::input("nothing to dump"));
     };
-    let model_file = save_exposed(&model.path, graph, &tree.root)?;
+    let model_file = match graph.frozen() {
+        // Any of its tensors can be fetched as it is.
+        Some(frozen) => {
+            let name = model.path.with_extension("pb");
+            let file =
+                Path::new("model").join(format!("new_{}", name.file_name().unwrap_or_default().display()));
+            AtomicFile::save(&tree.root.join(&file), frozen.bytes()).map(|()| file)?
+        }
+        None => save_exposed(&model.path, graph, &tree.root)?,
+    };
     warnings.extend(info.warnings.clone());
     warnings.dedup();
     warnings.iter().for_each(console::warn);
@@ -159,7 +168,9 @@ fn swept<'a>(inputs: &'a [TensorSpec], shapes: &ShapeArgs, args: &DumpArgs) -> V
     }
     let names = shapes.input_shape.iter().filter_map(|clause| Some(clause.rsplit_once(':')?.0));
     names
-        .filter_map(|name| inputs.iter().find(|input| input.name == name || input.name == name.trim()))
+        .filter_map(|name| {
+            inputs.get(input_named(inputs, name).or_else(|_| input_named(inputs, name.trim())).ok()?)
+        })
         .collect()
 }
 

@@ -10,8 +10,14 @@ use crate::console::quoted_list;
 /// Sizes of named dimensions.
 pub type Sizes = BTreeMap<String, usize>;
 
+/// `x` for `x:0`, and the reverse: TensorFlow calls a node's first output by both.
+pub fn other_spelling(name: &str) -> String {
+    name.strip_suffix(":0").map_or_else(|| format!("{name}:0"), Into::into)
+}
+
 pub fn input_named(inputs: &[TensorSpec], name: &str) -> Result<usize> {
-    inputs.iter().position(|input| input.name == name).ok_or_else(|| {
+    let position = |name: &str| inputs.iter().position(|input| input.name == name);
+    position(name).or_else(|| position(&other_spelling(name))).ok_or_else(|| {
         let names = quoted_list(inputs.iter().map(|input| &input.name));
         Error::input(format!("the model has no input '{name}'; its inputs are {names}"))
     })

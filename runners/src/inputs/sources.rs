@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use accelrig_feeds::{Error, FeedEntry, FeedFile, FileNames, Result, StoredTensor, TensorSpec};
 
 use super::generate::Filler;
-use super::shapes::input_named;
+use super::shapes::{input_named, other_spelling};
 use crate::console::{self, quoted_list};
 use crate::sdk_feeds;
 
@@ -123,7 +123,10 @@ impl Assignment<'_> {
         let mut files = tensor_files(folder)?;
         let mut stems = FileNames::default();
         for (index, input) in self.inputs.iter().enumerate() {
-            let wanted = [input.name.clone(), stems.stem_for(&input.name), format!("input_{index}")];
+            let alias = other_spelling(&input.name);
+            let alias =
+                if self.inputs.iter().any(|it| it.name == alias) { input.name.clone() } else { alias };
+            let wanted = [input.name.clone(), stems.stem_for(&input.name), alias, format!("input_{index}")];
             let Some(stem) = wanted.iter().find(|stem| files.iter().any(|(name, _)| name == *stem)) else {
                 continue;
             };
@@ -223,7 +226,8 @@ pub fn entry_in(path: &Path, name: &str) -> Result<Option<FeedEntry>> {
         FeedFile::Single(entry) => Ok(Some(entry)),
         FeedFile::Named(mut entries) => {
             let only = (entries.len() == 1).then_some(0);
-            let Some(index) = entries.iter().position(|entry| entry.name == name).or(only) else {
+            let position = |name: &str| entries.iter().position(|entry| entry.name == name);
+            let Some(index) = position(name).or_else(|| position(&other_spelling(name))).or(only) else {
                 let names = quoted_list(entries.iter().map(|entry| &entry.name));
                 return Err(Error::in_file(path, format!("has no tensor '{name}'; it holds {names}")));
             };

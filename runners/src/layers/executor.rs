@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Precision, Source};
-use accelrig_graph::OnnxModel;
+use accelrig_graph::{OnnxModel, TfGraph};
 
 use super::Named;
 
@@ -33,11 +33,16 @@ impl Executor {
         Self { device, options, precision, kept: Mutex::default(), info: OnceLock::new() }
     }
 
-    /// ONNX Runtime on the CPU, computing each operator as it is written.
+    /// The reference runtime, computing each operator as it is written.
     pub fn plain(model: &OnnxModel) -> Self {
         let mut options = LoadOptions::default();
         options.optimise = false;
-        Self::new(DeviceSpec::Cpu, options, model)
+        Self::new(Self::reference_device(model), options, model)
+    }
+
+    /// The runtime that defines what the model's operators compute.
+    pub fn reference_device(model: &OnnxModel) -> DeviceSpec {
+        if model.frozen().is_some() { DeviceSpec::TensorFlow } else { DeviceSpec::Cpu }
     }
 
     /// Known once anything has run.
@@ -63,6 +68,12 @@ impl Executor {
     ) -> Result<Named> {
         if outputs.is_empty() {
             return Ok(Vec::new());
+        }
+        if let Some(frozen) = model.frozen() {
+            let mut part = frozen_part(frozen, inputs, outputs);
+            part.precision = self.precision;
+            let device = accelrig_ffi::load(&self.device, &part, &self.options)?;
+            return self.execute(&*device, inputs, outputs.iter().cloned());
         }
         let mut part = model.cut(nodes, &specs(inputs), outputs)?;
         let is_ort = matches!(self.device, DeviceSpec::Cpu | DeviceSpec::Ort(_));
@@ -143,6 +154,9 @@ impl Executor {
         inputs: &Named,
         outputs: &[String],
     ) -> Result<Vec<String>> {
+        if let Some(frozen) = model.frozen() {
+            return accelrig_ffi::unsupported_outputs(&frozen_part(frozen, inputs, outputs));
+        }
         let part = model.cut(nodes, &specs(inputs), outputs)?;
         accelrig_ffi::unsupported_outputs(&runnable(&part, true, inputs, outputs)?.1)
     }
@@ -152,14 +166,22 @@ pub fn specs(tensors: &Named) -> Vec<TensorSpec> {
     tensors.iter().map(|(name, tensor)| TensorSpec::fixed(name, tensor.dtype(), tensor.shape())).collect()
 }
 
+/// The device finds out the real type and shape.
+fn open(name: &String) -> TensorSpec {
+    TensorSpec { name: name.to_owned(), dtype: DType::F32, dims: None }
+}
+
+/// The device cuts the graph at these tensors itself.
+fn frozen_part(frozen: &TfGraph, inputs: &Named, outputs: &[String]) -> Model {
+    Model::new(Source::TensorFlow(frozen.clone()), specs(inputs), outputs.iter().map(open).collect())
+}
+
 fn runnable(part: &OnnxModel, is_ort: bool, inputs: &Named, outputs: &[String]) -> Result<(Bytes, Model)> {
     // ONNX Runtime maps external data by itself, but only from a file that really is in the model's folder.
     let is_link = |file: &std::path::PathBuf| file.is_symlink();
     let folder = (is_ort && part.has_external_data() && !part.external_files().iter().any(is_link))
         .then(|| std::path::absolute(part.folder()).unwrap_or_default());
     let bytes = Arc::new(if folder.is_some() { part.to_bytes() } else { part.to_self_contained_bytes()? });
-    // The device finds out the real types and shapes.
-    let open = |name: &String| TensorSpec { name: name.clone(), dtype: DType::F32, dims: None };
     let source = Source::OnnxBytes(bytes.clone(), folder);
     Ok((bytes, Model::new(source, specs(inputs), outputs.iter().map(open).collect())))
 }

@@ -24,4 +24,5 @@ mod setup;
 mod shapes;
 mod support;
 mod tensor_files;
+mod tensorflow;
 mod terminal;

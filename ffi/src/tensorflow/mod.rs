@@ -1,0 +1,103 @@
+//! `tensorflow`: frozen graphs on the CPU, through the C API behind the worker adapter.
+
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks, dead_code, nonstandard_style, unused_imports)]
+mod bindings;
+mod config;
+mod graph;
+mod library;
+mod session;
+
+use accelrig_feeds::{Error, Result, TensorSpec};
+use accelrig_graph::TfGraph;
+
+use crate::adapter::Workers;
+use crate::{Availability, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Precision, Source, openvino};
+use graph::Graph;
+use library::Library;
+use session::Sessions;
+
+/// Each lets float32 operators compute in a narrower type, and the runtime does not tell whether they do.
+const NARROWING_VARIABLES: [&str; 3] =
+    ["TF_SET_ONEDNN_FPMATH_MODE", "ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE"];
+
+pub fn load(model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
+    let Source::TensorFlow(whole) = &model.source else { return Err(model.source.refusal()) };
+    let narrows = |name: &&str| {
+        std::env::var_os(name).is_some_and(|mode| !mode.is_empty() && !mode.eq_ignore_ascii_case("strict"))
+    };
+    if let Some(name) = NARROWING_VARIABLES.into_iter().find(narrows) {
+        return Err(Error::system(format!("{name} lets TensorFlow lower the precision unseen; unset it")));
+    }
+    let library = Library::get()?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = options.threads.unwrap_or((cores / options.streams).max(1));
+    let mut info = DeviceInfo::new(DeviceSpec::TensorFlow.to_string(), &library.title, options.streams);
+    (info.library, info.precision, info.threads) =
+        (Some(library.path.clone()), model.precision, Some(threads));
+
+    let (inputs, outputs) = (names(&model.inputs), names(&model.outputs));
+    let is_whole = whole.inputs().is_ok_and(|own| names(&own) == inputs) && whole.output_names() == outputs;
+    let (graph, inputs, outputs) = if is_whole {
+        (Graph::import(library, whole)?, inputs, outputs)
+    } else {
+        let cut = whole.cut(&model.inputs, &outputs)?;
+        (Graph::import(library, &cut.graph)?, cut.inputs, cut.outputs)
+    };
+    let config = config::encoded(threads, options.optimise);
+    Ok(Box::new(Workers {
+        info,
+        runtime: Sessions::new(graph, &inputs, &outputs, &config, options.streams)?,
+    }))
+}
+
+pub fn names(specs: &[TensorSpec]) -> Vec<String> {
+    specs.iter().map(|spec| spec.name.clone()).collect()
+}
+
+/// A frozen graph as a model. The file does not state its outputs' types, so a runtime infers them:
+/// TensorFlow, or OpenVINO on a machine that has only that.
+pub fn describe_frozen(frozen: TfGraph) -> Result<Model> {
+    let is_variable = |op: &str| matches!(op, "Variable" | "VariableV2" | "VarHandleOp");
+    if let Some(node) = frozen.nodes().iter().find(|node| is_variable(node.op())) {
+        return Err(Error::input(format!(
+            "is not frozen: '{}' is a variable, whose value is not in the file; \
+             freeze it with convert_variables_to_constants",
+            node.name()
+        )));
+    }
+    let (inputs, wanted) = (frozen.inputs()?, frozen.output_names());
+    if wanted.is_empty() {
+        return Err(Error::input("computes nothing"));
+    }
+    let outputs = match Library::get() {
+        Ok(library) => {
+            let graph = Graph::import(library, &frozen)?;
+            let unsupported = |name| Error::input(format!("output '{name}' is not a tensor of numbers"));
+            wanted
+                .iter()
+                .map(|name| graph.spec(name)?.ok_or_else(|| unsupported(name)))
+                .collect::<Result<_>>()?
+        }
+        Err(missing) => openvino::infer_outputs(&frozen, &inputs, &wanted).map_err(|_| missing)?,
+    };
+    let precision = frozen.float_type().and_then(Precision::of).unwrap_or(Precision::F32);
+    Ok(Model { source: Source::TensorFlow(frozen), inputs, outputs, precision })
+}
+
+pub fn unsupported_outputs(whole: &TfGraph, model: &Model) -> Result<Vec<String>> {
+    let cut = whole.cut(&model.inputs, &names(&model.outputs))?;
+    let (graph, mut unsupported) = (Graph::import(Library::get()?, &cut.graph)?, Vec::new());
+    for (output, name) in model.outputs.iter().zip(&cut.outputs) {
+        unsupported.extend(graph.spec(name)?.is_none().then(|| output.name.clone()));
+    }
+    Ok(unsupported)
+}
+
+pub fn survey() -> Availability {
+    match Library::get() {
+        Ok(library) => {
+            Availability::usable(DeviceSpec::TensorFlow, &library.title, Some(library.path.clone()))
+        }
+        Err(error) => Availability::unusable(DeviceSpec::TensorFlow, error),
+    }
+}

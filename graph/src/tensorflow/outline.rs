@@ -1,0 +1,53 @@
+//! A graph's wiring as an [`OnnxModel`], so that one piece of code walks both formats layer by layer.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use accelrig_feeds::Result;
+
+use super::{TfGraph, TfNode};
+use crate::OnnxModel;
+use crate::onnx::{Outline, OutlineNode, OutlineWeight};
+
+impl TfGraph {
+    /// The nodes, tensors and weights under their own names, with no attributes: only
+    /// [`OnnxModel::frozen`] can run it. The inside of a branch or loop, which has no one value for each
+    /// tensor, counts as part of the `Merge` or `Exit` that ends it.
+    pub fn outline(&self) -> Result<OnnxModel> {
+        let mut outline =
+            Outline { inputs: self.inputs()?, outputs: self.output_names(), ..Outline::default() };
+        let mut weights = HashMap::<String, OutlineWeight>::new();
+        for (index, node) in self.nodes().iter().enumerate().filter(|(index, _)| !self.is_nested(*index)) {
+            let outputs: Vec<_> = self.outputs_of(index).collect();
+            if let Some(spec) = node.constant_spec() {
+                let values = node.constant().map_err(|error| error.context(self.origin.display()))?;
+                weights.insert(spec.name, OutlineWeight::new(values));
+            } else if let ("Identity", [source], [name]) = (node.op(), node.inputs(), &outputs[..])
+                && let Some(weight) = weights.get(source).filter(|_| !outline.outputs.contains(name))
+            {
+                // Freezing leaves such a `read` behind each variable. The operator that uses it answers for it.
+                weights.insert(name.clone(), weight.clone());
+            } else if !node.is_placeholder() && !outputs.is_empty() {
+                let (name, op) = (node.name().into(), node.op().into());
+                outline.nodes.push(OutlineNode { name, op, inputs: self.outer_reads(node), outputs });
+            }
+        }
+        let reads = outline.nodes.iter().flat_map(|node| &node.inputs);
+        outline.weights = reads.filter_map(|name| weights.remove_entry(name)).collect();
+        outline.into_model(Arc::new(self.clone()), &self.origin)
+    }
+
+    fn outer_reads(&self, node: &TfNode) -> Vec<String> {
+        let (mut reads, mut entered) = (Vec::new(), HashSet::new());
+        let mut pending = vec![node];
+        while let Some(node) = pending.pop() {
+            for name in node.inputs().iter().chain(self.guards(node)) {
+                match self.producer(name).filter(|&source| self.is_nested(source)) {
+                    Some(source) => pending.extend(entered.insert(source).then(|| &self.nodes()[source])),
+                    None => reads.push(name.clone()),
+                }
+            }
+        }
+        reads
+    }
+}
