@@ -26,7 +26,7 @@ fn check_tree(scratch: &Scratch, folder: &str, recorded: &str) -> String {
         "
         root = next(Path('{folder}').iterdir())
         expected, entries = np.load('{recorded}'), json.load(open(root / 'manifest.json'))['samples'][0]['tensors']
-        entries = [it for it in entries if not it['name'].startswith(('cond/', 'while/'))]
+        entries = [it for it in entries if not it['name'].startswith(('cond/', 'while/', 'assert'))]
         for entry in entries:
             assert_allclose(np.load(root / entry['file']), expected[entry['name']], 1e-4, 1e-5, strict=True)
         print(*[it['name'] for it in entries], *os.listdir(root / 'dump_data'))

@@ -23,11 +23,14 @@ def freeze(name, build):
 
 def record(name, feeds):
     """Every tensor that can be fetched, as an .npz and as a dump folder in TensorFlow's own naming."""
-    with tf.Graph().as_default() as graph, tf.Session() as session:
+    with (
+        tf.Graph().as_default() as graph,
+        tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session,
+    ):
         tf.import_graph_def(tf.GraphDef.FromString(Path(f"{name}.pb").read_bytes()), name="")
         values = {}
         for tensor in (it for op in graph.get_operations() if op.type != "Const" for it in op.outputs):
-            if tensor.dtype != tf.string and not tensor.name.startswith(("cond/", "while/")):
+            if tensor.dtype != tf.string and not tensor.name.startswith(("cond/", "while/", "assert")):
                 values[tensor.name] = session.run(tensor, feeds)
     np.savez(f"{name}.npz", **values)
     os.mkdir(f"{name}_dump")
