@@ -27,7 +27,7 @@ impl TfGraph {
             {
                 // Freezing leaves such a `read` behind each variable. The operator that uses it answers for it.
                 weights.insert(name.clone(), weight.clone());
-            } else if !node.is_placeholder() && !outputs.is_empty() {
+            } else if !node.is_placeholder() && node.op() != "Const" && !outputs.is_empty() {
                 let (name, op) = (node.name().into(), node.op().into());
                 outline.nodes.push(OutlineNode { name, op, inputs: self.outer_reads(node), outputs });
             }
@@ -37,6 +37,12 @@ impl TfGraph {
         outline.into_model(Arc::new(self.clone()), &self.origin)
     }
 
+    /// A constant that no [`Tensor`](accelrig_feeds::Tensor) can hold, such as a string.
+    fn is_opaque_constant(&self, tensor: &str) -> bool {
+        let node = self.producer(tensor).map(|node| &self.nodes()[node]);
+        node.is_some_and(|node| node.op() == "Const" && node.constant_spec().is_none())
+    }
+
     fn outer_reads(&self, node: &TfNode) -> Vec<String> {
         let (mut reads, mut entered) = (Vec::new(), HashSet::new());
         let mut pending = vec![node];
@@ -44,6 +50,7 @@ impl TfGraph {
             for name in node.inputs().iter().chain(self.guards(node)) {
                 match self.producer(name).filter(|&source| self.is_nested(source)) {
                     Some(source) => pending.extend(entered.insert(source).then(|| &self.nodes()[source])),
+                    None if self.is_opaque_constant(name) => {}
                     None => reads.push(name.clone()),
                 }
             }

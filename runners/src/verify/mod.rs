@@ -1,4 +1,4 @@
-//! Whether a device's outputs are those of ONNX Runtime on the CPU: under load, or for a whole feed.
+//! Whether a device's outputs are those of the reference runtime: under load, or for a whole feed.
 
 mod pool;
 mod reference;

@@ -1,4 +1,4 @@
-//! The model that says what the outputs should be, run by ONNX Runtime on the CPU.
+//! The model that says what the outputs should be, run on the CPU by ONNX Runtime or TensorFlow.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,6 +9,7 @@ use accelrig_graph::OnnxModel;
 
 use super::Judge;
 use crate::console::quoted_list;
+use crate::inputs::other_spelling;
 use crate::model::ModelFile;
 use crate::report::Check;
 
@@ -16,6 +17,7 @@ use crate::report::Check;
 pub struct Reference {
     path: String,
     model: Model,
+    device: DeviceSpec,
     /// For each of its inputs, the place among the target's.
     sources: Vec<usize>,
     /// For each of the target's outputs, the place among its own; `None` for one that is random.
@@ -50,12 +52,13 @@ impl Reference {
     pub fn new(target: &ModelFile, other: Option<&Path>) -> Result<Self> {
         let opened = other.map(|path| ModelFile::open(&[path.to_owned()])).transpose()?;
         let file = opened.as_ref().unwrap_or(target);
-        let graph = file.onnx("the reference").map_err(|error| error.advice("name one with --reference"))?;
+        let graph = &file.layers("the reference").map_err(|error| error.advice("name one with --reference"))?;
         let random: HashSet<_> = target.graph.iter().chain([graph]).flat_map(random_tensors).collect();
         let (input_names, output_names) = (names(&target.runnable.inputs), names(&target.runnable.outputs));
         let (own_inputs, own_outputs) = (names(&file.runnable.inputs), names(&file.runnable.outputs));
         let place = |name: &String, among: &[String], lack: &str| {
-            among.iter().position(|it| it == name).ok_or_else(|| {
+            let position = |name: &String| among.iter().position(|it| it == name);
+            position(name).or_else(|| position(&other_spelling(name))).ok_or_else(|| {
                 Error::in_file(&file.path, format!("{lack} '{name}', only {}", quoted_list(among)))
             })
         };
@@ -68,6 +71,7 @@ impl Reference {
         Ok(Self {
             path: file.path.display().to_string(),
             model: file.runnable.clone(),
+            device: file.default_device(),
             sources: sources.collect::<Result<_>>()?,
             partners: partners.collect::<Result<_>>()?,
             input_names,
@@ -76,7 +80,7 @@ impl Reference {
     }
 
     pub fn load(&self) -> Result<Loaded<'_>> {
-        let device = accelrig_ffi::load(&DeviceSpec::Cpu, &self.model, &LoadOptions::default());
+        let device = accelrig_ffi::load(&self.device, &self.model, &LoadOptions::default());
         Ok(Loaded { reference: self, device: device.map_err(|error| self.blame(error))? })
     }
 

@@ -49,6 +49,7 @@ fn the_benchmarks_run_a_graph_quietly_with_the_threads_asked_for() {
         let report = scratch.json("report.json");
         assert_eq!((&report["device"], &report["batch"]), (&"tensorflow".into(), &4.into()));
     }
+    scratch.run("bench-queues model.pb --device openvino --verify").succeeds();
     assert_eq!(scratch.report("bench-callbacks half.pb")["precision"], "f16");
 }
 
