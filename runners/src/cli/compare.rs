@@ -5,16 +5,24 @@ use std::path::PathBuf;
 use accelrig_feeds::DType;
 use clap::Args;
 
+use super::debugger::DebuggerArgs;
 use super::options::{DeviceArgs, InputArgs};
 use super::rule::RuleArgs;
 
 #[derive(Args)]
 pub struct CompareArgs {
-    /// What is right: a tensor file, feed file, folder, dump tree or ONNX model. A model runs on the CPU.
-    pub reference: PathBuf,
+    /// What is right: a tensor file, feed file, folder, dump tree, ONNX model or frozen .pb.
+    #[arg(id = "reference", value_name = "REFERENCE", required_unless_present_any = ["src_model", "dst_model"])]
+    pub first: Option<PathBuf>,
     /// What is checked, of the same kinds. --device and --precision describe this side.
+    #[arg(value_name = "TARGET", required_unless_present_any = ["src_model", "dst_model"])]
+    pub second: Option<PathBuf>,
+    /// The sides, from either form of the command.
+    #[arg(skip)]
+    pub reference: PathBuf,
+    #[arg(skip)]
     pub target: PathBuf,
-    /// The reference's ONNX model, where neither side is or holds it.
+    /// The reference's model, where neither side is or holds it.
     #[arg(long, value_name = "MODEL")]
     pub model: Option<PathBuf>,
     /// The .om, or atc's JSON of it, that maps an NPU dump's operators to ONNX nodes.
@@ -50,6 +58,8 @@ pub struct CompareArgs {
     pub device: DeviceArgs,
     #[command(flatten)]
     pub inputs: InputArgs,
+    #[command(flatten)]
+    pub debugger: DebuggerArgs,
 }
 
 fn dtype(name: &str) -> Result<DType, &'static str> {

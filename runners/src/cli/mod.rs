@@ -3,6 +3,7 @@
 mod bench;
 mod capacity;
 mod compare;
+mod debugger;
 mod devices;
 mod dump;
 mod options;
@@ -109,7 +110,7 @@ pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Opti
         definition = definition.multicall(true);
         arguments.splice(..arguments.len().min(1), [name.into()]);
     }
-    let arguments = repeat_input_data(arguments);
+    let arguments = repeat_pairs(arguments);
     match definition.try_get_matches_from(arguments).and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => Ok(Some(command)),
         Err(help) if !help.use_stderr() => console::say(help.render()).map(|()| None),
@@ -122,14 +123,19 @@ pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Opti
 }
 
 /// `--input_data a=x b=y` takes each pair that follows, but not a MODEL, which clap's own lists would swallow.
-fn repeat_input_data(arguments: Vec<OsString>) -> Vec<OsString> {
-    let is_flag = |argument: &OsString| argument == "--input_data" || argument == "--input-data";
+fn repeat_pairs(arguments: Vec<OsString>) -> Vec<OsString> {
+    let is_flag = |argument: &OsString| {
+        matches!(&*argument.to_string_lossy().replace('_', "-"), "--input-data" | "--mark-io-mapping")
+    };
     let mut repeated: Vec<OsString> = Vec::new();
     for argument in arguments {
         let text = argument.to_string_lossy();
         let is_pair = text.contains('=') && !text.starts_with('-') && !Path::new(&argument).exists();
-        if is_pair && matches!(&repeated[..], [.., flag, _] if is_flag(flag)) {
-            repeated.push("--input_data".into());
+        if let [.., flag, _] = &repeated[..]
+            && is_pair
+            && is_flag(flag)
+        {
+            repeated.push(flag.clone());
         }
         repeated.push(argument);
     }

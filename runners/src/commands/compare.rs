@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{Error, FeedFile, Result};
 use accelrig_ffi::{DeviceSpec, LoadOptions};
-use accelrig_graph::{AscendModel, OnnxModel};
+use accelrig_graph::{AscendModel, OnnxModel, is_graph_def};
 use serde::Serialize;
 
-use super::{outputs, recorded_target};
+use super::{debugger, outputs, recorded_target};
 use crate::cli::CompareArgs;
 use crate::compare::{self, Comparison, LiveModel, Settings, Side, Stored, StoredOptions, Verdict};
 use crate::console;
@@ -37,6 +37,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         _ if !is_model(&args.target) => None,
         _ => Some(ModelFile::open_on(std::slice::from_ref(&args.target), &args.device, args.timeout)?),
     };
+    debugger::check(args, [reference.is_some(), target.is_some()])?;
     if reference.is_some() && args.model.is_some() {
         return Err(Error::input("--model: the reference is a model already; leave the flag out"));
     } else if target.is_none() && args.device.device.is_some() {
@@ -55,11 +56,11 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     )?;
 
     // The target's model is the last resort: it still shows where a device departs from it.
-    let file = reference
+    let file = reference.as_ref().or(named.as_ref()).or(target
         .as_ref()
-        .or(named.as_ref())
-        .or(target.as_ref().filter(|it| it.graph.is_some() && in_trees[0].is_none()));
-    let graph = file.map(|it| it.onnx("compared layer by layer").cloned()).transpose()?;
+        .filter(|it| (it.graph.is_some() || is_graph_def(&it.path)) && in_trees[0].is_none()));
+    let graph = file.map(|it| it.layers("compared layer by layer")).transpose()?;
+    let graph_is_targets = reference.is_none() && named.is_none() && in_trees[0].is_none();
     let graph = graph.or(in_trees[0].clone()).or(in_trees[1].clone());
     let model = match file {
         Some(file) => Some(file.id()?),
@@ -78,7 +79,10 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     let options = StoredOptions { graph: graph.as_ref(), compiled: compiled.as_ref(), raw_dtype: args.dtype };
     let [reference_model, target_model] = in_trees;
     let reference = match reference {
-        Some(model) => live(model, DeviceSpec::Cpu, LoadOptions::default())?,
+        Some(model) => {
+            let device = args.debugger.src_backend.clone().unwrap_or_else(|| model.default_device());
+            live(model, device, LoadOptions::default())?
+        }
         None => Side::Stored(Box::new(Stored::open(paths[0], reference_model, options)?)),
     };
     let mut load_options = args.device.load_options();
@@ -87,10 +91,11 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         (Some(model), Some(folder)) => {
             recorded_target::record(model, &reference, folder.path(), args, load_options, options)?
         }
-        (Some(model), None) => live(model.clone(), args.device.computing(&model)?, load_options)?,
+        (Some(model), None) => live(model.clone(), debugger::target_device(args, &model)?, load_options)?,
         (None, _) => Side::Stored(Box::new(Stored::open(paths[1], target_model, options)?)),
     };
-    let comparison = compare::compare(reference, target, graph.as_ref(), requests, &settings(args))?;
+    let settings = settings(args, graph_is_targets && graph.is_some());
+    let comparison = compare::compare(reference, target, graph.as_ref(), requests, &settings)?;
 
     comparison.warnings.iter().for_each(console::warn);
     let versions = Versions::with_runtime(
@@ -98,7 +103,10 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     );
     let content = Content { versions, seed: args.inputs.seed, model, comparison: &comparison };
     let views = [
-        console::say(&comparison),
+        console::say(format!(
+            "{}{comparison}",
+            report::method_lines(&comparison, &args.debugger.compare_method)
+        )),
         args.json.as_ref().map_or(Ok(()), |path| report::save_json(path, "compare", &content)),
         args.csv.as_ref().map_or(Ok(()), |path| report::save_csv(path, &comparison)),
     ];
@@ -113,6 +121,7 @@ fn is_model(path: &Path) -> bool {
         true => Popef::open(path).is_ok_and(|file| file.feeds.is_empty()),
         false => {
             ["onnx", "xml", "om"].iter().any(has_extension)
+                || is_graph_def(path)
                 || crate::model::is_model_part(path)
                 || FeedFile::open(path).is_err() && OnnxModel::open(path).is_ok()
         }
@@ -138,12 +147,13 @@ fn requests(
 }
 
 fn live(model: ModelFile, device: DeviceSpec, options: LoadOptions) -> Result<Side> {
-    let graph = model.onnx("compared layer by layer")?.clone();
+    let graph = model.layers("compared layer by layer")?;
     let executor = Executor::new(device, options, &graph);
-    Ok(Side::Model(Box::new(LiveModel { path: model.path, graph, runnable: model.runnable, executor })))
+    let (path, runnable, aliases) = (model.path, model.runnable, Default::default());
+    Ok(Side::Model(Box::new(LiveModel { path, graph, runnable, executor, aliases })))
 }
 
-fn settings(args: &CompareArgs) -> Settings {
+fn settings(args: &CompareArgs, graph_is_targets: bool) -> Settings {
     let mut options = args.rule.options();
     options.kl_divergence = args.kl || args.csv.is_some();
     Settings {
@@ -154,5 +164,9 @@ fn settings(args: &CompareArgs) -> Settings {
         whole: args.whole,
         keep_all_rows: args.csv.is_some(),
         repro: args.repro.clone(),
+        marks: debugger::marks(args),
+        mapping: args.debugger.mark_io_mapping.clone(),
+        graph_is_targets,
+        dump_folder: args.debugger.dump_folder(),
     }
 }

@@ -5,6 +5,7 @@ mod anchor;
 mod bench;
 mod capacity;
 mod compare;
+mod debugger;
 mod devices;
 mod merge;
 mod offline_dump;
@@ -28,7 +29,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::BenchQueues(args) => bench::run(&args, Feeding::Queues),
         Command::RealData(args) => real_data::run(&args),
         Command::OfflineDump(args) => offline_dump::run(&args).map(|()| Exit::Success),
-        Command::Compare(args) => compare::run(&args),
+        Command::Compare(args) => compare::run(&debugger::settle(args)?),
         Command::Capacity(args) => capacity::run(&args),
         Command::Merge(args) => merge::run(&args),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),

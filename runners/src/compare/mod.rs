@@ -2,8 +2,12 @@
 
 mod culprit;
 mod flat;
+mod layout;
+mod marked;
+mod naming;
 mod pairing;
 mod result;
+mod saved;
 mod side;
 mod tally;
 mod walk;
@@ -33,6 +37,22 @@ pub struct Settings {
     /// Keep each sample's rows, not only each tensor's worst.
     pub keep_all_rows: bool,
     pub repro: Option<PathBuf>,
+    pub marks: Marks,
+    /// `SRC=DST` pairs of names for the same tensor.
+    pub mapping: Vec<String>,
+    /// The reference has no graph, so the target's is walked.
+    pub graph_is_targets: bool,
+    /// Where the compared tensors are saved.
+    pub dump_folder: Option<PathBuf>,
+}
+
+/// Which tensors of two models are compared.
+pub enum Marks {
+    All,
+    /// The outputs, unless a layer is mapped: that asks for a comparison layer by layer.
+    Outputs,
+    /// The outputs, the mapped tensors, and these lists of names.
+    Listed(Vec<String>),
 }
 
 /// `graph` is the reference's. `requests` are inputs from flags, for a side that holds none of its own.
@@ -43,12 +63,22 @@ pub fn compare(
     requests: Option<Requests>,
     settings: &Settings,
 ) -> Result<Comparison> {
+    let layouts_differ = layout::may_differ(&reference, &target, !settings.mapping.is_empty());
+    let mapped =
+        naming::unify(&mut reference, &mut target, graph, settings.graph_is_targets, &settings.mapping)?;
     pairing::align(&mut reference, &mut target, graph, settings.whole)?;
     let mut tally = Tally::new(settings);
+    tally.layouts_differ = layouts_differ;
     let pairs = pairing::samples(&reference, &target, requests.as_ref(), &mut tally);
-    match (graph, &reference, &target) {
-        (Some(graph), ..) => walk::run(graph, &reference, &target, requests, pairs, settings, &mut tally)?,
-        (None, Side::Stored(reference), Side::Stored(target)) => {
+    let marked = marked::tensors(&settings.marks, mapped, &reference, &target)?;
+    match (graph, &reference, &target, marked, requests) {
+        (_, Side::Model(ours), Side::Model(theirs), Some(marked), Some(requests)) => {
+            marked::run([ours, theirs], &marked, requests, pairs, settings, &mut tally)?
+        }
+        (Some(graph), .., requests) => {
+            walk::run(graph, &reference, &target, requests, pairs, settings, &mut tally)?
+        }
+        (None, Side::Stored(reference), Side::Stored(target), ..) => {
             flat::run(reference, target, pairs, settings, &mut tally)?
         }
         _ => return Err(Error::input("a model can only be compared along an ONNX graph")),

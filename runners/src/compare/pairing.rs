@@ -38,7 +38,7 @@ pub fn align(reference: &mut Side, target: &mut Side, graph: Option<&OnnxModel>,
             quoted_list(side.names().iter().chain(strays.iter().flatten()).take(5))
         });
         return Err(Error::input(format!(
-            "the sides have no tensor name in common: the reference has {ours}, the target {theirs}"
+            "the sides have no tensor name in common: the reference has {ours}, the target {theirs}; --mark_io_mapping pairs them"
         )));
     }
     let splits =
@@ -79,7 +79,7 @@ fn name_by_position(columns: &mut Columns, graph: &OnnxModel) {
 /// A file of one tensor is meant for the other side's only tensor, or only output, whatever they are called.
 fn name_lone_tensor(side: &mut Side, other: &Side) {
     let outputs = match other {
-        Side::Model(model) => Some(model.graph.output_names().into_iter().map(Into::into).collect()),
+        Side::Model(model) => Some(model.output_names()),
         Side::Stored(stored) => stored.outputs.clone(),
     };
     let is_lone = side.names().len() == 1;

@@ -4,6 +4,7 @@ use accelrig_feeds::{DType, Result, Tensor};
 use accelrig_ffi::Precision;
 use indexmap::{IndexMap, IndexSet};
 
+use super::saved::Saved;
 use super::{Comparison, Culprit, Row, Settings, Side, Status, Verdict};
 use crate::console::quoted_list;
 use crate::metrics::{self, Metrics, Options};
@@ -53,6 +54,8 @@ pub struct Tally<'a> {
     pub samples: usize,
     pub missing_samples: Vec<String>,
     pub target_precision: Option<Precision>,
+    pub layouts_differ: bool,
+    pub saved: Option<Saved>,
 }
 
 impl<'a> Tally<'a> {
@@ -70,6 +73,8 @@ impl<'a> Tally<'a> {
             samples: 0,
             missing_samples: Vec::new(),
             target_precision: settings.precision,
+            layouts_differ: false,
+            saved: settings.dump_folder.clone().map(Saved::new),
         }
     }
 

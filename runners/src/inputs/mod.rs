@@ -12,5 +12,5 @@ pub mod table;
 pub use labels::Labels;
 pub use requests::{Guesses, Requests};
 pub use runs::Padding;
-pub use shapes::{fix_outputs, input_named};
+pub use shapes::{fits, fix_outputs, input_named, other_spelling};
 pub use sources::{Unfed, files_named, is_tensor_file, open_entries, tensor_files};

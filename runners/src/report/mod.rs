@@ -7,6 +7,7 @@ mod bench_stages;
 mod bench_text;
 mod capacity;
 mod compare_csv;
+mod compare_methods;
 mod compare_text;
 mod hlog;
 pub mod units;
@@ -23,6 +24,7 @@ pub use bench_stages::StageMeans;
 pub use bench_text::anchors;
 pub use capacity::{Candidate, CapacityReport, ProbeRow, Tuning};
 pub use compare_csv::{as_cell, save_csv};
+pub use compare_methods::{Method, method_lines};
 pub use hlog::save_hlog;
 pub use units::plural;
 

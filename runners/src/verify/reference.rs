@@ -52,7 +52,8 @@ impl Reference {
     pub fn new(target: &ModelFile, other: Option<&Path>) -> Result<Self> {
         let opened = other.map(|path| ModelFile::open(&[path.to_owned()])).transpose()?;
         let file = opened.as_ref().unwrap_or(target);
-        let graph = &file.layers("the reference").map_err(|error| error.advice("name one with --reference"))?;
+        let graph =
+            &file.layers("the reference").map_err(|error| error.advice("name one with --reference"))?;
         let random: HashSet<_> = target.graph.iter().chain([graph]).flat_map(random_tensors).collect();
         let (input_names, output_names) = (names(&target.runnable.inputs), names(&target.runnable.outputs));
         let (own_inputs, own_outputs) = (names(&file.runnable.inputs), names(&file.runnable.outputs));

@@ -7,6 +7,7 @@ mod capacity;
 mod checks;
 mod compare;
 mod culprits;
+mod debugger_compare;
 mod devices;
 mod documents;
 mod dump;

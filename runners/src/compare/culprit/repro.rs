@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::{FileNames, Result, save_tensor};
+use accelrig_feeds::{AtomicFile, FileNames, Result, save_tensor};
 use accelrig_graph::OnnxModel;
 
 use super::Replay;
@@ -20,8 +20,6 @@ impl Replay {
         let folder =
             parent.join(FileNames::default().stem_for(&format!("{node}_{}", graph.nodes()[node].name())));
         let outputs: Vec<_> = self.expected.iter().map(|(name, _)| name.clone()).collect();
-        let model =
-            graph.cut(nodes, &specs(&self.inputs), &outputs)?.with_output_specs(&specs(&self.expected));
         for (prefix, tensors) in [("input", &self.inputs), ("output", &self.expected)] {
             for (index, (name, tensor)) in tensors.iter().enumerate() {
                 save_tensor(&folder.join(format!("test_data_set_0/{prefix}_{index}.pb")), name, tensor)?;
@@ -30,7 +28,13 @@ impl Replay {
         for (index, (name, (_, actual))) in outputs.iter().zip(&self.actual).enumerate() {
             save_tensor(&folder.join(format!("target_output_{index}.pb")), name, actual)?;
         }
-        model.save(folder.join("model.onnx"))?;
+        let inputs = specs(&self.inputs);
+        if let Some(frozen) = graph.frozen() {
+            AtomicFile::save(&folder.join("model.pb"), frozen.cut(&inputs, &outputs)?.graph.bytes())?;
+        } else {
+            let model = graph.cut(nodes, &inputs, &outputs)?.with_output_specs(&specs(&self.expected));
+            model.save(folder.join("model.onnx"))?;
+        }
         Ok(folder)
     }
 }

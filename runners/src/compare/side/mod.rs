@@ -9,12 +9,16 @@ mod value;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{Model, Precision};
 use accelrig_graph::OnnxModel;
 
-use super::SideInfo;
-use crate::layers::Executor;
+use super::naming::Aliases;
+use super::{SideInfo, layout};
+use crate::console::quoted_list;
+use crate::layers::{Executor, Named};
 pub use feed::{Column, Columns};
 pub use msprobe::file_key;
 pub use open::StoredOptions;
@@ -30,6 +34,33 @@ pub struct LiveModel {
     pub graph: OnnxModel,
     pub runnable: Model,
     pub executor: Executor,
+    pub aliases: Aliases,
+}
+
+impl LiveModel {
+    /// Its inputs, under its own names and in its own types, from those `offered` under the shared names.
+    pub fn own_inputs(&self, offered: &Named, layouts_differ: bool) -> Result<Named> {
+        let mut inputs = Named::new();
+        for spec in &self.runnable.inputs {
+            let Some((_, tensor)) = offered.iter().find(|(name, _)| name == self.aliases.shared(&spec.name))
+            else {
+                let others = quoted_list(offered.iter().map(|(name, _)| name));
+                return Err(Error::input(format!(
+                    "there is no data for input '{}' (the other side has {others}); pass --input_data, or \
+                     --mark_io_mapping if the names differ",
+                    spec.name
+                )));
+            };
+            let converted =
+                tensor.cast(spec.dtype).map_err(|error| error.context(format!("input '{}'", spec.name)))?;
+            inputs.push((spec.name.clone(), Arc::new(layout::fitted(converted, spec, layouts_differ)?)));
+        }
+        Ok(inputs)
+    }
+
+    pub fn output_names(&self) -> Vec<String> {
+        self.graph.output_names().into_iter().map(|name| self.aliases.shared(name).into()).collect()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -137,7 +168,10 @@ impl Side {
         match self {
             Self::Model(model) => {
                 let outputs = model.graph.nodes().iter().flat_map(|node| node.outputs());
-                outputs.filter(|name| !name.is_empty()).cloned().collect()
+                outputs
+                    .filter(|name| !name.is_empty())
+                    .map(|name| model.aliases.shared(name).into())
+                    .collect()
             }
             Self::Stored(stored) => stored
                 .sample(0)

@@ -96,11 +96,11 @@ fn by_graph(files: &[(Key, PathBuf)], graph: &OnnxModel) -> Sample {
             });
         }
     }
-    let left =
-        files.iter().filter(|(key, path)| !key.0.starts_with(INPUT_PREFIX) && queues[key].contains(&path));
-    Sample {
-        items,
-        strays: left.map(|((node, slot), _)| file_key(node, *slot, 0)).collect(),
-        ..Sample::default()
-    }
+    // What the graph does not know keeps its file's name, by which it can still be mapped.
+    let left = files.iter().filter(|(key, path)| {
+        let is_copy = key.0.strip_prefix(INPUT_PREFIX).is_some_and(|reader| stems.contains(reader));
+        !is_copy && queues[key].contains(&path)
+    });
+    items.extend(by_file_name(&left.cloned().collect::<Vec<_>>()).items);
+    Sample { items, ..Sample::default() }
 }

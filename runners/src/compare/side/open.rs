@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use accelrig_feeds::npu::DumpFile;
 use accelrig_feeds::{DType, Error, Result};
-use accelrig_graph::{AscendModel, OnnxModel};
+use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 
 use super::{Stored, feed, msprobe, npu, tree};
 use crate::console::quoted_list;
@@ -70,10 +70,12 @@ impl Stored {
         }
         let folder = enter(path)?;
         let files = roots(&folder).filter_map(|root| root.join("model").read_dir().ok()).flatten().flatten();
-        let mut models = files
-            .map(|entry| entry.path())
-            .filter(|it| name_of(it).starts_with("new_") && name_of(it).ends_with(".onnx"));
-        models.next().map(OnnxModel::open).transpose()
+        let mut models = files.map(|entry| entry.path()).filter(|it| {
+            name_of(it).starts_with("new_") && (name_of(it).ends_with(".onnx") || is_graph_def(it))
+        });
+        let open =
+            |file| if is_graph_def(&file) { TfGraph::open(file)?.outline() } else { OnnxModel::open(file) };
+        models.next().map(open).transpose()
     }
 
     /// `own_model` is what [`model_in`](Self::model_in) found.

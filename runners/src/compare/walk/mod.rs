@@ -13,7 +13,7 @@ use accelrig_graph::OnnxModel;
 use super::culprit::{Replayer, infer_precision};
 use super::pairing::Pair;
 use super::side::{Kind, Sample};
-use super::{Row, Settings, Side, Tally};
+use super::{Row, Settings, Side, Tally, layout};
 use crate::console::quoted_list;
 use crate::inputs::Requests;
 use crate::layers::Named;
@@ -48,7 +48,8 @@ pub fn run(
             .as_mut()
             .map(|it| it.named_sample(it.count().map_or(0, |count| pair.reference as u64 % count)));
         let given = given.transpose()?;
-        let [ours, theirs] = samples.each_ref().map(|sample| inputs_of(sample.as_deref(), &specs));
+        let [ours, theirs] =
+            samples.each_ref().map(|sample| inputs_of(sample.as_deref(), &specs, tally.layouts_differ));
         let (ours, theirs) = (ours?, theirs?);
         // Each side keeps the inputs that it ran on; one that has none borrows them.
         let fill = |own: &Named, other: &Named| {
@@ -61,8 +62,10 @@ pub fn run(
         let inputs = [fill(&ours, &theirs), fill(&theirs, &ours)];
         let blame = |error| requests.as_ref().map_or(Error::clone(&error), |it| it.guesses().blame(error));
         let mut streams = [
-            Stream::open(reference, samples[0].as_deref(), graph, &inputs[0], false).map_err(blame)?,
-            Stream::open(target, samples[1].as_deref(), graph, &inputs[1], true).map_err(blame)?,
+            Stream::open(reference, samples[0].as_deref(), graph, &inputs[0], false, tally.layouts_differ)
+                .map_err(blame)?,
+            Stream::open(target, samples[1].as_deref(), graph, &inputs[1], true, tally.layouts_differ)
+                .map_err(blame)?,
         ];
         let context = match &mut context {
             Some(context) => context,
@@ -78,8 +81,8 @@ pub fn run(
     }
     if let (Side::Model(_), Side::Model(model)) = (reference, target) {
         // The target may compute a tensor and yet not hand it to its users.
-        let offered = model.graph.output_names();
-        for name in graph.output_names().into_iter().filter(|name| !offered.contains(name)) {
+        let offered = [model.output_names(), model.aliases.mapped.clone()].concat();
+        for name in graph.output_names().into_iter().filter(|name| !offered.iter().any(|it| it == name)) {
             tally.add_missing(
                 Row { name: name.into(), is_output: true, ..Row::default() },
                 "target's outputs",
@@ -96,7 +99,7 @@ pub fn run(
 }
 
 /// The graph's inputs that a sample holds, in the graph's types.
-fn inputs_of(sample: Option<&Sample>, specs: &[TensorSpec]) -> Result<Named> {
+fn inputs_of(sample: Option<&Sample>, specs: &[TensorSpec], layouts_differ: bool) -> Result<Named> {
     let mut inputs = Named::new();
     for spec in specs {
         let Some(item) = sample.and_then(|it| it.items.iter().find(|item| item.name == spec.name)) else {
@@ -106,7 +109,7 @@ fn inputs_of(sample: Option<&Sample>, specs: &[TensorSpec]) -> Result<Named> {
         let tensor = item.value.read(shape.as_deref().map(|shape| (spec.dtype, shape)))?;
         let tensor =
             tensor.cast(spec.dtype).map_err(|error| error.context(format!("input '{}'", spec.name)))?;
-        inputs.push((spec.name.clone(), Arc::new(tensor)));
+        inputs.push((spec.name.clone(), Arc::new(layout::fitted(tensor, spec, layouts_differ)?)));
     }
     Ok(inputs)
 }
@@ -137,8 +140,9 @@ impl<'a> Context<'a> {
         if has_layers {
             let precision = target_precision(target, first_sample, settings, tally)?;
             tally.target_precision = Some(precision);
-            replayer =
-                Some(Replayer::new(graph, target.graph(), precision, settings.local_tolerance, tally)?);
+            // Operators and weights of different formats cannot be set side by side.
+            let twin = target.graph().filter(|it| it.frozen().is_some() == graph.frozen().is_some());
+            replayer = Some(Replayer::new(graph, twin, precision, settings.local_tolerance, tally)?);
         }
         Ok(Self { graph, settings, required, outputs, replayer })
     }
@@ -146,7 +150,7 @@ impl<'a> Context<'a> {
 
 /// A tree's model lists every tensor as an output. Its real ones are in the manifest, or else those that nothing reads.
 fn own_outputs(graph: &OnnxModel, reference: &Side) -> HashSet<String> {
-    if graph.outputs().is_ok() {
+    if graph.outputs().is_ok() || graph.frozen().is_some() {
         return graph.output_names().into_iter().map(Into::into).collect();
     } else if let Some(recorded) = reference.stored().and_then(|it| it.outputs.as_ref()) {
         return recorded.iter().cloned().collect();

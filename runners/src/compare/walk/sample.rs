@@ -88,6 +88,10 @@ impl<'a, 'b> Walk<'a, 'b> {
                 let ours = reference.take(name, None)?;
                 (ours.clone(), target.take(name, ours.as_deref())?)
             };
+            let theirs = theirs.map(|it| self.tally.laid_out_like(ours.as_deref(), it)).transpose()?;
+            if let Some((ours, theirs)) = ours.as_ref().zip(theirs.as_ref()) {
+                self.tally.save(&self.row(index, expected.len()), target.own_name(name), [ours, theirs])?;
+            }
             let effective =
                 |tensor| replayer.as_ref().map_or(Arc::clone(&tensor), |it| it.as_consumed(name, tensor));
             observed.push(theirs.map(effective).map(|tensor| Observed { tensor, value }));
@@ -131,6 +135,8 @@ impl<'a, 'b> Walk<'a, 'b> {
             self.differs
                 .insert(row.name.clone(), row.metrics.as_ref().is_none_or(|it| it.worst_index.is_some()));
             let untouched = target.whole_model(&row.name)?.filter(|_| !history.random);
+            let untouched =
+                untouched.map(|it| self.tally.laid_out_like(expected[slot].as_deref(), it)).transpose()?;
             let whole = untouched.zip(expected[slot].as_ref()).zip(observed[slot].as_ref());
             let whole = whole.map(|((untouched, ours), theirs)| {
                 self.whole_model_row(&row, ours, &theirs.tensor, &untouched)

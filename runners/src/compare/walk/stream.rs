@@ -7,8 +7,8 @@ use accelrig_feeds::{Error, Result, Tensor};
 use accelrig_graph::OnnxModel;
 
 use crate::compare::Side;
+use crate::compare::naming::Aliases;
 use crate::compare::side::{LiveModel, Sample, Value};
-use crate::console::quoted_list;
 use crate::layers::{Named, Tracer};
 
 pub enum Stream<'a> {
@@ -18,6 +18,7 @@ pub enum Stream<'a> {
     },
     Live {
         model: &'a OnnxModel,
+        aliases: &'a Aliases,
         graph: &'a OnnxModel,
         tracer: Box<Tracer<'a>>,
         passed: usize,
@@ -35,9 +36,10 @@ impl<'a> Stream<'a> {
         graph: &'a OnnxModel,
         inputs: &Named,
         also_whole: bool,
+        layouts_differ: bool,
     ) -> Result<Self> {
         match (side, sample) {
-            (Side::Model(model), _) => Self::live(model, graph, inputs, also_whole)
+            (Side::Model(model), _) => Self::live(model, graph, inputs, also_whole, layouts_differ)
                 .map_err(|error| error.context(model.path.display())),
             (_, Some(sample)) => {
                 let items = sample.items.iter().filter(|item| !item.is_input);
@@ -50,20 +52,14 @@ impl<'a> Stream<'a> {
         }
     }
 
-    fn live(model: &'a LiveModel, graph: &'a OnnxModel, offered: &Named, also_whole: bool) -> Result<Self> {
-        let mut inputs = Named::new();
-        for spec in &model.runnable.inputs {
-            let Some((_, tensor)) = offered.iter().find(|(name, _)| *name == spec.name) else {
-                let others = quoted_list(offered.iter().map(|(name, _)| name));
-                return Err(Error::input(format!(
-                    "there is no data for input '{}' (the other side has {others}); pass --input_data",
-                    spec.name
-                )));
-            };
-            let converted =
-                tensor.cast(spec.dtype).map_err(|error| error.context(format!("input '{}'", spec.name)))?;
-            inputs.push((spec.name.clone(), Arc::new(converted)));
-        }
+    fn live(
+        model: &'a LiveModel,
+        graph: &'a OnnxModel,
+        offered: &Named,
+        also_whole: bool,
+        layouts_differ: bool,
+    ) -> Result<Self> {
+        let inputs = model.own_inputs(offered, layouts_differ)?;
         Ok(Self::Live {
             whole_model: if also_whole {
                 model.executor.run_whole(&model.runnable, &inputs)?
@@ -72,10 +68,16 @@ impl<'a> Stream<'a> {
             },
             tracer: Box::new(Tracer::new(&model.graph, &model.executor, &inputs)),
             model: &model.graph,
+            aliases: &model.aliases,
             graph,
             passed: 0,
             early: HashMap::new(),
         })
+    }
+
+    /// What the side itself calls a tensor, where it is a model.
+    pub fn own_name<'b>(&'b self, name: &'b str) -> Option<&'b str> {
+        if let Self::Live { aliases, .. } = self { aliases.own(name) } else { None }
     }
 
     /// The stored tensor of that name, if it has not been taken.
@@ -98,12 +100,13 @@ impl<'a> Stream<'a> {
                     .map(|value| value.read(like.map(|it| (it.dtype(), it.shape()))).map(Arc::new))
                     .transpose()
             }
-            Self::Live { model, graph, tracer, passed, early, .. } => {
+            Self::Live { model, aliases, graph, tracer, passed, early, .. } => {
+                let Some(name) = aliases.own(name) else { return Ok(None) };
                 while model.producer(name).is_some_and(|producer| *passed <= producer) {
                     let Some(step) = tracer.step()? else { break };
                     *passed += 1;
                     let named = model.nodes()[step.node].outputs().iter().zip(step.outputs);
-                    let shared = named.filter(|(name, _)| graph.producer(name).is_some());
+                    let shared = named.filter(|(name, _)| graph.producer(aliases.shared(name)).is_some());
                     early.extend(shared.filter_map(|(name, tensor)| Some((name.as_str(), tensor?))));
                 }
                 Ok(early.remove(name))
@@ -121,8 +124,8 @@ impl<'a> Stream<'a> {
     /// An output of the untouched model, where that is known apart from the exposed one.
     pub fn whole_model(&self, name: &str) -> Result<Option<Arc<Tensor>>> {
         match self {
-            Self::Live { whole_model, .. } => {
-                Ok(whole_model.iter().find(|it| it.0 == name).map(|it| it.1.clone()))
+            Self::Live { whole_model, aliases, .. } => {
+                Ok(whole_model.iter().find(|it| aliases.shared(&it.0) == name).map(|it| it.1.clone()))
             }
             Self::Stored { sample, .. } => {
                 let item = sample.whole_model.iter().find(|item| item.name == name);
@@ -137,8 +140,9 @@ impl<'a> Stream<'a> {
             Self::Stored { untaken, sample } => {
                 untaken.keys().copied().chain(sample.strays.iter().map(String::as_str)).collect()
             }
-            Self::Live { model, graph, .. } => {
-                let names = model.nodes().iter().flat_map(|node| node.outputs()).map(String::as_str);
+            Self::Live { model, aliases, graph, .. } => {
+                let names =
+                    model.nodes().iter().flat_map(|node| node.outputs()).map(|name| aliases.shared(name));
                 names.filter(|name| !name.is_empty() && graph.producer(name).is_none()).collect()
             }
         };
