@@ -49,11 +49,11 @@ fn transposed(tensor: &Tensor, shape: &[usize], rows: usize, columns: usize) -> 
 }
 
 impl Tally<'_> {
-    /// The target's tensor in the reference's layout, where one side is TensorFlow's and the other is not.
+    /// `theirs` in the layout of `ours`, where one side is TensorFlow's and the other is not.
     pub fn laid_out_like(&mut self, ours: Option<&Tensor>, theirs: Arc<Tensor>) -> Result<Arc<Tensor>> {
         let Some(ours) = ours.filter(|_| self.layouts_differ) else { return Ok(theirs) };
         let Some(moved) = moved(&theirs, |shape| shape == ours.shape())? else { return Ok(theirs) };
-        self.warn("the sides keep channels on different axes; the target's tensors were transposed to match");
+        self.warn("the sides keep channels on different axes; one side's tensors were transposed to match");
         Ok(Arc::new(moved))
     }
 }

@@ -88,7 +88,12 @@ impl<'a, 'b> Walk<'a, 'b> {
                 let ours = reference.take(name, None)?;
                 (ours.clone(), target.take(name, ours.as_deref())?)
             };
-            let theirs = theirs.map(|it| self.tally.laid_out_like(ours.as_deref(), it)).transpose()?;
+            // The replay needs the layout of the graph that is walked.
+            let (ours, theirs) = if settings.graph_is_targets {
+                (ours.map(|it| self.tally.laid_out_like(theirs.as_deref(), it)).transpose()?, theirs)
+            } else {
+                (ours.clone(), theirs.map(|it| self.tally.laid_out_like(ours.as_deref(), it)).transpose()?)
+            };
             if let Some((ours, theirs)) = ours.as_ref().zip(theirs.as_ref()) {
                 self.tally.save(&self.row(index, expected.len()), target.own_name(name), [ours, theirs])?;
             }
