@@ -19,6 +19,10 @@ use crate::process::TemporaryFolder;
 
 /// A place for the tree, if the target needs one.
 pub fn folder_for(target: &ModelFile, args: &CompareArgs) -> Result<Option<TemporaryFolder>> {
+    // A frozen graph shows every layer as it runs.
+    if matches!(target.runnable.source, accelrig_ffi::Source::TensorFlow(_)) {
+        return Ok(None);
+    }
     let is_npu = matches!(args.device.computing(target)?, DeviceSpec::Ascend(_));
     (is_npu || target.graph.is_none()).then(TemporaryFolder::new).transpose()
 }
