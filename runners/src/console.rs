@@ -75,3 +75,37 @@ pub fn quoted_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
         more => format!("{list} and {more} more"),
     }
 }
+
+/// The few candidates most like `name`, best first, quoted as by [`quoted_list`]: for "did you mean".
+pub fn nearest(name: &str, candidates: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    const SHOWN: usize = 3;
+    // Edit distance is quadratic, and a model's names may be of any length.
+    let comparable = |text: &str| text.chars().take(256).collect::<String>().to_lowercase();
+    let wanted = comparable(name);
+    let mut ranked: Vec<(usize, usize, String)> = candidates
+        .into_iter()
+        .map(|candidate| {
+            let other = comparable(candidate.as_ref());
+            let edits = strsim::osa_distance(&wanted, &other);
+            // People leave out the scope of a long name, which counts as one slip.
+            let slips = if other.contains(&wanted) { edits.min(1) } else { edits };
+            (slips, edits, candidate.as_ref().to_owned())
+        })
+        .collect();
+    ranked.sort_unstable();
+    ranked.dedup();
+    quoted_list(ranked.iter().take(SHOWN).map(|(_, _, name)| name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::nearest;
+
+    #[test]
+    fn nearest_names_forgive_slips_case_and_a_missing_scope() {
+        let names = ["bias", "/layer.0/Conv_output_0", "Relu_output_0", "logits", "logits", "x"];
+        assert!(nearest("lgoits", names).starts_with("'logits', 'bias'"));
+        assert!(nearest("conv_output_0", names).starts_with("'/layer.0/Conv_output_0', 'Relu_output_0'"));
+        assert_eq!(nearest("x", [""; 0]), "none");
+    }
+}
