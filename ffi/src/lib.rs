@@ -24,7 +24,7 @@ pub use clock::now_ns;
 pub use device::{Device, DeviceInfo, FedBy, Feeder, run_once};
 pub use inbox::Inbox;
 pub use model::{LoadOptions, Model, Precision, Source};
-pub use onnxruntime::unsupported_outputs;
+pub use onnxruntime::{inferred_outputs, unsupported_outputs};
 pub use runtimes::{Runtime, cache_folder};
 pub use slot::{Slot, Stages};
 pub use spec::{DeviceSpec, parse_duration};

@@ -6,7 +6,7 @@ mod request;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use accelrig_feeds::{DType, Error, Result};
+use accelrig_feeds::{DType, Dim, Error, Result, TensorSpec};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
 use ort::session::Session;
@@ -135,6 +135,25 @@ pub fn unsupported_outputs(model: &Model) -> Result<Vec<String>> {
         _ => None,
     };
     Ok(session.outputs().iter().filter(|it| dtype(it).is_none()).map(|it| it.name().to_owned()).collect())
+}
+
+/// The types and shapes that the runtime infers for a model's outputs, less the unsupported ones.
+/// It reports a scalar and an unknown rank alike, so neither has `dims`.
+pub fn inferred_outputs(model: &Model) -> Result<Vec<TensorSpec>> {
+    let options = LoadOptions { optimise: false, ..LoadOptions::default() };
+    let session = create_session(library(OnMissing::SetUp)?, None, false, Some(1), model, &options)?;
+    let dim = |(&size, symbol): (&i64, &String)| match usize::try_from(size) {
+        Ok(size) => Dim::Fixed(size),
+        Err(_) if symbol.is_empty() => Dim::Unknown,
+        Err(_) => Dim::Named(symbol.clone()),
+    };
+    let spec = |output: &Outlet| {
+        let ValueType::Tensor { ty, shape, dimension_symbols } = output.dtype() else { return None };
+        let dtype = DType::from_onnx_code(ONNXTensorElementDataType::from(*ty) as i32)?;
+        let dims = (!shape.is_empty()).then(|| shape.iter().zip(dimension_symbols.iter()).map(dim).collect());
+        Some(TensorSpec { name: output.name().into(), dtype, dims })
+    };
+    Ok(session.outputs().iter().filter_map(spec).collect())
 }
 
 pub fn survey() -> Vec<Availability> {
