@@ -18,6 +18,9 @@ pub struct Operator {
     /// The source model's nodes that went into it, each once. Often empty where the name is unchanged.
     pub original_names: Vec<String>,
     pub outputs: Vec<Descriptor>,
+    /// The compiler's fusion passes that made or changed it.
+    pub fusion_passes: Vec<String>,
+    pub kernel: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +48,12 @@ impl Operator {
             let (source, slot) = input.rsplit_once(':')?;
             Some((source.to_owned(), slot.parse().ok()?))
         };
+        let mut fusion_passes = attributes.texts(&op.attr, "pass_name")?;
+        fusion_passes.extend(attributes.texts(&op.attr, "pass_name_ub")?);
+        fusion_passes.extend(attributes.text(&op.attr, "pass_name_ub")?);
         Ok(Self {
+            fusion_passes,
+            kernel: attributes.text(&op.attr, "_kernelname")?,
             name: op.name.clone(),
             op_type: op.op_type.clone(),
             inputs: op.input.iter().filter_map(edge).collect(),
