@@ -7,7 +7,7 @@ mod runs;
 mod shapes;
 mod sources;
 mod split;
-mod table;
+pub mod table;
 
 pub use labels::Labels;
 pub use requests::{Guesses, Requests};

@@ -12,10 +12,16 @@ pub struct Row {
 
 pub fn read(path: &Path) -> Result<Vec<Row>> {
     let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
-    parse(&bytes).map_err(|cause| Error::in_file(path, cause))
+    parse(&bytes, None).map_err(|cause| Error::in_file(path, cause))
 }
 
-fn parse(bytes: &[u8]) -> std::result::Result<Vec<Row>, String> {
+/// For a table whose cells hold delimiters too: the line with `heading`, in lower case, shows which is meant.
+pub fn read_headed(path: &Path, heading: &str) -> Result<Vec<Row>> {
+    let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
+    parse(&bytes, Some(heading)).map_err(|cause| Error::in_file(path, cause))
+}
+
+fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, String> {
     if bytes.starts_with(b"PK\x03\x04") {
         return Err("is a spreadsheet or an archive; save it as CSV".into());
     }
@@ -28,7 +34,8 @@ fn parse(bytes: &[u8]) -> std::result::Result<Vec<Row>, String> {
     let is_content = |line: &str| {
         !line.trim().is_empty() && !["#", "sep=", "```"].iter().any(|mark| line.starts_with(mark))
     };
-    let lines: Vec<_> = text.lines().filter(|line| is_content(line)).collect();
+    let is_telling = |line: &str| heading.is_none_or(|heading| line.to_lowercase().contains(heading));
+    let lines: Vec<_> = text.lines().filter(|line| is_content(line) && is_telling(line)).collect();
     let in_most_lines = |delimiter: &u8| {
         2 * lines.iter().filter(|it| it.as_bytes().contains(delimiter)).count() > lines.len()
     };
