@@ -1,0 +1,136 @@
+//! The graph type, and opening one.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use accelrig_feeds::{DType, Error, Result, TensorSpec};
+use bytes::Bytes;
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use super::attribute::{dtype_of, type_name};
+use super::messages::{GraphDef, Value, VersionDef};
+use super::node::{TfNode, full_name, split_name};
+use super::order::sorted;
+
+/// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
+const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
+
+/// A checked, frozen TensorFlow graph. Clones share its weights.
+#[derive(Clone)]
+pub struct TfGraph {
+    pub(super) origin: PathBuf,
+    source: Bytes,
+    pub(super) def: Arc<GraphDef>,
+    nodes: Arc<[TfNode]>,
+    positions: Arc<HashMap<String, usize>>,
+}
+
+impl TfGraph {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if path.metadata().is_ok_and(|file| file.len() > i32::MAX as u64) {
+            return Err(Error::in_file(path, "is over 2 GiB, which no TensorFlow graph can be"));
+        }
+        Self::from_bytes(std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?.into(), path)
+    }
+
+    pub(super) fn from_bytes(source: Bytes, origin: &Path) -> Result<Self> {
+        let damaged = |_| {
+            Error::in_file(origin, "is truncated, or is not a frozen TensorFlow graph (a binary GraphDef)")
+        };
+        let def = GraphDef::decode(source.clone()).map_err(damaged)?;
+        let nodes: std::result::Result<Vec<_>, _> = def.nodes.iter().cloned().map(TfNode::decode).collect();
+        let nodes = sorted(nodes.map_err(damaged)?).map_err(|error| error.context(origin.display()))?;
+        if nodes.is_empty() {
+            return Err(Error::in_file(origin, "holds no nodes"));
+        }
+        let positions = Arc::new(nodes.iter().map(|node| node.name().to_owned()).zip(0..).collect());
+        Ok(Self { origin: origin.to_owned(), source, def: Arc::new(def), nodes: nodes.into(), positions })
+    }
+
+    /// `node:index`, the name by which a tensor is listed. A node's name alone means its first output.
+    pub fn tensor_name(name: &str) -> String {
+        full_name(name)
+    }
+
+    /// The nodes, each after all that it reads from, the edges that close loops aside.
+    pub fn nodes(&self) -> &[TfNode] {
+        &self.nodes
+    }
+
+    /// The position in [`nodes`](Self::nodes) of the node that `x` or `x:N` names. How many outputs a node has
+    /// is not in the file, so the index is not checked.
+    pub fn producer(&self, tensor: &str) -> Option<usize> {
+        self.positions.get(split_name(tensor).0).copied()
+    }
+
+    /// The placeholders, named `node:0`.
+    pub fn inputs(&self) -> Result<Vec<TensorSpec>> {
+        self.nodes.iter().filter(|node| node.is_placeholder()).map(|node| self.input(node)).collect()
+    }
+
+    fn input(&self, node: &TfNode) -> Result<TensorSpec> {
+        let name = full_name(node.name());
+        let code = if let Some(Value::Type(code)) = node.attribute("dtype") { code } else { 0 };
+        let dtype = dtype_of(code).ok_or_else(|| {
+            let cause = format!("input {name:?}: its element type, {}, is not supported", type_name(code));
+            Error::in_file(&self.origin, cause)
+        })?;
+        let dims =
+            if let Some(Value::Shape(shape)) = node.attribute("shape") { shape.known_dims() } else { None };
+        let is_meant =
+            |dims: &Vec<_>| !dims.is_empty() || self.producer_version() > LAST_WITHOUT_SCALAR_PLACEHOLDERS;
+        Ok(TensorSpec { name, dtype, dims: dims.filter(is_meant) })
+    }
+
+    /// The first outputs of the nodes that compute something which no node reads.
+    pub fn output_names(&self) -> Vec<String> {
+        let read: HashSet<&str> = self.nodes.iter().flat_map(TfNode::sources).collect();
+        let computes =
+            |node: &TfNode| !node.is_placeholder() && !matches!(node.op(), "Const" | "NoOp" | "Assert");
+        let unread = self.nodes.iter().filter(|node| computes(node) && !read.contains(node.name()));
+        unread.map(|node| full_name(node.name())).collect()
+    }
+
+    /// The version of the format that the file was written in; 0 where it does not say.
+    pub fn producer_version(&self) -> i32 {
+        let versions = self.def.versions.clone().and_then(|bytes| VersionDef::decode(bytes).ok());
+        versions.map_or(0, |versions| versions.producer)
+    }
+
+    /// The float type of most weight elements or, with no float weights, of most inputs.
+    pub fn float_type(&self) -> Option<DType> {
+        let elements = |spec: TensorSpec| {
+            Some((spec.dtype, spec.fixed_shape()?.iter().map(|&size| size as f64).product()))
+        };
+        let weights = self.nodes.iter().filter_map(TfNode::constant_spec).filter_map(elements);
+        let inputs = self.inputs().unwrap_or_default().into_iter().map(|input| (input.dtype, 1.0));
+        most_common_float(weights.collect()).or_else(|| most_common_float(inputs.collect()))
+    }
+
+    /// The encoded `GraphDef`.
+    pub fn bytes(&self) -> &[u8] {
+        &self.source
+    }
+
+    /// The hash of [`bytes`](Self::bytes) in hexadecimal.
+    pub fn sha256(&self) -> String {
+        Sha256::digest(&self.source).iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+fn most_common_float(counts: Vec<(DType, f64)>) -> Option<DType> {
+    let total =
+        |dtype: DType| -> f64 { counts.iter().filter(|count| count.0 == dtype).map(|count| count.1).sum() };
+    let totals = DType::ALL.iter().rev().filter(|dtype| dtype.is_float()).map(|&dtype| (dtype, total(dtype)));
+    totals.filter(|(_, total)| *total > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(dtype, _)| dtype)
+}
+
+impl fmt::Debug for TfGraph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} nodes from {}", self.nodes.len(), self.origin.display())
+    }
+}
