@@ -5,5 +5,5 @@ mod onnx;
 mod tensorflow;
 
 pub use ascend::{AscendModel, Descriptor, MappedTensor, NpuMapping, Operator, Partition, onnx_tensors};
-pub use onnx::{Node, OnnxModel};
+pub use onnx::{Node, OnnxModel, Stated};
 pub use tensorflow::{TfAttribute, TfGraph, TfNode, is_graph_def};

@@ -3,11 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use accelrig_feeds::{Dim, Result, TensorSpec};
+use accelrig_feeds::{Result, TensorSpec};
 
 use super::OnnxModel;
-use super::edit::{tensor_type, type_of, value};
-use super::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, domain, nested_nodes};
+use super::edit::{type_of, value};
+use super::proto::{
+    FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, domain, nested_nodes, text,
+};
 use super::weight::Weight;
 
 /// Before this IR version, every initializer had to be listed as an input too.
@@ -36,13 +38,23 @@ impl OnnxModel {
     ///
     /// The cost depends on the size of the cut alone.
     pub fn cut(&self, nodes: &[usize], inputs: &[TensorSpec], outputs: &[String]) -> Result<Self> {
+        let inputs: Vec<_> = inputs.iter().map(|input| value(&input.name, Some(type_of(input)))).collect();
+        self.cut_from(nodes, &inputs, outputs)
+    }
+
+    pub(super) fn cut_from(
+        &self,
+        nodes: &[usize],
+        inputs: &[Arc<ValueInfoProto>],
+        outputs: &[String],
+    ) -> Result<Self> {
         if let Some(node) = nodes.iter().find(|&&node| node >= self.nodes().len()) {
             return Err(self.error(format!("has no node number {node}")));
         }
         if outputs.is_empty() {
             return Err(self.error("a cut needs at least one output"));
         }
-        let fed: HashSet<&str> = inputs.iter().map(|input| input.name.as_str()).collect();
+        let fed: HashSet<&str> = inputs.iter().map(|input| text(&input.name)).collect();
         // Such an output would only echo the input, and so pass any comparison with it.
         let is_computed = |name: &str| self.producer(name).is_some_and(|node| nodes.contains(&node));
         if let Some(name) = outputs.iter().find(|name| fed.contains(name.as_str()) && is_computed(name)) {
@@ -50,7 +62,7 @@ impl OnnxModel {
         }
         let mut graph = GraphProto {
             name: self.graph().name.clone().filter(|name| !name.is_empty()).or_else(|| Some("cut".into())),
-            inputs: inputs.iter().map(|input| value(&input.name, Some(type_of(input)))).collect(),
+            inputs: inputs.to_vec(),
             outputs: outputs.iter().map(|name| self.shapeless_value(name)).collect(),
             ..Default::default()
         };
@@ -101,9 +113,7 @@ impl OnnxModel {
             Weight::Sparse(sparse) => graph.sparse_initializers.push(Arc::clone(sparse)),
         }
         if self.proto.ir_version.is_some_and(|version| version < FIRST_IR_WITH_UNLISTED_WEIGHTS) {
-            let dims: Vec<Dim> =
-                weight.dims().iter().map(|&size| size.try_into().map_or(Dim::Unknown, Dim::Fixed)).collect();
-            graph.inputs.push(value(name, Some(tensor_type(weight.element_type(), Some(&dims)))));
+            graph.inputs.push(value(name, Some(weight.value_type())));
         }
     }
 

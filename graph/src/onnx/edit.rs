@@ -8,9 +8,10 @@ use accelrig_feeds::{Dim, Result, Tensor, TensorSpec};
 use super::OnnxModel;
 use super::cut::FIRST_IR_WITH_UNLISTED_WEIGHTS;
 use super::proto::{
-    DimProto, GraphProto, ModelProto, ShapeProto, TensorProto, TensorTypeProto, TypeProto, ValueInfoProto,
-    text,
+    AttributeProto, DimProto, GraphProto, ModelProto, NodeProto, ShapeProto, TensorProto, TensorTypeProto,
+    TypeProto, ValueInfoProto, text,
 };
+use super::weight::constant_of;
 
 impl OnnxModel {
     /// The model with its nodes written in the order of [`nodes`](Self::nodes), under the same names.
@@ -45,7 +46,7 @@ impl OnnxModel {
         })
     }
 
-    /// The model with these values as initializers, in place of any weight or input of the same name.
+    /// The model with these values in place of any weight or input of the same name. A Constant node stays one.
     pub fn with_weights(&self, weights: &[(&str, &Tensor)]) -> Result<Self> {
         let replaced: HashSet<&str> = weights.iter().map(|(name, _)| *name).collect();
         let mut graph = self.graph().clone();
@@ -54,15 +55,20 @@ impl OnnxModel {
         if self.proto.ir_version.is_none_or(|version| version >= FIRST_IR_WITH_UNLISTED_WEIGHTS) {
             graph.inputs.retain(|input| !replaced.contains(text(&input.name)));
         }
-        graph.initializers.extend(weights.iter().map(|(name, tensor)| {
-            Arc::new(TensorProto {
+        for (name, tensor) in weights {
+            let tensor = Arc::new(TensorProto {
                 dims: tensor.shape().iter().map(|&size| size as i64).collect(),
                 element_type: Some(tensor.dtype().onnx_code()),
                 name: Some((*name).into()),
                 raw_data: Some(tensor.bytes().to_vec().into()),
                 ..Default::default()
-            })
-        }));
+            });
+            let holds_it = |node: &&mut Arc<NodeProto>| constant_of(node).is_some_and(|it| it.0 == *name);
+            match graph.nodes.iter_mut().find(holds_it) {
+                Some(constant) => Arc::make_mut(constant).attributes = vec![value_attribute(tensor)],
+                None => graph.initializers.push(tensor),
+            }
+        }
         Self::from_proto(
             ModelProto { graph: Some(Arc::new(graph)), ..ModelProto::clone(&self.proto) },
             &self.origin,
@@ -70,12 +76,18 @@ impl OnnxModel {
     }
 
     /// The index is shared, so `edit` must not change what the nodes read or compute.
-    fn with_graph(&self, edit: impl FnOnce(&mut GraphProto)) -> Self {
+    pub(super) fn with_graph(&self, edit: impl FnOnce(&mut GraphProto)) -> Self {
         let mut graph = self.graph().clone();
         edit(&mut graph);
         let proto = ModelProto { graph: Some(Arc::new(graph)), ..ModelProto::clone(&self.proto) };
         Self { proto: Arc::new(proto), source: None, sha256: Arc::default(), ..self.clone() }
     }
+}
+
+fn value_attribute(tensor: Arc<TensorProto>) -> Arc<AttributeProto> {
+    const TENSOR_KIND: i32 = 4;
+    let (name, kind) = (Some("value".into()), Some(TENSOR_KIND));
+    Arc::new(AttributeProto { name, kind, tensor: Some(tensor), ..Default::default() })
 }
 
 pub fn value(name: &str, value_type: Option<Arc<TypeProto>>) -> Arc<ValueInfoProto> {

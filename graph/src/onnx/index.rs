@@ -37,7 +37,9 @@ impl Index {
             })
             .collect();
 
-        let order = topological_order(&in_file_order, &dependencies(graph, &in_file_order)?)?;
+        let order = topological_order(&dependencies(graph, &in_file_order)?).map_err(|node| {
+            Error::input(format!("the graph has a cycle through node {:?}", in_file_order[node].name()))
+        })?;
         let mut unplaced: Vec<Option<Node>> = in_file_order.into_iter().map(Some).collect();
         let nodes: Vec<Node> = order.into_iter().filter_map(|position| unplaced[position].take()).collect();
         let producers = outputs_of(&nodes).map(|(name, position)| (name.to_owned(), position)).collect();
@@ -106,16 +108,16 @@ fn dependencies(graph: &GraphProto, nodes: &[Node]) -> Result<Vec<Vec<usize>>> {
     nodes.iter().map(sources_of).collect()
 }
 
-/// Always takes the earliest node that is ready, so a sorted file keeps its order.
-fn topological_order(nodes: &[Node], dependencies: &[Vec<usize>]) -> Result<Vec<usize>> {
+/// Always takes the earliest node that is ready, so a sorted file keeps its order. Fails with a node on a cycle.
+pub fn topological_order(dependencies: &[Vec<usize>]) -> std::result::Result<Vec<usize>, usize> {
     let mut waiting_for: Vec<usize> = dependencies.iter().map(Vec::len).collect();
-    let mut readers = vec![Vec::new(); nodes.len()];
+    let mut readers = vec![Vec::new(); dependencies.len()];
     for (reader, sources) in dependencies.iter().enumerate() {
         sources.iter().for_each(|&source| readers[source].push(reader));
     }
     let mut ready: BinaryHeap<_> =
-        (0..nodes.len()).filter(|&node| waiting_for[node] == 0).map(Reverse).collect();
-    let mut order = Vec::with_capacity(nodes.len());
+        (0..dependencies.len()).filter(|&node| waiting_for[node] == 0).map(Reverse).collect();
+    let mut order = Vec::with_capacity(dependencies.len());
     while let Some(Reverse(node)) = ready.pop() {
         order.push(node);
         for &reader in &readers[node] {
@@ -127,14 +129,9 @@ fn topological_order(nodes: &[Node], dependencies: &[Vec<usize>]) -> Result<Vec<
     }
     // A stuck node may only be downstream of the cycle; going back until a node repeats ends on it.
     let is_stuck = |node: &usize| waiting_for[*node] > 0;
-    let first_stuck = (0..nodes.len()).find(is_stuck);
+    let first_stuck = (0..dependencies.len()).find(is_stuck);
     let mut upstream =
         std::iter::successors(first_stuck, |&node| dependencies[node].iter().copied().find(is_stuck));
     let mut seen = HashSet::new();
-    match upstream.find(|&node| !seen.insert(node)) {
-        Some(node) => {
-            Err(Error::input(format!("the graph has a cycle through node {:?}", nodes[node].name())))
-        }
-        None => Ok(order),
-    }
+    upstream.find(|&node| !seen.insert(node)).map_or(Ok(order), Err)
 }

@@ -1,9 +1,11 @@
 //! ONNX models.
 
 mod cut;
+mod describe;
 mod difference;
 mod edit;
 mod external;
+mod extract;
 mod index;
 mod input_use;
 mod model;
@@ -13,9 +15,11 @@ mod precision;
 mod proto;
 mod random;
 mod signature;
+mod sort;
 mod weight;
 mod wire;
 mod write;
 
+pub use describe::Stated;
 pub use model::OnnxModel;
 pub use node::Node;

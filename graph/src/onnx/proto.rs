@@ -9,6 +9,9 @@ use super::wire::{Field, Message, Parsed, Payload, Sink, Value, messages};
 messages! {
     ModelProto {
         1 => ir_version: Option<i64>,
+        2 => producer_name: Option<Bytes>,
+        3 => producer_version: Option<Bytes>,
+        5 => model_version: Option<i64>,
         7 => graph: Option<Arc<GraphProto>>,
         8 => opsets: Vec<Arc<OpsetProto>>,
         20 => training: Vec<Arc<TrainingProto>>,
@@ -16,6 +19,7 @@ messages! {
     }
     OpsetProto {
         1 => domain: Option<String>,
+        2 => version: Option<i64>,
     }
     TrainingProto {
         1 => initialization: Option<Arc<GraphProto>>,

@@ -17,6 +17,11 @@ impl OnnxModel {
         self.graph().outputs.iter().map(|output| self.spec("output", output)).collect()
     }
 
+    /// The names of the inputs that must be fed, whatever their types.
+    pub fn input_names(&self) -> Vec<&str> {
+        self.graph().inputs.iter().map(|input| text(&input.name)).filter(|it| !self.is_weight(it)).collect()
+    }
+
     /// The names of all outputs, whatever their types.
     pub fn output_names(&self) -> Vec<&str> {
         self.graph().outputs.iter().map(|output| text(&output.name)).collect()
@@ -66,24 +71,27 @@ fn why_no_tensor(value_type: Option<&TypeProto>) -> String {
 
 pub fn supported_dtype(element_type: Option<i32>) -> Result<DType> {
     let code = element_type.unwrap_or_default();
-    DType::from_onnx_code(code).ok_or_else(|| {
-        let name = match code {
-            0 => "undefined",
-            8 => "string",
-            14 => "complex64",
-            15 => "complex128",
-            17 => "float8e4m3fn",
-            18 => "float8e4m3fnuz",
-            19 => "float8e5m2",
-            20 => "float8e5m2fnuz",
-            21 => "uint4",
-            22 => "int4",
-            23 => "float4e2m1",
-            24 => "float8e8m0",
-            25 => "uint2",
-            26 => "int2",
-            _ => &format!("number {code}"),
-        };
-        Error::input(format!("its element type, {name}, is not supported"))
-    })
+    DType::from_onnx_code(code)
+        .ok_or_else(|| Error::input(format!("its element type, {}, is not supported", type_name(code))))
+}
+
+pub fn type_name(code: i32) -> String {
+    let name = match code {
+        0 => "undefined",
+        8 => "string",
+        14 => "complex64",
+        15 => "complex128",
+        17 => "float8e4m3fn",
+        18 => "float8e4m3fnuz",
+        19 => "float8e5m2",
+        20 => "float8e5m2fnuz",
+        21 => "uint4",
+        22 => "int4",
+        23 => "float4e2m1",
+        24 => "float8e8m0",
+        25 => "uint2",
+        26 => "int2",
+        _ => return DType::from_onnx_code(code).map_or(format!("number {code}"), |dtype| dtype.to_string()),
+    };
+    name.into()
 }

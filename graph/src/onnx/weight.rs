@@ -4,12 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use accelrig_feeds::onnx_tensor::decode_values;
-use accelrig_feeds::{DType, Error, Result, Tensor};
+use accelrig_feeds::{DType, Dim, Error, Result, Tensor};
 use bytes::Bytes;
 
 use super::OnnxModel;
+use super::edit::tensor_type;
 use super::external::ExternalRange;
-use super::proto::{GraphProto, NodeProto, SparseProto, TensorProto, TypedValuesProto, domain, text};
+use super::proto::{
+    GraphProto, NodeProto, SparseProto, TensorProto, TypeProto, TypedValuesProto, domain, text,
+};
 use super::signature::supported_dtype;
 use super::wire::{Message, Value};
 
@@ -86,6 +89,17 @@ impl Weight {
             Self::Dense(tensor) => tensor.element_type,
             Self::Sparse(sparse) => sparse.values.as_ref()?.element_type,
         }
+    }
+
+    pub fn value_type(&self) -> Arc<TypeProto> {
+        let dims: Vec<Dim> =
+            self.dims().iter().map(|&size| size.try_into().map_or(Dim::Unknown, Dim::Fixed)).collect();
+        tensor_type(self.element_type(), Some(&dims))
+    }
+
+    /// The number of elements that the shape claims.
+    pub fn element_count(&self) -> u64 {
+        self.dims().iter().fold(1, |count, &size| count.saturating_mul(size.try_into().unwrap_or(0)))
     }
 
     pub fn load(&self, folder: &Path) -> Result<Tensor> {

@@ -3,6 +3,7 @@
 //! `prost` drops such fields, and `protobuf` copies them. Here they stay as slices of the file, so
 //! models from later ONNX versions survive an edit, and no weight is copied in any of its encodings.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -90,6 +91,21 @@ impl Sink for Vec<u8> {
     }
 }
 
+/// Sends the bytes to a writer as they come, and keeps the first failure.
+struct Stream<W>(W, io::Result<()>);
+
+impl<W: Write> Sink for Stream<W> {
+    fn put(&mut self, bytes: &[u8]) {
+        if self.1.is_ok() {
+            self.1 = self.0.write_all(bytes);
+        }
+    }
+
+    fn put_message(&mut self, message: &impl Message, _: usize) {
+        message.write_fields(self);
+    }
+}
+
 struct ByteCount(usize);
 
 impl Sink for ByteCount {
@@ -147,6 +163,12 @@ pub trait Message: Default {
         let mut count = ByteCount(0);
         self.write_fields(&mut count);
         count.0
+    }
+
+    fn write_to(&self, writer: impl Write) -> io::Result<()> {
+        let mut stream = Stream(writer, Ok(()));
+        self.write_fields(&mut stream);
+        stream.1
     }
 
     fn encode(&self) -> Vec<u8> {

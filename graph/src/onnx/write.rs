@@ -55,10 +55,20 @@ impl OnnxModel {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         refuse_overwriting(&self.origin, path)?;
-        if !self.has_external_data() {
-            return AtomicFile::save(path, &self.to_bytes());
+        if self.proto.encoded_len() as u64 > MAX_MESSAGE_BYTES {
+            return Err(Error::in_file(
+                path,
+                "would be over 2 GiB, which no ONNX file can be; change fewer weights",
+            ));
         }
         let mut model_file = AtomicFile::create(path)?;
+        if !self.has_external_data() {
+            match &self.source {
+                Some(source) => append(&mut model_file, source)?,
+                None => self.proto.write_to(&mut model_file).map_err(|cause| Error::writing(path, cause))?,
+            }
+            return model_file.commit();
+        }
         let file_name = path.file_name().and_then(|name| name.to_str());
         let file_name = file_name.ok_or_else(|| Error::in_file(path, "ONNX needs a file name in UTF-8"))?;
         let location = format!("{file_name}.data");
