@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod compare;
 mod console;
+mod debugger;
 mod dump;
 mod inputs;
 mod layers;
@@ -12,6 +13,7 @@ mod metrics;
 mod model;
 mod process;
 mod report;
+mod shell;
 
 pub use process::main;
 

@@ -2,8 +2,10 @@
 
 mod compare;
 mod dump;
+mod model;
 mod options;
 mod rule;
+mod shell;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,9 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::console;
 pub use compare::CompareArgs;
 pub use dump::DumpArgs;
+pub use model::{Level, ModelCommand, ModifyArgs, PrintArgs};
 pub use options::{InputArgs, RunArgs, ShapeArgs, requests_or_num};
+pub use shell::{ListArgs, NodeArgs, PairArgs, ShellArgs, ShellCommand};
 
 /// How fast a model runs on a device, and whether its answers are right.
 #[derive(Parser)]
@@ -39,6 +43,12 @@ pub enum Command {
     /// Compare two sets of results, or a device with the reference, and name the operators at fault.
     #[command(after_help = "Example: compare examples/digits.onnx examples/digits.onnx --device openvino")]
     Compare(CompareArgs),
+    /// Print a model, or write a changed copy of it.
+    #[command(subcommand)]
+    Model(ModelCommand),
+    /// Explore two dumps at precision_tool's prompt.
+    #[command(after_help = "Example: accelrig shell precision_data -c 'ac -c; culprits'")]
+    Shell(ShellArgs),
     /// Pack, list and unpack PopEF-style files.
     #[command(subcommand)]
     Popef(PopefCommand),

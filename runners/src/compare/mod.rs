@@ -18,7 +18,7 @@ use crate::inputs::Requests;
 use crate::metrics::{Options, Rule};
 pub use culprit::changed_by_exposing;
 pub use result::{Comparison, Culprit, Row, SideInfo, Status, Verdict};
-pub use side::{Item, LiveModel, Side, Stored, StoredOptions, Value};
+pub use side::{Content, Item, LiveModel, Side, Stored, StoredOptions, Value};
 use tally::Tally;
 
 pub struct Settings {

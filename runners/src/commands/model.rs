@@ -1,0 +1,60 @@
+//! `accelrig model print | modify`.
+
+use std::path::Path;
+
+use accelrig_feeds::{Error, Result};
+
+use super::outputs;
+use crate::cli::{ModelCommand, ModifyArgs, PrintArgs};
+use crate::console::{self, printable};
+use crate::debugger::{self, Boundary, Outline, Source, Updates};
+use crate::report::plural;
+
+pub fn run(command: &ModelCommand) -> Result<()> {
+    match command {
+        ModelCommand::Print(args) => print(args),
+        ModelCommand::Modify(args) => modify(args),
+    }
+}
+
+fn print(args: &PrintArgs) -> Result<()> {
+    let outline = Outline::open(args.source.path())?;
+    console::say(match &args.name {
+        Some(name) => debugger::print_named(&outline, name, args.level)?,
+        None => debugger::print_whole(&outline, args.level),
+    })
+}
+
+fn modify(args: &ModifyArgs) -> Result<()> {
+    let path = args.source.path();
+    let Source::Onnx(original) = Source::open(path)? else {
+        return Err(Error::in_file(path, "only an ONNX model can be modified"));
+    };
+    let updates = Updates::parse(&args.update, &original, args.seed).map_err(|it| it.context("--update"))?;
+    let mut model = updates.apply(&original)?.sorted_throughout()?;
+    model = match &args.extract[..] {
+        [] => debugger::with_typed_outputs(&model)?,
+        pairs => Boundary::parse(pairs, &model)
+            .and_then(|it| it.cut(&model))
+            .map_err(|it| it.context("--extract"))?,
+    };
+    for name in updates.names().filter(|name| !model.is_weight(name)) {
+        console::warn(format!("--update: '{name}' is not a weight of the extracted part"));
+    }
+
+    let output = args.output_model.clone().unwrap_or_else(|| path.with_added_extension("updated.onnx"));
+    let data = model.has_external_data().then(|| output.with_added_extension("data"));
+    let inputs = [vec![path.clone()], original.external_files(), updates.files].concat();
+    outputs::check([&output].into_iter().chain(&data), &inputs)?;
+    model.save(&output)?;
+
+    let shown = |path: &Path| printable(&path.display().to_string());
+    let beside = data.map_or(String::new(), |data| format!(" and {}", shown(&data)));
+    console::say(format!("Wrote {}{beside}: {}", shown(&output), plural(model.nodes().len(), "node")))?;
+    for (role, names) in [("input ", model.input_names()), ("output", model.output_names())] {
+        for tensor in names.into_iter().map(|name| debugger::onnx_tensor(&model, name)) {
+            console::say(format!("  {role} {}", printable(&tensor.to_string())))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! `accelrig shell`: commands from `-c`, from a pipe, or from a person.
+
+use std::io::{self, BufRead};
+
+use accelrig_feeds::{Error, Result};
+
+use crate::cli::ShellArgs;
+use crate::console;
+use crate::process::Exit;
+use crate::shell::{self, Shell};
+
+pub fn run(args: &ShellArgs) -> Result<Exit> {
+    let mut shell = Shell::open(args)?;
+    if !args.command.is_empty() {
+        shell.run_script(args.command.iter().flat_map(|it| it.lines()).map(|line| Ok(line.into())))
+    } else if console::is_interactive() {
+        shell::converse(&mut shell)
+    } else {
+        let unreadable = |cause| Error::input(format!("cannot read commands from standard input: {cause}"));
+        shell.run_script(io::stdin().lock().lines().map(|line| line.map_err(unreadable)))
+    }
+}

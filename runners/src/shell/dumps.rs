@@ -1,0 +1,182 @@
+//! The two sides and their graphs, opened as compare opens them.
+
+use std::path::Path;
+
+use accelrig_feeds::{Error, Result};
+use accelrig_graph::{AscendModel, OnnxModel};
+use indexmap::IndexMap;
+
+use super::places::{Places, name_of};
+use super::{Shell, cached};
+use crate::compare::{self, Comparison, Item, Side, Stored, StoredOptions};
+use crate::console::{self, nearest, printable};
+use crate::debugger::{NodeInfo, Outline, Source};
+use crate::dump::names::mangle;
+use crate::model::ModelFile;
+
+/// The first sample of each side.
+pub struct Dumps {
+    pub left: Vec<Item>,
+    pub right: Vec<Item>,
+}
+
+/// The reference's model, and the two sides' own.
+pub struct Models {
+    pub graph: Option<OnnxModel>,
+    in_trees: [Option<OnnxModel>; 2],
+    compiled: Option<AscendModel>,
+}
+
+impl Models {
+    pub fn open(places: &Places) -> Result<Self> {
+        let in_trees = [Stored::model_in(&places.reference)?, Stored::model_in(&places.target)?];
+        let open = |path: &_| ModelFile::open(std::slice::from_ref(path))?.onnx("replayed").cloned();
+        let named = places.model.as_ref().map(open).transpose()?;
+        let graph = named.or_else(|| in_trees.iter().flatten().next().cloned());
+        Ok(Self { graph, in_trees, compiled: places.compiled.as_ref().map(AscendModel::open).transpose()? })
+    }
+
+    fn side(&self, path: &Path, position: usize) -> Result<Stored> {
+        if !path.exists() {
+            let advice =
+                "start the shell with a precision_data folder or two dumps, or run vc -lt DIR -rt DIR";
+            return Err(Error::in_file(path, format!("does not exist; {advice}")));
+        }
+        let options = StoredOptions {
+            graph: self.graph.as_ref(),
+            compiled: self.compiled.as_ref(),
+            ..Default::default()
+        };
+        Stored::open(path, self.in_trees[position].clone(), options)
+    }
+
+    pub fn reference(&self, places: &Places) -> Result<Stored> {
+        self.side(&places.reference, 0)
+    }
+
+    pub fn target(&self, places: &Places) -> Result<Stored> {
+        self.side(&places.target, 1)
+    }
+}
+
+impl Shell {
+    /// One side is enough to look at.
+    pub(super) fn dumps(&self) -> Result<&Dumps> {
+        cached(&self.dumps, || {
+            let (places, models) = (&self.places, Models::open(&self.places)?);
+            let items = |side: Stored| side.sample(0).into_owned().items;
+            let wanted = places.target.exists() || !places.reference.exists();
+            let left = wanted.then(|| models.target(places)).transpose()?.map(items);
+            let right = places.reference.exists().then(|| models.reference(places)).transpose()?.map(items);
+            Ok(Dumps { left: left.unwrap_or_default(), right: right.unwrap_or_default() })
+        })
+    }
+
+    pub(super) fn comparison(&self) -> Result<&Comparison> {
+        cached(&self.comparison, || self.compare(&self.places))
+    }
+
+    pub(super) fn compare(&self, places: &Places) -> Result<Comparison> {
+        let models = Models::open(places)?;
+        let [reference, target] =
+            [models.reference(places)?, models.target(places)?].map(Box::new).map(Side::Stored);
+        let comparison = compare::compare(reference, target, models.graph.as_ref(), None, &self.settings)?;
+        comparison.warnings.iter().for_each(console::warn);
+        Ok(comparison)
+    }
+
+    /// The target's graph, then the reference's. With neither, the nodes that the dumps name, with no edges.
+    pub(super) fn graphs(&self) -> Result<&[Outline]> {
+        let open = || {
+            let (places, models) = (&self.places, Models::open(&self.places)?);
+            let compiled = models.compiled.map(Box::new).map(Source::Ascend).zip(places.compiled.as_deref());
+            let onnx = models
+                .graph
+                .map(|graph| (Source::Onnx(graph), places.model.as_deref().unwrap_or(&places.reference)));
+            let outlines = compiled.into_iter().chain(onnx).map(|(source, path)| source.outline(path));
+            let graphs: Vec<_> =
+                outlines.chain(places.frozen.as_deref().map(Outline::open)).collect::<Result<_>>()?;
+            Ok(if graphs.is_empty() { vec![self.dumps()?.outline(&places.target)] } else { graphs })
+        };
+        cached(&self.graphs, open).map(Vec::as_slice)
+    }
+}
+
+impl Dumps {
+    pub fn sides(&self) -> [(&'static str, &[Item]); 2] {
+        [("Left", &self.left), ("Right", &self.right)]
+    }
+
+    fn outline(&self, path: &Path) -> Outline {
+        let mut nodes = IndexMap::<String, NodeInfo>::new();
+        for item in self.left.iter().chain(&self.right) {
+            let name = item.node.as_ref().unwrap_or(&item.name);
+            let node = nodes.entry(mangle(name)).or_insert_with(|| NodeInfo {
+                name: name.clone(),
+                op: item.op.clone().unwrap_or("?".into()),
+                ..NodeInfo::default()
+            });
+            if !node.outputs.contains(&item.name) {
+                node.outputs.push(item.name.clone());
+            }
+        }
+        Outline { path: path.into(), nodes: nodes.into_values().collect(), ..Outline::default() }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.left.iter().chain(&self.right).flat_map(|item| item.node.iter().chain([&item.name]))
+    }
+
+    /// The tensor of that name on both sides, or else the outputs of the node of that name.
+    pub fn tensors(&self, name: &str) -> Vec<Twins<'_>> {
+        let all = || self.left.iter().chain(&self.right);
+        let is_node =
+            |item: &&Item| item.node.as_deref() == Some(name) || item.value.npu_op().as_deref() == Some(name);
+        // File names lose the difference between `a/b` and `a.b`, so that spelling comes last.
+        let is_spelt_alike = |item: &&Item| item.node.as_ref().is_some_and(|it| *it == mangle(name));
+        let tiers: [Vec<&Item>; 3] = [
+            all().filter(|item| item.name == name).collect(),
+            all().filter(is_node).collect(),
+            all().filter(is_spelt_alike).collect(),
+        ];
+        let found = tiers.iter().find(|tier| !tier.is_empty()).into_iter().flatten();
+        let mut twins: Vec<Twins> = Vec::new();
+        for item in found {
+            let pair = [&self.left, &self.right].map(|side| twin_in(side, item));
+            if !twins.iter().any(|it| it.items.iter().flatten().any(|known| std::ptr::eq(*known, *item))) {
+                twins.push(Twins { name: &item.name, items: pair });
+            }
+        }
+        twins
+    }
+
+    pub fn required(&self, name: &str) -> Result<Vec<Twins<'_>>> {
+        Some(self.tensors(name)).filter(|found| !found.is_empty()).ok_or_else(|| {
+            let near = nearest(name, self.names());
+            Error::input(format!(
+                "'{}' is no file, dumped tensor or node; the nearest are {near}",
+                printable(name)
+            ))
+        })
+    }
+}
+
+/// One tensor on the left and on the right.
+pub struct Twins<'a> {
+    pub name: &'a str,
+    pub items: [Option<&'a Item>; 2],
+}
+
+/// A side that knows its tensors only by their files has other names for them, but the same nodes.
+fn twin_in<'a>(side: &'a [Item], item: &Item) -> Option<&'a Item> {
+    let file_key = |it: &Item| Some(format!("{}.{}", mangle(it.node.as_ref()?), it.slot));
+    let is_same_file =
+        |it: &&Item| file_key(it).as_ref() == Some(&item.name) || file_key(item).as_ref() == Some(&it.name);
+    side.iter().find(|it| it.name == item.name).or_else(|| side.iter().find(is_same_file))
+}
+
+pub fn title_of(graph: &Outline) -> String {
+    Some(name_of(&graph.path))
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| graph.path.display().to_string())
+}
