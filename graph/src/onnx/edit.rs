@@ -44,6 +44,14 @@ impl OnnxModel {
                 }
             }
         })
+        .with_outputs_indexed()
+    }
+
+    pub(super) fn with_outputs_indexed(mut self) -> Self {
+        let outputs = self.graph().outputs.clone();
+        let types = outputs.iter().filter_map(|it| Some((it.name.clone()?, it.value_type.clone()?)));
+        Arc::make_mut(&mut self.index).types.extend(types);
+        self
     }
 
     /// The model with these values in place of any weight or input of the same name. A Constant node stays one.

@@ -32,7 +32,10 @@ impl OnnxModel {
         let nodes = self.nodes_between(outputs, |name| inputs.iter().any(|it| it == name));
         let typed = |names: &[String]| names.iter().map(|name| self.typed_value(name, specs)).collect();
         let inputs: Vec<_> = typed(inputs);
-        Ok(self.cut_from(&nodes, &inputs, outputs)?.with_graph(|graph| graph.outputs = typed(outputs)))
+        Ok(self
+            .cut_from(&nodes, &inputs, outputs)?
+            .with_graph(|graph| graph.outputs = typed(outputs))
+            .with_outputs_indexed())
     }
 
     /// A model from which a runtime can infer the types of `outputs` without loading any large weight:

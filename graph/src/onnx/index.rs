@@ -11,6 +11,7 @@ use super::proto::{FunctionId, GraphProto, ModelProto, NodeProto, TypeProto, tex
 use super::random::Randomness;
 use super::weight::{Weight, weights_of};
 
+#[derive(Clone)]
 pub struct Index {
     /// In topological order.
     pub nodes: Vec<Node>,

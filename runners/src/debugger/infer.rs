@@ -6,10 +6,10 @@ use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{DeviceSpec, LoadOptions, Model, Source};
 use accelrig_graph::OnnxModel;
 
-use crate::console::{self, quoted_list};
+use crate::console::quoted_list;
 
 /// What open dimensions past the first are set to, in turn, until the model runs.
-const TRIAL_SIZES: [usize; 3] = [8, 64, 224];
+const TRIAL_SIZES: [usize; 3] = [4, 64, 224];
 
 pub fn with_typed_outputs(model: &OnnxModel) -> Result<OnnxModel> {
     let outputs = Vec::from_iter(model.output_names().into_iter().map(String::from));
@@ -24,31 +24,48 @@ pub fn missing_specs(model: &OnnxModel, inputs: &[String], outputs: &[String]) -
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
-    let inferred =
-        model.skeleton(&wanted, &given).and_then(|it| accelrig_ffi::inferred_outputs(&runnable(&it)));
-    let (mut specs, mut unknown) = (Vec::new(), Vec::new());
-    for name in wanted {
-        let spec = inferred.iter().flatten().find(|spec| spec.name == name && spec.dims.is_some()).cloned();
+    let probed = with_reshapes(model, &wanted, &given);
+    let skeleton = model.skeleton(&probed, &given)?;
+    let inferred = accelrig_ffi::inferred_outputs(&runnable(&skeleton));
+    let known = |inferred: &[TensorSpec], name: &String| {
         let stated = || {
-            let stated = model.stated(&name)?;
+            let stated = model.stated(name)?;
             Some(TensorSpec { name: name.clone(), dtype: stated.dtype?, dims: open_dims(stated.dims?.len()) })
         };
-        match spec.or_else(stated) {
-            Some(spec) => specs.push(spec),
-            None => unknown.push(name),
-        }
+        inferred.iter().find(|spec| spec.name == *name && spec.dims.is_some()).cloned().or_else(stated)
+    };
+    let specs =
+        Vec::from_iter(wanted.iter().map(|name| known(inferred.as_deref().unwrap_or_default(), name)));
+    let unknown = Vec::from_iter(wanted.iter().zip(&specs).filter(|it| it.1.is_none()).map(|it| it.0));
+    if unknown.is_empty() {
+        return Ok(specs.into_iter().flatten().collect());
     }
-    if !unknown.is_empty() {
-        specs.extend(inferred.and_then(|_| by_running(model, &unknown)).map_err(|error| {
-            let names = quoted_list(&unknown);
-            error
-                .context(format!(
-                    "the model does not state the type and rank of {names}, and they cannot be inferred"
-                ))
-                .advice("add them to its value_info")
-        })?);
-    }
-    Ok(specs)
+    let with_ranks = |inferred: Vec<TensorSpec>| {
+        let ranks = ranks_by_running(model, inferred.into_iter().filter(|it| it.dims.is_none()).collect())?;
+        // Given the ranks, inference finds the sizes that hold for every input.
+        let sized = accelrig_ffi::inferred_outputs(&runnable(&skeleton.with_output_specs(&ranks)))?;
+        let spec = |name: &String| known(&sized, name).or_else(|| known(&ranks, name));
+        let specs: Option<Vec<_>> = wanted.iter().map(spec).collect();
+        specs.ok_or_else(|| Error::input("only dense tensors of numbers are supported"))
+    };
+    inferred.and_then(with_ranks).map_err(|error| {
+        let names = quoted_list(unknown);
+        error
+            .context(format!(
+                "the model does not state the type and rank of {names}, and they cannot be inferred"
+            ))
+            .advice("add them to its value_info")
+    })
+}
+
+/// `wanted`, and the tensors before them at which inference may lose track of the rank.
+fn with_reshapes(model: &OnnxModel, wanted: &[String], given: &[String]) -> Vec<String> {
+    let nodes = model.nodes_between(wanted, |name| given.iter().any(|it| it == name)).into_iter();
+    let reshapes =
+        nodes.map(|at| &model.nodes()[at]).filter(|it| matches!(it.op(), "Reshape" | "Expand" | "Squeeze"));
+    let others =
+        reshapes.flat_map(|node| node.outputs()).filter(|it| !wanted.contains(it) && !given.contains(it));
+    wanted.iter().chain(others).cloned().collect()
 }
 
 /// Whether what the model states is complete, and holds for every input that it accepts. Where inputs were
@@ -73,37 +90,35 @@ fn runnable(model: &OnnxModel) -> Model {
     Model::new(Source::OnnxBytes(Arc::new(model.to_bytes()), folder), Vec::new(), Vec::new())
 }
 
-/// A run shows the rank, but not which sizes would hold for other inputs, so all are left open.
-fn by_running(model: &OnnxModel, names: &[String]) -> Result<Vec<TensorSpec>> {
-    let skeleton = model.skeleton(names, &[])?;
-    let mut probe = runnable(&skeleton);
-    probe.inputs = skeleton.inputs()?;
-    probe.outputs = accelrig_ffi::inferred_outputs(&probe)?;
-    if probe.outputs.len() < names.len() {
-        return Err(Error::input("only dense tensors of numbers are supported"));
+/// A run shows the ranks of `tensors`, but not which sizes would hold for other inputs, so all are left open.
+fn ranks_by_running(model: &OnnxModel, tensors: Vec<TensorSpec>) -> Result<Vec<TensorSpec>> {
+    if tensors.is_empty() {
+        return Ok(tensors);
     }
+    let skeleton = model.skeleton(&Vec::from_iter(tensors.iter().map(|it| it.name.clone())), &[])?;
+    let mut probe = runnable(&skeleton);
+    (probe.inputs, probe.outputs) = (skeleton.inputs()?, tensors);
     let mut options = LoadOptions::default();
     (options.optimise, options.threads) = (false, Some(1));
     let device = accelrig_ffi::load(&DeviceSpec::Cpu, &probe, &options)?;
-    let run = |size| {
-        let inputs =
-            probe.inputs.iter().map(|it| model.weight(&it.name)?.map_or_else(|| trial_input(it, size), Ok));
-        accelrig_ffi::run_once(&*device, inputs.collect::<Result<_>>()?)
+    let run = |size, has_real_floats: bool| {
+        let input = |it: &TensorSpec| match it.fixed_shape() {
+            // Large float weights hardly ever decide a shape, and loading them is most of the work.
+            Some(shape) if !has_real_floats && it.dtype.is_float() && model.is_weight(&it.name) => {
+                Tensor::zeros(it.dtype, &shape)
+            }
+            _ => model.weight(&it.name)?.map_or_else(|| trial_input(it, size), Ok),
+        };
+        accelrig_ffi::run_once(&*device, probe.inputs.iter().map(input).collect::<Result<_>>()?)
     };
-    let [first, others @ ..] = TRIAL_SIZES;
-    let results = others.into_iter().fold(run(first), |earlier, size| earlier.or_else(|_| run(size)))?;
-    let specs = probe.outputs.iter().zip(results);
-    let specs = Vec::from_iter(
-        specs.map(|(it, found)| TensorSpec { dims: open_dims(found.shape().len()), ..it.clone() }),
-    );
-    let open = Vec::from_iter(specs.iter().filter(|it| it.fixed_shape().is_none()).map(|it| &it.name));
-    if !open.is_empty() {
-        console::note(format!(
-            "only the rank of {} can be inferred, so every size is left open",
-            quoted_list(open)
-        ));
-    }
-    Ok(specs)
+    let first = run(TRIAL_SIZES[0], false);
+    let results =
+        TRIAL_SIZES.into_iter().fold(first, |earlier, size| earlier.or_else(|_| run(size, true)))?;
+    let ranked = |(spec, found): (&TensorSpec, Tensor)| TensorSpec {
+        dims: open_dims(found.shape().len()),
+        ..spec.clone()
+    };
+    Ok(probe.outputs.iter().zip(results).map(ranked).collect())
 }
 
 /// Ones are valid as masks, lengths, divisors and indices. A batch of 1 could be squeezed away.

@@ -15,7 +15,7 @@ pub fn read(path: &Path) -> Result<Vec<Row>> {
     parse(&bytes, None).map_err(|cause| Error::in_file(path, cause))
 }
 
-/// For a table whose cells hold delimiters too: the line with `heading`, in lower case, shows which is meant.
+/// For a table whose cells hold delimiters too: the line with `heading`, one lower-case word, shows which is meant.
 pub fn read_headed(path: &Path, heading: &str) -> Result<Vec<Row>> {
     let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
     parse(&bytes, Some(heading)).map_err(|cause| Error::in_file(path, cause))
@@ -34,7 +34,9 @@ fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, S
     let is_content = |line: &str| {
         !line.trim().is_empty() && !["#", "sep=", "```"].iter().any(|mark| line.starts_with(mark))
     };
-    let is_telling = |line: &str| heading.is_none_or(|heading| line.to_lowercase().contains(heading));
+    let is_telling = |line: &str| {
+        heading.is_none_or(|heading| line.to_lowercase().replace([' ', '_'], "").contains(heading))
+    };
     let lines: Vec<_> = text.lines().filter(|line| is_content(line) && is_telling(line)).collect();
     let in_most_lines = |delimiter: &u8| {
         2 * lines.iter().filter(|it| it.as_bytes().contains(delimiter)).count() > lines.len()

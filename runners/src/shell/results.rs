@@ -32,7 +32,7 @@ pub struct Cosine {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Operator>> {
-    let rows = table::read_headed(path, "cosine")?;
+    let rows = table::read_headed(path, "tensorindex")?;
     let is_header = |row: &Row| row.cells.len() > 1 && row.cells.iter().any(|cell| key(cell) == COSINE);
     let mut rows = rows.iter().skip_while(|row| !is_header(row));
     let no_column =
