@@ -33,7 +33,7 @@ fn modify(args: &ModifyArgs) -> Result<()> {
     let updates = Updates::parse(&args.update, &original, args.seed).map_err(|it| it.context("--update"))?;
     let mut model = updates.apply(&original)?.sorted_throughout()?;
     model = match &args.extract[..] {
-        [] => debugger::with_typed_outputs(&model)?,
+        [] => debugger::with_typed_outputs(&model),
         pairs => Boundary::parse(pairs, &model)
             .and_then(|it| it.cut(&model))
             .map_err(|it| it.context("--extract"))?,

@@ -6,14 +6,18 @@ use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{DeviceSpec, LoadOptions, Model, Source};
 use accelrig_graph::OnnxModel;
 
-use crate::console::quoted_list;
+use crate::console::{self, quoted_list};
 
 /// What open dimensions past the first are set to, in turn, until the model runs.
 const TRIAL_SIZES: [usize; 3] = [4, 64, 224];
 
-pub fn with_typed_outputs(model: &OnnxModel) -> Result<OnnxModel> {
+pub fn with_typed_outputs(model: &OnnxModel) -> OnnxModel {
     let outputs = Vec::from_iter(model.output_names().into_iter().map(String::from));
-    Ok(model.with_output_specs(&missing_specs(model, &[], &outputs)?))
+    let specs = missing_specs(model, &[], &outputs).unwrap_or_else(|error| {
+        console::warn(format!("onnx's checker will refuse the copy, as it does the original: {error}"));
+        Vec::new()
+    });
+    model.with_output_specs(&specs)
 }
 
 /// Specs for those inputs and outputs of a cut for which the model's own word will not do.
@@ -98,6 +102,9 @@ fn ranks_by_running(model: &OnnxModel, tensors: Vec<TensorSpec>) -> Result<Vec<T
     let skeleton = model.skeleton(&Vec::from_iter(tensors.iter().map(|it| it.name.clone())), &[])?;
     let mut probe = runnable(&skeleton);
     (probe.inputs, probe.outputs) = (skeleton.inputs()?, tensors);
+    if let Some(input) = probe.inputs.iter().find(|input| input.dims.is_none()) {
+        return Err(Error::input(format!("the input {:?} has no rank either", input.name)));
+    }
     let mut options = LoadOptions::default();
     (options.optimise, options.threads) = (false, Some(1));
     let device = accelrig_ffi::load(&DeviceSpec::Cpu, &probe, &options)?;

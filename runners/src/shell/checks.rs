@@ -55,7 +55,7 @@ impl Shell {
             format!("NaN or infinity: in {} of the target's {}", findings.len(), plural(read, "tensor")),
         );
         findings.iter().take(limit).for_each(|finding| page.line(1, finding));
-        Ok(findings.is_empty())
+        Ok(findings.is_empty() && read > 0)
     }
 
     /// An NPU that watches for overflow dumps only the operators in which it happened.

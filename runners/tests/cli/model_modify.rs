@@ -93,6 +93,13 @@ assert output(stale=ramp(5, 7, 4)).shape == (5, 7, 3)
 }
 
 #[test]
+fn a_rank_is_never_made_up() {
+    let scratch = Scratch::with_model("g (float[] x) => (float[] y) { r = Relu(x) y = Neg(r) }", "");
+    scratch.run("accelrig model modify m.onnx --extract input_names=r").refuses(&["'r'", "no rank"]);
+    scratch.run("accelrig model modify m.onnx --sort").succeeds().remarks("checker will refuse");
+}
+
+#[test]
 fn external_data_and_old_models_stay_valid() {
     check(
         r#"<ir_version: 3, opset_import: ["": 8]> g (float[100] x, float[100] a, float[100] b) => (float[100] y) {
