@@ -27,7 +27,7 @@ pub use device::{Device, DeviceInfo, FedBy, Feeder, run_in_slot, run_once};
 pub use inbox::Inbox;
 pub use memory::reuse_freed_memory;
 pub use model::{LoadOptions, Model, Precision, Source};
-pub use onnxruntime::unsupported_outputs;
+pub use onnxruntime::{inferred_outputs, unsupported_outputs};
 pub use runtimes::{Runtime, cache_folder};
 pub use slot::{Slot, Stages};
 pub use spec::{DeviceSpec, parse_duration};

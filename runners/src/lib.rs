@@ -6,6 +6,7 @@ mod commands;
 mod compare;
 mod confidence;
 mod console;
+mod debugger;
 mod dump;
 mod gate;
 mod inputs;
@@ -18,6 +19,7 @@ mod process;
 mod ranks;
 mod report;
 mod sdk_feeds;
+mod shell;
 mod verify;
 
 pub use process::main;

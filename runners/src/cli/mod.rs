@@ -6,9 +6,11 @@ mod compare;
 mod debugger;
 mod devices;
 mod dump;
+mod model;
 mod options;
 mod report;
 mod rule;
+mod shell;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -25,9 +27,11 @@ pub use capacity::CapacityArgs;
 pub use compare::CompareArgs;
 pub use devices::SurveyArgs;
 pub use dump::DumpArgs;
+pub use model::{Level, ModelCommand, ModifyArgs, PrintArgs};
 pub use options::{DeviceArgs, InputArgs, ShapeArgs, requests_or_num};
 pub use report::{ReportArgs, ResultFiles};
 pub use rule::RuleArgs;
+pub use shell::{ListArgs, NodeArgs, PairArgs, ShellArgs, ShellCommand};
 
 /// How fast a model runs on a device, and whether its answers are right.
 #[derive(Parser)]
@@ -57,6 +61,12 @@ pub enum Command {
     /// Draw results that were saved with --json on one page that needs no network.
     #[command(after_help = "Example: accelrig report before.json after.json -o report.html")]
     Report(ReportArgs),
+    /// Print a model, or write a changed copy of it.
+    #[command(subcommand)]
+    Model(ModelCommand),
+    /// Explore two dumps at precision_tool's prompt.
+    #[command(after_help = "Example: accelrig shell precision_data -c 'ac -c; culprits'")]
+    Shell(ShellArgs),
     /// Pack, list and unpack PopEF-style files.
     #[command(subcommand)]
     Popef(PopefCommand),

@@ -8,6 +8,7 @@ mod compare;
 mod debugger;
 mod devices;
 mod merge;
+mod model;
 mod offline_dump;
 mod outputs;
 mod popef;
@@ -17,6 +18,7 @@ mod recording;
 mod report;
 mod self_test;
 mod session;
+mod shell;
 
 use accelrig_feeds::Result;
 
@@ -34,6 +36,8 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Capacity(args) => capacity::run(&args),
         Command::Merge(args) => merge::run(&args),
         Command::Report(args) => report::run(&args).map(|()| Exit::Success),
+        Command::Model(command) => model::run(&command).map(|()| Exit::Success),
+        Command::Shell(args) => shell::run(&args),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
         Command::Devices(args) => devices::run(&args),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),
