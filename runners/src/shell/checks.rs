@@ -91,10 +91,10 @@ impl Shell {
         let comparison = self.comparison()?;
         comparison.to_string().lines().for_each(|line| page.line(0, line));
         let passed = comparison.verdict == Verdict::Pass;
-        let (results, mut time) = (self.places.results(), chrono::Local::now());
-        let stamp = |time: chrono::DateTime<_>| time.format("%Y%m%d%H%M%S").to_string();
+        let (results, mut time) = (self.places.results(), jiff::ZonedDateTime::now().datetime());
+        let stamp = |time: jiff::civil::DateTime| time.strftime("%Y%m%d%H%M%S").to_string();
         while results.join(stamp(time)).exists() {
-            time += chrono::TimeDelta::seconds(1);
+            time = time.saturating_add(jiff::SignedDuration::from_secs(1));
         }
         let csv = results.join(stamp(time)).join(format!("result_{}.csv", stamp(time)));
         report::save_csv(&csv, comparison)?;

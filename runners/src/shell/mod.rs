@@ -52,6 +52,10 @@ impl Shell {
             whole: false,
             keep_all_rows: true,
             repro: None,
+            marks: Default::default(),
+            mapping: Vec::new(),
+            graph_is_targets: false,
+            dump_folder: None,
         };
         let (dumps, graphs, comparison) = Default::default();
         Ok(Self { places: Places::find(args)?, settings, dumps, graphs, comparison, csv: None })

@@ -184,3 +184,13 @@ fn a_fusion_that_changes_the_output_is_reported() {
     scratch.run("offline-dump --model_path m.onnx").succeeds().remarks("exposing every layer");
     assert_eq!(tensor(&scratch.compare("m.onnx output", 1), "y (whole model)")["status"], "fail");
 }
+
+#[test]
+fn a_swapped_operator_is_found_even_where_its_constant_is_too_small_to_matter() {
+    let model = |op| {
+        format!("g (float[2,3] x) => (float[2,3] y) <float tiny = {{1e-12}}> {{ [shift] y = {op}(x, tiny) }}")
+    };
+    let scratch =
+        Scratch::with_model(&model("Add"), &format!("save_model('swapped.onnx', {:?})", model("Sub")));
+    scratch.run("compare m.onnx swapped.onnx").exits(1).prints("shift (Add): the operator is Sub, not Add");
+}

@@ -90,8 +90,13 @@ impl<'a> Structure<'a> {
                 let mut vary = |tensor: &Arc<Tensor>| {
                     if tensor.dtype().is_float() { mapped(tensor, |_| 2.0 * noise()) } else { tensor.clone() }
                 };
-                let varied: Named =
+                let mut varied: Named =
                     inputs.iter().map(|(name, tensor)| (name.clone(), vary(tensor))).collect();
+                // A constant as small as an epsilon would hide another operator from any input.
+                if self.graph.nodes()[node].op() != self.target.nodes()[*twin].op() {
+                    let constants = self.shared_constants(node, *twin, inputs);
+                    varied.extend(constants.iter().map(|(name, tensor)| (name.clone(), vary(tensor))));
+                }
                 let outputs: Vec<_> = replay?.expected.iter().map(|(name, _)| name.clone()).collect();
                 [inputs, &varied]
                     .iter()
@@ -99,6 +104,17 @@ impl<'a> Structure<'a> {
                     .then(|| reason.clone())
             }
         }
+    }
+
+    /// The weights that both nodes read under one name and with one value, and that are not among `inputs`.
+    fn shared_constants(&self, node: usize, twin: usize, inputs: &Named) -> Named {
+        let is_shared = |name: &&String| {
+            self.target.nodes()[twin].reads().contains(name)
+                && inputs.iter().all(|(input, _)| input != *name)
+                && self.graph.same_weight_bytes(name, self.target, name).unwrap_or(false)
+        };
+        let names = self.graph.nodes()[node].reads().iter().filter(is_shared);
+        names.filter_map(|name| Some((name.clone(), Arc::new(self.graph.weight(name).ok()??)))).collect()
     }
 
     fn disagree(
