@@ -147,9 +147,8 @@ def main() -> None:
         report = accelrig(
             "compare", minilm(), minilm("model_quantized.onnx"), "--input_data", cases[2].inputs, codes=[0, 1]
         )
-        print(
-            f"Quantised MiniLM: {len(report['culprits'])} culprits, {len(report['quantisation_loss'])} losses ranked"
-        )
+        blamed, ranked = len(report["culprits"]), len(report["quantisation_loss"])
+        print(f"Quantised MiniLM: {blamed} culprits, {ranked} losses ranked")
 
 
 if __name__ == "__main__":

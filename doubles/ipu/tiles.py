@@ -7,11 +7,11 @@ import socket
 import struct
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# A device does not notice Ctrl-C.
+# A device does not notice Ctrl-C, even while these slow imports run.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-import numpy as np
-import onnxruntime
+import numpy as np  # noqa: E402
+import onnxruntime  # noqa: E402
 
 
 class Program:
@@ -51,7 +51,7 @@ def main():
                 sign, reply = 1, program.run(message)
             else:
                 sign, reply, program = 1, b"", Program(message)
-        except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors have no narrower base)
+        except Exception as error:  # ONNX Runtime's errors have no narrower base.
             sign, reply = -1, repr(error).encode()
         link.sendall(struct.pack("<q", sign * len(reply)) + reply)
 

@@ -52,7 +52,7 @@ impl Shell {
             whole: false,
             keep_all_rows: true,
             repro: None,
-            marks: Default::default(),
+            marks: crate::compare::Marks::All,
             mapping: Vec::new(),
             graph_is_targets: false,
             dump_folder: None,
