@@ -15,6 +15,7 @@ use crate::load::{Arrivals, Batching, Load};
 use crate::measure::{Feeding, Limit, Plan, Rig, Samples};
 use crate::model::ModelFile;
 use crate::process::{self, Exit};
+use crate::ranks::Rank;
 use crate::report::units::{significant, time};
 use crate::report::{self, Candidate, CapacityReport, ProbeRow, Tuning, Versions};
 use crate::verify::{Pool, Reference, Verifier};
@@ -53,6 +54,9 @@ pub fn run(args: &CapacityArgs) -> Result<Exit> {
     let began_s = now_s();
     if args.max_batch_delay.is_some_and(|delay| delay.as_nanos() as u64 >= args.slo.limit_ns) {
         return Err(Error::input("--max-batch-delay uses up the whole of --slo; make it shorter"));
+    }
+    if Rank::of_this_process()?.is_some_and(|rank| rank.size > 1) {
+        return Err(Error::input("capacity measures one device; run it without mpirun or srun"));
     }
     let load = Load {
         patience: Some(
@@ -207,7 +211,18 @@ impl Sweep<'_> {
         let (calibration, items) = bench.calibrate((CALIBRATING * seconds).min(5.0), tuning.streams)?;
         let items_per_arrival = if bench.load.batching.is_some() { 1.0 } else { items };
         let mut search = Search::new(self.args.slo, calibration);
+        // A device that falls behind slowly breaks a limit only in a run many times that long.
+        if self.report.settings.is_empty()
+            && self.args.budget.as_nanos() < 100 * u128::from(self.args.slo.limit_ns)
+        {
+            let warning =
+                "the budget is under 100 times the limit, so a growing backlog may not show; raise --budget";
+            self.report.warnings.push(warning.into());
+        }
         let outcome = search.explore(&mut bench, until_s);
+        if outcome.is_ok() && search.probes.is_empty() && !search.is_hopeless() {
+            self.report.warnings.push(format!("there was no time to explore {tuning}; raise --budget"));
+        }
         self.report.settings.push(Candidate {
             tuning: tuning.clone(),
             peak_rate: calibration.peak_rate * items_per_arrival,

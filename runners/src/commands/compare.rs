@@ -50,10 +50,15 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         .flatten()
         .flat_map(|it| [vec![it.path.clone()], it.side_files()]);
     let inputs = files.flatten().chain(paths.map(PathBuf::clone)).chain(args.graph.clone());
-    outputs::check(
-        args.saved.paths().chain(&args.csv),
-        &Vec::from_iter(inputs.chain(files_named(&args.inputs.input_data))),
-    )?;
+    let inputs = Vec::from_iter(inputs.chain(files_named(&args.inputs.input_data)));
+    outputs::check(args.saved.paths().chain(&args.csv), &inputs)?;
+    if let Some(folder) = settings(args, false).dump_folder.and_then(|it| it.canonicalize().ok()) {
+        let is_inside =
+            |input: PathBuf| input == folder || input.parent() == Some(&folder) && !is_model(&input);
+        if inputs.iter().filter_map(|input| input.canonicalize().ok()).any(is_inside) {
+            return Err(Error::in_file(&folder, "holds an input of this command; choose another --dump_dir"));
+        }
+    }
 
     // The target's model is the last resort: it still shows where a device departs from it.
     let file = reference.as_ref().or(named.as_ref()).or(target
@@ -70,6 +75,11 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     };
     let both_run = reference.is_some() && target.is_some();
     let recording = target.as_ref().map(|it| recorded_target::folder_for(it, args)).transpose()?.flatten();
+    if recording.is_some() && matches!(debugger::marks(args), compare::Marks::Listed(_)) {
+        return Err(Error::input(
+            "--mark_outputs: this target runs whole, so its tensors cannot be chosen; leave the flag out",
+        ));
+    }
     let requests = match recording {
         Some(_) => None,
         None => requests(args, file.or(target.as_ref()), graph.as_ref(), both_run)?,
@@ -89,6 +99,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     load_options.timeout = args.timeout;
     let target = match (target, &recording) {
         (Some(model), Some(folder)) => {
+            debugger::target_device(args, &model)?;
             recorded_target::record(model, &reference, folder.path(), args, load_options, options)?
         }
         (Some(model), None) => live(model.clone(), debugger::target_device(args, &model)?, load_options)?,

@@ -72,7 +72,9 @@ pub fn target_device(args: &CompareArgs, model: &ModelFile) -> Result<DeviceSpec
         return Ok(device);
     }
     let (device, reason) = match device {
-        DeviceSpec::Cpu if ipu::is_installed() => (DeviceSpec::Ipu(None), "a Poplar SDK is set up"),
+        DeviceSpec::Cpu if ipu::is_installed() => {
+            (args.device.or(DeviceSpec::Ipu(None))?, "a Poplar SDK is set up")
+        }
         DeviceSpec::Cpu => (device, "no IPU is usable"),
         _ => (device, "that is its format's device"),
     };

@@ -44,7 +44,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
                 "this rank wrote no output feed for -o to join; a result goes to --json",
             ));
         }
-        ranks::join_feeds(&written, output)?;
+        ranks::join_feeds(&written, output, &results[0].1.device)?;
     }
 
     let mut report = ranks::merge(results.into_iter().map(|(_, report)| report).collect());

@@ -93,6 +93,10 @@ impl Baseline {
                 report.warnings.push(format!("the baseline differs in {name}: {then} then, {now} now"));
             }
         }
+        let [then, now] = [before, after].map(|result| result["parts"].as_array().map_or(1, Vec::len).max(1));
+        if then != now {
+            report.warnings.push(format!("the baseline differs in devices or ranks: {then} then, {now} now"));
+        }
         let change = |pointer: &str, noise: f64| {
             let (then, now) = (positive(before, pointer)?, positive(after, pointer)?);
             let slowdown = if pointer == "/items_per_sec" { then / now } else { now / then } - 1.0;

@@ -84,7 +84,12 @@ impl Load {
         let own = (self.share.index..).step_by(self.share.count as usize);
         match self.arrivals.clone() {
             Arrivals::Constant => Box::new(own.map(move |index| ((index + 1) as f64 * gap_ns) as u64)),
-            Arrivals::Trace(trace) => Box::new(own.map(move |index| (trace.in_gaps(index) * gap_ns) as u64)),
+            Arrivals::Trace(trace) => {
+                // Later rounds start elsewhere, spread by the golden ratio, or short runs would all replay the start.
+                let first = ((self.round as f64 * 0.618_033_988_75).fract() * trace.arrivals() as f64) as u64;
+                let start = trace.in_gaps(first);
+                Box::new(own.map(move |index| ((trace.in_gaps(first + index) - start) * gap_ns) as u64))
+            }
             // Taking every other arrival would smooth the bursts; independent streams add up to Poisson.
             Arrivals::Poisson => {
                 let mut key = [0; 32];

@@ -62,7 +62,13 @@ impl Trace {
 }
 
 fn words(heading: &str) -> Vec<String> {
-    heading.to_lowercase().split(|c: char| !c.is_alphabetic()).map(str::to_owned).collect()
+    // Keeps the unit of a heading such as `timeMs` apart.
+    let mut spaced = String::new();
+    for (before, c) in " ".chars().chain(heading.chars()).zip(heading.chars()) {
+        spaced.extend((before.is_lowercase() && c.is_uppercase()).then_some(' '));
+        spaced.push(c);
+    }
+    spaced.to_lowercase().split(|c: char| !c.is_alphabetic()).map(str::to_owned).collect()
 }
 
 fn unit_named(word: &str) -> Option<f64> {
@@ -121,6 +127,9 @@ fn join_date_and_time(row: &mut Row) {
     // Only where nothing else is in the row, so that no column moves away from its heading.
     if row.cells.len() == 2 && is_split(&row.cells) {
         row.cells = vec![row.cells.join("T")];
+    } else if let Some(at) = row.cells.windows(2).position(is_split) {
+        // In a wider row the date stays where it is, and the time of day takes it on.
+        row.cells[at + 1] = row.cells[at..at + 2].join("T");
     }
 }
 
@@ -244,6 +253,8 @@ mod tests {
             "1\n0.25\n0\n",
             "\u{feff}time\r\n5.0\r\n\r\n5.25\r\n6\r\n",
             "time (ms)\n0\n250\n1000",
+            "arrivalTimeMs\n0\n250\n1000",
+            "date,time,url\n2025-01-31,23:59:59.5,/a\n2025-01-31,23:59:59.75,/b\n2025-02-01,00:00:00.5,/c",
             "0ms\n250ms\n1s",
             "1700000000000\n1700000000250\n1700000001000",
             "id,arrival_us,response time\n1,0,9\n2,250000,9\n3,1000000,9",

@@ -47,7 +47,7 @@ impl Written {
 }
 
 /// `parts` are in rank order: where each feed is, its description, and how many requests it holds.
-pub fn join_feeds(parts: &[(PathBuf, &Written, u64)], output: &Path) -> Result<()> {
+pub fn join_feeds(parts: &[(PathBuf, &Written, u64)], output: &Path, device: &str) -> Result<()> {
     let names = parts.first().map_or(&[][..], |(_, written, _)| &written.names);
     let mut writer = FeedWriter::create(output, names)?;
     for (path, written, requests) in parts {
@@ -64,7 +64,7 @@ pub fn join_feeds(parts: &[(PathBuf, &Written, u64)], output: &Path) -> Result<(
             }
         }
     }
-    writer.finish()
+    crate::sdk_feeds::finish(writer, output, device)
 }
 
 /// Passes on one request at a time, and returns how many there were.

@@ -12,7 +12,7 @@ use crate::report::{Accuracy, BenchReport, Check, OpenLoop, StageMeans, Window};
 const LEAST_OVERLAP: f64 = 0.5;
 
 /// What all ranks of one launch have in common.
-fn common(report: &BenchReport) -> [(&'static str, Value); 9] {
+fn common(report: &BenchReport) -> [(&'static str, Value); 10] {
     let load = report.open_loop.as_ref();
     [
         ("launch", json!(report.rank.as_ref().map(|rank| (rank.size, &rank.launch)))),
@@ -22,7 +22,9 @@ fn common(report: &BenchReport) -> [(&'static str, Value); 9] {
         ("seed", json!(report.seed)),
         ("feeding", json!(report.feeding)),
         ("streams", json!(report.streams)),
-        ("load", json!(load.map(|load| (&load.arrivals, load.offered_rate)))),
+        ("inflight", json!(report.inflight)),
+        // Each rank's share of a trace has a rate of its own.
+        ("load", json!(load.map(|it| (&it.arrivals, (it.arrivals != "trace").then_some(it.offered_rate))))),
         ("feed", json!(report.feed_share.map(|share| share.of))),
     ]
 }

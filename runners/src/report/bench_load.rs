@@ -35,13 +35,22 @@ pub struct OpenLoop {
 impl OpenLoop {
     pub fn new(load: &Load, pacing: &Pacing, figures: &Figures, streams: usize) -> Self {
         let (service_ns, schedule_ns) = (figures.service.mean(), pacing.schedule_ns as f64);
-        let utilisation = load.own_rate() * service_ns / 1e9 / streams as f64;
+        // A part of a trace has a rate of its own.
+        let is_part = load
+            .arrivals
+            .trace()
+            .is_some_and(|it| (figures.requests() + 1) * load.share.count <= it.arrivals());
+        let offered_rate = match is_part && schedule_ns > 0.0 && !pacing.gave_up {
+            true => figures.requests().saturating_sub(1) as f64 * 1e9 / schedule_ns,
+            false => load.own_rate(),
+        };
+        let utilisation = offered_rate * service_ns / 1e9 / streams as f64;
         let behind_ns = figures.elapsed_ns as f64 - schedule_ns;
         let is_behind =
             behind_ns > (BEHIND * schedule_ns).max(BEHIND_SERVICE_TIMES * service_ns).max(BEHIND_NS);
         Self {
             arrivals: load.arrivals.name().into(),
-            offered_rate: load.own_rate(),
+            offered_rate,
             achieved_rate: figures.requests() as f64 / figures.elapsed_s(),
             utilisation,
             saturated: utilisation >= 1.0 || is_behind || pacing.gave_up,

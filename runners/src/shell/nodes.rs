@@ -103,7 +103,7 @@ impl Shell {
                     .iter()
                     .find(|it| it.node == node.name || it.nodes.contains(&node.name));
                 culprit.iter().for_each(|it| page.line(1, format!("Culprit: {}", it.reason)));
-                passed &= !rows.is_empty()
+                passed &= rows.iter().any(|row| row.status != Status::Unchecked)
                     && culprit.is_none()
                     && rows.iter().all(|row| row.status != Status::Fail);
             }

@@ -74,6 +74,12 @@ impl Shell {
             if let Some((tables, _)) = found.as_mut().filter(|(_, run)| *run == results) {
                 tables.drain(..tables.len() - 1);
             }
+            // The newest result may be that of other dumps, which only their own folder rules out.
+            if let Some((_, run)) = &found
+                && !self.places.target.starts_with(&self.places.root)
+            {
+                return Err(Error::in_file(run, "may be the result of other dumps; run `ac -c`, or pass -f"));
+            }
             return found
                 .map(|it| it.0)
                 .ok_or_else(|| Error::in_file(&results, "holds no result; run `ac -c`, or pass -f"));

@@ -93,7 +93,14 @@ impl Shell {
     }
 
     fn one_value(&self, name: &str, side: usize) -> Result<Value> {
-        let items = match self.file_named(name) {
+        // Each operand is looked for in its own dump only, or one file could be compared with itself.
+        let [own, other] =
+            [side, 1 - side].map(|it| [&self.places.target, &self.places.reference][it].join(name));
+        let is_typed_path = Path::new(name).is_file();
+        let file = Some(own).filter(|it| it.is_file() && !is_typed_path).or_else(|| self.file_named(name));
+        let items = match file
+            .filter(|it| is_typed_path || *it != other || self.places.target == self.places.reference)
+        {
             Some(path) => items_in(&path)?,
             None => {
                 let found = self.dumps().map_err(|error| not_a_file(name, error))?.required(name)?;

@@ -74,3 +74,11 @@ fn bad_flags_are_refused_before_any_search() {
         scratch.run(&format!("{CAPACITY} {flags}")).refuses(&[phrase]);
     }
 }
+
+#[test]
+fn a_launcher_is_refused() {
+    let rank = "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=0";
+    Scratch::new()
+        .run(&format!("{rank} accelrig capacity examples/digits.onnx --slo p90=1s"))
+        .refuses(&["one device"]);
+}

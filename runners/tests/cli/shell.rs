@@ -206,3 +206,21 @@ fn the_prompt_completes_remembers_and_outlives_errors() {
         ",
     );
 }
+
+#[test]
+fn nothing_passes_on_the_wrong_files() {
+    let scratch = Scratch::new();
+    scratch.python(
+        "
+        for folder, value in [('good', 1.0), ('bad', 2.0)]:
+            os.mkdir(folder)
+            np.save(f'{folder}/out.npy', np.full(3, value))
+        ",
+    );
+    scratch.run("accelrig shell good bad -c 'cp out.npy out.npy'").exits(1).prints("3 of 3");
+    scratch.run("accelrig shell good good -c 'ac -c; vcs'").succeeds();
+    scratch.run("accelrig shell good bad -c vcs").refuses(&["other dumps"]);
+    let before = scratch.read("good/out.npy");
+    scratch.run("compare good/out.npy bad/out.npy --dump_data --dump_dir good").refuses(&["--dump_dir"]);
+    assert_eq!(scratch.read("good/out.npy"), before);
+}

@@ -17,12 +17,7 @@ pub struct Text(String);
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        let mut shown = String::with_capacity(text.len());
-        for c in printable(text).chars() {
-            if reorders(c) { shown.extend(c.escape_unicode()) } else { shown.push(c) }
-        }
-        Self(shown)
+        Self(printable(text))
     }
 }
 
