@@ -65,8 +65,9 @@ fn the_queues_work_without_the_inferred_calls() {
         );
         let feed = sdk.scratch.join("feed.popef");
         assert_fails(ipu::write_feeds(&feed, &[]), Fault::System, "'feeds' part did not compile");
-        assert_fails(ipu::read_feeds(&feed), Fault::System, "'feeds' part did not compile");
         assert!(!feed.exists());
+        std::fs::write(&feed, "a feed").unwrap();
+        assert_fails(ipu::read_feeds(&feed), Fault::System, "'feeds' part did not compile");
         assert!(
             std::fs::read_to_string(shim.with_file_name("callbacks.log"))
                 .unwrap()
