@@ -57,12 +57,13 @@ def benchmark_app(model: Path, threads: int, inflight: int, seconds: int, *flags
 
 def relu_on_cpu(relu: Path, rounds: int) -> None:
     library = run(RELEASE / "accelrig", "setup", "onnxruntime").stdout.split("ready: ")[1].strip()
+    # Many short rounds, because a shared host changes speed within a second.
     rates = alternate(
-        3 * rounds,
-        callbacks=lambda: rate("bench-callbacks", relu, 0.3, "--threads", 1),
-        bare=lambda: float(run(RELEASE / "bare-loop", library, relu, ELEMENTS, 200_000).stdout),
-        queues=lambda: rate("bench-queues", relu, 0.3, "--threads", 1, "--inflight", 256),
-        python=lambda: python_loop(relu, {"x": np.ones((1, ELEMENTS), np.float32)}, 1, 0.3),
+        12 * rounds,
+        callbacks=lambda: rate("bench-callbacks", relu, 0.1, "--threads", 1),
+        bare=lambda: float(run(RELEASE / "bare-loop", library, relu, ELEMENTS, 40_000).stdout),
+        queues=lambda: rate("bench-queues", relu, 0.1, "--threads", 1, "--inflight", 256),
+        python=lambda: python_loop(relu, {"x": np.ones((1, ELEMENTS), np.float32)}, 1, 0.1),
     )
     print_ratio("Relu, bench-callbacks / bare loop", rates["callbacks"], rates["bare"], ">= 0.90", "a second")
     print_ratio("Relu, bench-callbacks / Python", rates["callbacks"], rates["python"], ">= 1.8", "a second")

@@ -1,13 +1,11 @@
 //! The clock behind every timestamp.
 
-use std::sync::LazyLock;
-use std::time::Instant;
-
-static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
-
-/// Monotonic nanoseconds since an arbitrary moment in this process; never 0.
+/// Monotonic nanoseconds since an arbitrary moment; never 0. `Instant` reads the same clock, but its
+/// arithmetic is a measurable part of a small model's request.
 #[inline]
 pub fn now_ns() -> u64 {
-    let elapsed = EPOCH.elapsed();
-    elapsed.as_secs() * 1_000_000_000 + u64::from(elapsed.subsec_nanos()) + 1
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes `now`, and every system has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64 + 1
 }

@@ -20,11 +20,15 @@ impl Blocks {
     pub fn tick(&mut self, latency: &SharedHistogram, end: (u64, u64)) {
         self.ticks += 1;
         if self.ticks.is_multiple_of(1 << self.doublings) {
-            self.closed.push(latency.counts_beyond(&mut self.seen));
+            self.closed.push(compact(latency.counts_beyond(&mut self.seen)));
             self.ends.push(end);
         }
         if self.closed.len() == MOST_BLOCKS {
-            self.closed = self.closed.chunks(2).map(joined).collect();
+            self.closed = {
+                // Pair by pair, so that the old blocks are freed as the new ones are made.
+                let mut old = std::mem::take(&mut self.closed).into_iter();
+                std::iter::from_fn(|| Some(compact(joined(&[old.next()?, old.next()?])))).collect()
+            };
             self.ends = self.ends.chunks(2).map(|pair| pair[1]).collect();
             self.doublings += 1;
         }
@@ -35,6 +39,11 @@ impl Blocks {
         self.ends.push(end);
         (self.closed, self.ends)
     }
+}
+
+fn compact(mut block: Block) -> Block {
+    block.shrink_to_fit();
+    block
 }
 
 fn joined(blocks: &[Block]) -> Block {

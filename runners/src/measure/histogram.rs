@@ -20,6 +20,32 @@ fn lowest_value_at(index: usize) -> u64 {
     ((index - (shift << STEP_BITS)) as u64) << shift
 }
 
+/// How many threads may add to a counter at once. One alone needs no locked instruction.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Writers {
+    One,
+    #[default]
+    Many,
+}
+
+impl Writers {
+    #[inline]
+    pub fn add(self, counter: &AtomicU64, amount: u64) {
+        match self {
+            Self::One => counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed),
+            Self::Many => drop(counter.fetch_add(amount, Relaxed)),
+        }
+    }
+
+    #[inline]
+    pub fn raise(self, counter: &AtomicU64, value: u64) {
+        match self {
+            Self::One => counter.store(counter.load(Relaxed).max(value), Relaxed),
+            Self::Many => drop(counter.fetch_max(value, Relaxed)),
+        }
+    }
+}
+
 pub struct SharedHistogram {
     counts: Box<[AtomicU64]>,
     sum: AtomicU64,
@@ -37,6 +63,11 @@ impl Default for SharedHistogram {
 impl SharedHistogram {
     #[inline]
     pub fn record(&self, value: u64) {
+        self.record_as(Writers::Many, value);
+    }
+
+    #[inline]
+    pub fn record_as(&self, writers: Writers, value: u64) {
         // Reading first spares the costly write almost every time.
         if value < self.min.load(Relaxed) {
             self.min.fetch_min(value, Relaxed);
@@ -44,8 +75,8 @@ impl SharedHistogram {
         if value > self.max.load(Relaxed) {
             self.max.fetch_max(value, Relaxed);
         }
-        self.sum.fetch_add(value, Relaxed);
-        self.counts[index_of(value.min(HIGHEST))].fetch_add(1, Relaxed);
+        writers.add(&self.sum, value);
+        writers.add(&self.counts[index_of(value.min(HIGHEST))], 1);
     }
 
     /// Each step's highest value with its count beyond that in `seen`, which is brought up to date.

@@ -153,7 +153,12 @@ impl Rig {
     }
 
     fn run(&mut self, plan: &Plan, sink: Option<Sink>, title: &'static str) -> Measurement {
-        let phase = Arc::new(Phase::new(plan, self.samples.clone()));
+        // Only the collector records for the queues, and only its one worker for a lone stream of the adapter.
+        let info = self.device.info();
+        let is_alone = plan.feeding == Feeding::Queues
+            || (info.fed_by == accelrig_ffi::FedBy::Adapter && info.streams == 1);
+        let writers = if is_alone { histogram::Writers::One } else { histogram::Writers::Many };
+        let phase = Arc::new(Phase::new(plan, self.samples.clone(), writers));
         let (device, feeding, driven) = (self.device.clone(), plan.feeding, phase.clone());
         let slots = std::mem::take(&mut self.slots);
         let drive = move || match feeding {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use accelrig_ffi::{Slot, now_ns};
 use crossbeam_utils::CachePadded;
 
+use super::histogram::Writers;
 use super::pacer::{Pacer, wait_until};
 use super::recorder::Recorder;
 use super::{Ending, Limit, Plan, Samples};
@@ -27,12 +28,12 @@ pub struct Phase {
 }
 
 impl Phase {
-    pub fn new(plan: &Plan, samples: Arc<Samples>) -> Self {
+    pub fn new(plan: &Plan, samples: Arc<Samples>, writers: Writers) -> Self {
         Self {
             limit: plan.limit,
             pacer: plan.load.as_ref().map(|load| Pacer::new(load, plan)),
             verifier: plan.verifier.clone(),
-            recorder: CachePadded::default(),
+            recorder: CachePadded::new(Recorder::new(writers)),
             samples,
             next_id: CachePadded::default(),
             began_at: OnceLock::new(),

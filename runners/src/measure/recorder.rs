@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use accelrig_ffi::{Slot, Stages};
 
-use super::histogram::{Distribution, SharedHistogram};
+use super::histogram::{Distribution, SharedHistogram, Writers};
 
 #[derive(Default)]
 pub struct Recorder {
+    writers: Writers,
     pub latency: SharedHistogram,
     waiting: SharedHistogram,
     service: SharedHistogram,
@@ -48,6 +49,10 @@ pub struct Figures {
 }
 
 impl Recorder {
+    pub fn new(writers: Writers) -> Self {
+        Self { writers, ..Self::default() }
+    }
+
     pub fn record_failure(&self) {
         self.failed.fetch_add(1, Relaxed);
     }
@@ -55,17 +60,17 @@ impl Recorder {
     /// Records `items` of a slot that succeeded, whose clock started at `since`.
     #[inline]
     pub fn record_from(&self, since: u64, items: u64, slot: &Slot) {
-        self.latency.record(slot.finished_at.saturating_sub(since));
-        self.waiting.record(slot.started_at.saturating_sub(since));
-        self.service.record(slot.finished_at.saturating_sub(slot.started_at));
+        self.latency.record_as(self.writers, slot.finished_at.saturating_sub(since));
+        self.waiting.record_as(self.writers, slot.started_at.saturating_sub(since));
+        self.service.record_as(self.writers, slot.finished_at.saturating_sub(slot.started_at));
         if let Some(Stages { copy_in_ns, compute_ns, copy_out_ns }) = slot.stages {
             for (sum, time) in self.stage_sums_ns.iter().zip([copy_in_ns, compute_ns, copy_out_ns]) {
                 sum.fetch_add(time, Relaxed);
             }
         }
-        self.items.fetch_add(items, Relaxed);
-        self.last_finished_at.fetch_max(slot.finished_at, Relaxed);
-        self.succeeded.fetch_add(1, Relaxed);
+        self.writers.add(&self.items, items);
+        self.writers.raise(&self.last_finished_at, slot.finished_at);
+        self.writers.add(&self.succeeded, 1);
     }
 
     pub fn progress(&self) -> Progress {
