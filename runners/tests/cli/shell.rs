@@ -221,6 +221,8 @@ fn nothing_passes_on_the_wrong_files() {
     scratch.run("accelrig shell good good -c 'ac -c; vcs'").succeeds();
     scratch.run("accelrig shell good bad -c vcs").refuses(&["other dumps"]);
     let before = scratch.read("good/out.npy");
-    scratch.run("compare good/out.npy bad/out.npy --dump_data --dump_dir good").refuses(&["--dump_dir"]);
+    scratch
+        .run("compare good/out.npy examples/digits.onnx --dump_data --dump_dir good")
+        .refuses(&["--dump_dir"]);
     assert_eq!(scratch.read("good/out.npy"), before);
 }
