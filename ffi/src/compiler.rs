@@ -1,13 +1,12 @@
 //! Runs a vendor's compiler on an ONNX model, and keeps the result under the hash of all that went in.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use accelrig_feeds::{Error, Result, create_folder};
+use accelrig_feeds::{Error, Result, create_folder, sha256, sha256_of_files};
 use accelrig_graph::OnnxModel;
-use sha2::{Digest, Sha256};
 
 use crate::runtimes::one_line;
 use crate::{Source, cache_folder};
@@ -59,25 +58,9 @@ pub(crate) fn cached(
 }
 
 fn key(model: &OnnxModel, settings: &[String]) -> Result<String> {
-    let mut key = Sha256::new();
-    key.update(model.sha256());
-    for path in model.external_files() {
-        key.update(hash_of(&path).map_err(|cause| Error::in_file(&path, cause))?.finalize());
-    }
-    for setting in settings {
-        key.update(Sha256::digest(setting));
-    }
-    Ok(key.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
-}
-
-fn hash_of(path: &Path) -> io::Result<Sha256> {
-    let (mut file, mut hash, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hash),
-            count => hash.update(&buffer[..count]),
-        }
-    }
+    let weights = model.external_files().into_iter().map(|path| sha256_of_files([path]));
+    let settings = settings.iter().map(|setting| Ok(sha256(setting)));
+    Ok(sha256(model.sha256() + &weights.chain(settings).collect::<Result<String>>()?))
 }
 
 /// The model's own file, or for one in memory a copy in `folder`.

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use accelrig_feeds::popef::{PackedModel, Popef};
-use accelrig_feeds::{Error, Result, TensorSpec};
+use accelrig_feeds::{Error, Result, TensorSpec, sha256_of_files};
 use accelrig_ffi::{DeviceSpec, Model, Precision, Source, ascend, ipu};
 use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
-use sha2::{Digest, Sha256};
 
 use crate::cli::DeviceArgs;
 use crate::report::ModelId;
@@ -190,12 +189,8 @@ impl ModelFile {
         } else if let Source::TensorFlow(frozen) = &self.runnable.source {
             return Ok(frozen.sha256());
         }
-        let mut hasher = Sha256::new();
-        for part in [vec![self.path.clone()], self.side_files()].concat().iter().filter(|part| part.exists())
-        {
-            hasher.update(std::fs::read(part).map_err(|cause| Error::in_file(part, cause))?);
-        }
-        Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+        let parts = [vec![self.path.clone()], self.side_files()].concat();
+        sha256_of_files(parts.iter().filter(|part| part.exists()))
     }
 }
 

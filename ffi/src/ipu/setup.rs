@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use accelrig_feeds::{AtomicFile, Error, Result, create_folder};
-use sha2::{Digest, Sha256};
 
 use crate::cache_folder;
 use crate::runtimes::one_line;
@@ -56,8 +55,8 @@ impl Sdk {
         // An SDK that is upgraded in place, as in a container's /opt/poplar, needs a new shim too.
         let stamps = LIBRARIES
             .map(|name| library(&root, name).metadata().ok().map(|file| (file.len(), file.modified().ok())));
-        let hash = Sha256::digest(format!("{:?}", (SOURCES, &root, stamps, std::env::consts::ARCH)));
-        let fingerprint = hash[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = accelrig_feeds::sha256(format!("{:?}", (SOURCES, &root, stamps, std::env::consts::ARCH)));
+        let fingerprint = hash[..16].to_owned();
         let cache = cache_folder()?.join(format!("ipu-{fingerprint}"));
         Ok(Self { root, fingerprint, cache })
     }

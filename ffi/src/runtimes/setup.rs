@@ -1,12 +1,11 @@
 //! Fills the cache from a maker's wheel. pip does the download, so the user's mirror settings apply.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use accelrig_feeds::{AtomicFile, Error, Result, create_folder};
-use sha2::{Digest, Sha256};
+use accelrig_feeds::{AtomicFile, Error, Result, create_folder, sha256_of_files};
 
 use super::{Package, Wheel, cache_folder, one_line, search};
 
@@ -53,7 +52,7 @@ fn stage(package: &Package, staging: &Path) -> Result<PathBuf> {
     create_folder(staging)?;
     let file = download(package, wheel, staging)
         .map_err(|cause| Error::system(format!("{cause}\ncheck that `python3 -m pip` works, {by_hand}")))?;
-    let digest = sha256(&file).map_err(|cause| Error::system(cause).context(file.display()))?;
+    let digest = sha256_of_files([&file]).map_err(Error::system)?;
     if digest != wheel.sha256 {
         return Err(Error::system(format!(
             "the wheel's SHA-256 is {digest}, not the pinned {}\ncheck pip's mirror settings, {by_hand}",
@@ -84,16 +83,6 @@ fn download(package: &Package, wheel: &Wheel, folder: &Path) -> std::result::Res
             format!("pip failed: {}", one_line(last))
         },
     )
-}
-
-fn sha256(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
-            count => hasher.update(&buffer[..count]),
-        }
-    }
 }
 
 /// Takes the C libraries and their data files, and none of the Python.

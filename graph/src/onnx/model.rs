@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 
 use accelrig_feeds::{Error, Result};
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
 
 use super::external::{ExternalRange, for_each_external};
 use super::index::Index;
@@ -102,10 +101,8 @@ impl OnnxModel {
 
     /// The hash of [`to_bytes`](Self::to_bytes) in hexadecimal, so external data is not covered.
     pub fn sha256(&self) -> String {
-        let hash = || {
-            let bytes = self.source.clone().unwrap_or_else(|| self.proto.encode().into());
-            Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-        };
+        let hash =
+            || accelrig_feeds::sha256(self.source.clone().unwrap_or_else(|| self.proto.encode().into()));
         self.sha256.get_or_init(|| self.frozen().map_or_else(hash, TfGraph::sha256)).clone()
     }
 }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use accelrig_feeds::{DType, Error, Result, TensorSpec};
 use bytes::Bytes;
 use prost::Message;
-use sha2::{Digest, Sha256};
 
 use super::attribute::{dtype_of, type_name};
 use super::messages::{GraphDef, Value, VersionDef};
@@ -140,7 +139,7 @@ impl TfGraph {
 
     /// The hash of [`bytes`](Self::bytes) in hexadecimal.
     pub fn sha256(&self) -> String {
-        Sha256::digest(&self.source).iter().map(|byte| format!("{byte:02x}")).collect()
+        accelrig_feeds::sha256(&self.source)
     }
 }
 

@@ -1,12 +1,9 @@
 //! The output feeds of the ranks, joined in input order.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::{Error, FeedEntry, FeedFile, FeedWriter, Result, Tensor};
+use accelrig_feeds::{Error, FeedEntry, FeedFile, FeedWriter, Result, Tensor, sha256_of_files};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 /// A rank's output feed, as its result describes it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -18,22 +15,13 @@ pub struct Written {
     pub stacked: Vec<bool>,
 }
 
-fn sha256(path: &Path) -> Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
-    let mut file = File::open(path).map_err(|cause| Error::in_file(path, cause))?;
-    while let length @ 1.. = file.read(&mut buffer).map_err(|cause| Error::in_file(path, cause))? {
-        hasher.update(&buffer[..length]);
-    }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
-}
-
 impl Written {
     /// `uniform` says, for each name, whether all requests gave one shape.
     pub fn describe(path: &Path, names: &[String], uniform: &[bool]) -> Result<Self> {
         let is_popef = accelrig_feeds::popef::Popef::is_popef(path);
         Ok(Self {
             path: path.to_string_lossy().into_owned().into(),
-            sha256: sha256(path)?,
+            sha256: sha256_of_files([path])?,
             names: names.to_vec(),
             stacked: uniform.iter().map(|&uniform| uniform || is_popef).collect(),
         })
@@ -53,7 +41,10 @@ pub fn join_feeds(parts: &[(PathBuf, &Written, u64)], output: &Path, device: &st
     for (path, written, requests) in parts {
         let mismatch =
             || Error::in_file(path, "is not the feed that its rank's result describes; run the ranks again");
-        if sha256(path)? != written.sha256 || written.names != names || written.stacked.len() != names.len() {
+        if sha256_of_files([path])? != written.sha256
+            || written.names != names
+            || written.stacked.len() != names.len()
+        {
             return Err(mismatch());
         }
         let FeedFile::Named(entries) = FeedFile::open(path)? else { return Err(mismatch()) };

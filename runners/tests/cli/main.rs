@@ -1,6 +1,7 @@
 //! The binaries, driven as a user drives them, and checked against numpy, onnx and the runtimes' Python APIs.
 
 mod ascend;
+mod bad_days;
 mod bad_files;
 mod bench;
 mod capacity;
@@ -10,11 +11,14 @@ mod culprits;
 mod debugger_compare;
 mod devices;
 mod documents;
+mod drop_in;
 mod dump;
 mod feeds;
 mod graphs;
+mod install;
 mod ipu;
 mod labels;
+mod limits;
 mod model_modify;
 mod model_print;
 mod open_loop;
@@ -28,7 +32,9 @@ mod setup;
 mod shapes;
 mod shell;
 mod shell_results;
+mod stored_formats;
 mod support;
 mod tensor_files;
 mod tensorflow;
 mod terminal;
+mod trust;
