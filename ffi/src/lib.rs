@@ -9,6 +9,7 @@ mod clock;
 mod compiler;
 pub mod conformance;
 mod device;
+mod handle;
 mod inbox;
 pub mod ipu;
 mod memory;

@@ -1,5 +1,6 @@
 //! `cpu` and `ort:<provider>`: ONNX Runtime behind the worker adapter.
 
+mod prebound;
 mod providers;
 mod request;
 
@@ -98,7 +99,7 @@ pub fn load(provider: Option<&str>, model: &Model, options: &LoadOptions) -> Res
     }
     let others = (1..options.streams).map(|_| create(cpu_helps));
     let sessions = std::iter::once(Ok(first)).chain(others).collect::<Result<_>>()?;
-    Ok(Box::new(Workers { info, runtime: request::Sessions::new(sessions, model)? }))
+    Ok(Box::new(Workers { info, runtime: request::Sessions::new(sessions, model, provider.is_none())? }))
 }
 
 fn create_session(

@@ -1,14 +1,16 @@
 //! One request through the C API's `Run`, on values that wrap the slot's own buffers.
 
+use std::collections::HashMap;
 use std::ffi::{CString, c_char};
 use std::ptr;
 
 use accelrig_feeds::{DType, Error, Result, Tensor};
 use ort::AsPointer;
 use ort::memory::MemoryInfo;
-use ort::session::Session;
+use ort::session::{RunOptions, Session};
 use ort::sys::{ONNXTensorElementDataType, OrtStatusPtr, OrtValue};
 
+use super::prebound::Prebound;
 use super::vendor_error;
 use crate::adapter::Blocking;
 use crate::slot::{BufferView, copy_result};
@@ -19,8 +21,10 @@ pub struct Sessions {
     sessions: Vec<Session>,
     input_names: Names,
     output_names: Names,
-    /// The type and shape of each output, where the model fixes them.
+    /// The type and shape of each output that the runtime can write into a buffer of ours.
     fixed_outputs: Vec<Option<(DType, Vec<usize>)>>,
+    /// What a [`Prebound`] request runs with; `None` where there must be no such request.
+    prebound_options: Option<RunOptions>,
 }
 
 struct Names {
@@ -59,6 +63,15 @@ impl Values {
     #[inline]
     fn wraps(&self, index: usize, tensor: &Tensor) -> bool {
         self.views[index].as_ref().is_some_and(|view| view.describes(tensor))
+    }
+
+    #[inline]
+    fn wraps_all(&self, tensors: &[Tensor]) -> bool {
+        tensors.iter().enumerate().all(|(index, tensor)| self.wraps(index, tensor))
+    }
+
+    fn named<'a>(&'a self, names: &'a Names) -> impl Iterator<Item = (*const c_char, *mut OrtValue)> + 'a {
+        names.pointers.iter().copied().zip(self.handles.iter().copied())
     }
 
     fn wrap(&mut self, index: usize, tensor: &mut Tensor) -> Result<()> {
@@ -103,6 +116,8 @@ impl Drop for Values {
 struct Binding {
     inputs: Values,
     outputs: Values,
+    /// By stream. Cleared before any value changes.
+    prebound: Vec<Option<Prebound>>,
     /// Kept between requests, so that reading a shape allocates nothing.
     shape: Vec<usize>,
 }
@@ -117,21 +132,19 @@ pub fn check(status: OrtStatusPtr) -> Result<()> {
 }
 
 impl Sessions {
-    pub fn new(sessions: Vec<Session>, model: &Model) -> Result<Self> {
+    pub fn new(sessions: Vec<Session>, model: &Model, is_on_cpu: bool) -> Result<Self> {
         Ok(Self {
             sessions,
+            prebound_options: is_on_cpu.then(RunOptions::new).transpose().map_err(vendor_error)?,
             input_names: Names::new(model.inputs.iter().map(|spec| &spec.name))?,
             output_names: Names::new(model.outputs.iter().map(|spec| &spec.name))?,
-            fixed_outputs: model.outputs.iter().map(|spec| Some((spec.dtype, spec.fixed_shape()?))).collect(),
+            fixed_outputs: fixed_outputs(model),
         })
     }
 
     #[inline]
     fn run(&self, stream: usize, binding: &mut Binding) -> Result<()> {
         let (inputs, outputs) = (&self.input_names.pointers, &self.output_names.pointers);
-        if binding.inputs.handles.len() != inputs.len() || binding.outputs.handles.len() != outputs.len() {
-            return Err(Error::system("the slot was bound for another model"));
-        }
         // SAFETY: names and values are equally many, and each value wraps a live buffer of the slot.
         check(unsafe {
             (ort::api().Run)(
@@ -145,6 +158,22 @@ impl Sessions {
                 binding.outputs.handles.as_mut_ptr(),
             )
         })
+    }
+
+    /// For a slot whose every tensor is wrapped.
+    #[inline]
+    fn run_prebound(&self, stream: usize, binding: &mut Binding, options: &RunOptions) -> Result<()> {
+        let session = &self.sessions[stream];
+        let prebound = match &mut binding.prebound[stream] {
+            Some(prebound) => prebound,
+            // SAFETY: the names are ours, and each value wraps a live buffer of the slot.
+            empty => empty.insert(unsafe {
+                let inputs = binding.inputs.named(&self.input_names);
+                Prebound::new(session, inputs, binding.outputs.named(&self.output_names))?
+            }),
+        };
+        // SAFETY: no value has changed since it was bound.
+        unsafe { prebound.run(session, options) }
     }
 
     /// Copies out what the runtime allocated. An output that came as the model declares it is wrapped from
@@ -170,7 +199,8 @@ impl Blocking for Sessions {
             inputs.wrap(index, tensor)?;
         }
         let count = self.fixed_outputs.len();
-        let binding = Binding { inputs, outputs: Values::unbound(count), shape: Vec::new() };
+        let prebound = self.sessions.iter().map(|_| None).collect();
+        let binding = Binding { inputs, outputs: Values::unbound(count), prebound, shape: Vec::new() };
         slot.attach(binding, vec![Tensor::empty(DType::F32); count]);
         Ok(())
     }
@@ -180,6 +210,18 @@ impl Blocking for Sessions {
         if inputs.len() != binding.inputs.handles.len() || outputs.len() != binding.outputs.handles.len() {
             return Err(Error::system("the slot's tensors changed in number after binding"));
         }
+        let counts = [inputs.len(), outputs.len(), binding.prebound.len()];
+        if counts != [self.input_names.pointers.len(), self.fixed_outputs.len(), self.sessions.len()] {
+            return Err(Error::system("the slot was bound for another model"));
+        }
+        if let Some(options) = &self.prebound_options
+            && binding.outputs.wraps_all(outputs)
+            && binding.inputs.wraps_all(inputs)
+            && self.run_prebound(stream, binding, options).is_ok()
+        {
+            return Ok(());
+        }
+        binding.prebound.fill_with(|| None);
         for (index, tensor) in inputs.iter_mut().enumerate() {
             if !binding.inputs.wraps(index, tensor) {
                 binding.inputs.wrap(index, tensor)?;
@@ -206,6 +248,16 @@ impl Blocking for Sessions {
         }
         Ok(())
     }
+}
+
+/// An output that is an input or another output too is returned as that value, and our buffer stays as it was.
+fn fixed_outputs(model: &Model) -> Vec<Option<(DType, Vec<usize>)>> {
+    let mut uses = HashMap::<&str, usize>::new();
+    for spec in model.inputs.iter().chain(&model.outputs) {
+        *uses.entry(&spec.name).or_default() += 1;
+    }
+    let shapes = model.outputs.iter().map(|spec| (spec, spec.fixed_shape()));
+    shapes.map(|(spec, shape)| Some((spec.dtype, shape.filter(|_| uses[spec.name.as_str()] == 1)?))).collect()
 }
 
 fn copy_value(value: *mut OrtValue, shape: &mut Vec<usize>, into: &mut Tensor) -> Result<()> {

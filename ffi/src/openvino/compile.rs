@@ -1,5 +1,6 @@
 //! Reading a model, compiling it, and reading back what the runtime really chose.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::ptr;
 
@@ -7,7 +8,8 @@ use accelrig_feeds::{Dim, Error, Result, TensorSpec};
 use accelrig_graph::TfGraph;
 
 use super::bindings as c;
-use super::library::{Handle, Library, c_string, dtype_of};
+use super::library::{Library, c_string, dtype_of};
+use crate::handle::Handle;
 use crate::{DeviceInfo, DeviceSpec, FedBy, LoadOptions, Model, Precision, Source};
 
 pub struct Compiled {
@@ -27,6 +29,11 @@ unsafe impl Sync for Compiled {}
 pub struct Port {
     pub address: Address,
     pub spec: TensorSpec,
+    /// Whether an output's name also leads to an input or to another output, as it does when the operator
+    /// between them is dropped. A buffer given under that name would go to the other port.
+    pub is_alias: bool,
+    /// The same for all the names of one tensor.
+    first_name: Option<String>,
 }
 
 pub enum Address {
@@ -107,14 +114,12 @@ impl Graph {
             api.ov_partial_shape_free(&mut shape);
             dims
         };
-        let name = match address {
-            // SAFETY: the port is live.
-            Address::Index(_) => library.text(|out| unsafe { api.ov_port_get_any_name(port.ptr, out) }).ok(),
-            _ => None,
-        };
-        let name = name.unwrap_or(fallback_name);
+        // SAFETY: the port is live.
+        let first_name = library.text(|out| unsafe { api.ov_port_get_any_name(port.ptr, out) }).ok();
+        let name =
+            first_name.clone().filter(|_| matches!(address, Address::Index(_))).unwrap_or(fallback_name);
         let dtype = dtype_of(code).map_err(|error| error.context(&name))?;
-        Ok(Port { address, spec: TensorSpec { name, dtype, dims } })
+        Ok(Port { address, spec: TensorSpec { name, dtype, dims }, is_alias: false, first_name })
     }
 
     fn ports_in_order(&self, side: Side) -> Result<Vec<Port>> {
@@ -132,21 +137,49 @@ impl Graph {
         if matches!(model.source, Source::OpenVinoIr(_)) {
             return self.ports_in_order(side);
         }
-        let by_name =
-            |spec: &TensorSpec| self.port(side, Address::Name(c_string(&spec.name)?), spec.name.clone());
         match side {
-            Side::Output => model.outputs.iter().map(by_name).collect(),
-            Side::Input => {
-                let unused = |spec: &TensorSpec| Port { address: Address::Unused, spec: spec.clone() };
-                let ports: Vec<_> =
-                    model.inputs.iter().map(|it| by_name(it).unwrap_or_else(|_| unused(it))).collect();
-                let found = ports.iter().filter(|port| !matches!(port.address, Address::Unused)).count();
-                match self.ports_in_order(side)?.len() {
-                    needed if needed == found => Ok(ports),
-                    _ => Err(Error::system("OpenVINO has renamed an input of the model")),
-                }
-            }
+            Side::Input => self.inputs(&model.inputs),
+            Side::Output => self.outputs(&model.outputs),
         }
+    }
+
+    fn port_named(&self, side: Side, name: &str) -> Result<Port> {
+        self.port(side, Address::Name(c_string(name)?), name.into())
+    }
+
+    /// The runtime drops an input that nothing reads, and renames one that leads straight to an output.
+    fn inputs(&self, specs: &[TensorSpec]) -> Result<Vec<Port>> {
+        let named: Vec<_> = specs.iter().map(|spec| self.port_named(Side::Input, &spec.name).ok()).collect();
+        let mut renamed = self.ports_in_order(Side::Input)?;
+        renamed.retain(|port| named.iter().flatten().all(|known| known.first_name != port.first_name));
+        if !renamed.is_empty() && renamed.len() != named.iter().filter(|port| port.is_none()).count() {
+            return Err(Error::system("OpenVINO has both dropped and renamed inputs of the model"));
+        }
+        let mut renamed = renamed.into_iter();
+        let unused = |spec: &TensorSpec| Port {
+            address: Address::Unused,
+            spec: spec.clone(),
+            is_alias: false,
+            first_name: None,
+        };
+        let ports = named.into_iter().zip(specs);
+        Ok(ports
+            .map(|(port, spec)| port.or_else(|| renamed.next()).unwrap_or_else(|| unused(spec)))
+            .collect())
+    }
+
+    fn outputs(&self, specs: &[TensorSpec]) -> Result<Vec<Port>> {
+        let outputs = specs.iter().map(|spec| self.port_named(Side::Output, &spec.name));
+        let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let mut uses = HashMap::<_, usize>::new();
+        for port in &outputs {
+            *uses.entry(port.first_name.clone()).or_default() += 1;
+        }
+        for port in &mut outputs {
+            let as_input = self.port_named(Side::Input, &port.spec.name);
+            port.is_alias = as_input.is_ok() || uses[&port.first_name] > 1;
+        }
+        Ok(outputs)
     }
 
     /// Fixed shapes let the plugin choose its fastest kernels, as benchmark_app's `-shape` does.

@@ -7,7 +7,8 @@ use accelrig_feeds::{Error, Result};
 use accelrig_graph::TfGraph;
 
 use super::bindings as c;
-use super::library::{Handle, Library, c_string};
+use super::library::{Library, c_string};
+use crate::handle::Handle;
 use crate::tensorflow::names;
 use crate::{Model, Source};
 

@@ -9,6 +9,7 @@ use accelrig_feeds::{DType, Error, Result};
 
 use super::bindings::{self as c, Api};
 use crate::Runtime;
+use crate::handle::Handle;
 use crate::runtimes::{OnMissing, one_line};
 
 /// Release 2025.1 renumbered the element types.
@@ -53,22 +54,6 @@ pub struct Library {
 unsafe impl Send for Library {}
 // SAFETY: as above.
 unsafe impl Sync for Library {}
-
-/// A C object, freed on drop.
-pub struct Handle<T> {
-    pub ptr: *mut T,
-    free: unsafe extern "C" fn(*mut T),
-}
-
-// SAFETY: no OpenVINO object is tied to the thread that made it.
-unsafe impl<T> Send for Handle<T> {}
-
-impl<T> Drop for Handle<T> {
-    fn drop(&mut self) {
-        // SAFETY: `Library::create` paired this object with its own free function.
-        unsafe { (self.free)(self.ptr) };
-    }
-}
 
 impl Library {
     pub fn get() -> Result<&'static Self> {
@@ -122,7 +107,8 @@ impl Library {
     ) -> Result<Handle<T>> {
         let mut ptr = ptr::null_mut();
         self.check(call(&mut ptr))?;
-        Ok(Handle { ptr, free })
+        // SAFETY: the call made the object, `free` is its own, and no OpenVINO object is tied to a thread.
+        Ok(unsafe { Handle::new(ptr, free) })
     }
 
     /// Runs a call that returns text through its last argument.

@@ -9,8 +9,9 @@ use crossbeam_channel::Sender;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::compile::{Address, Compiled, Port};
-use super::library::{ELEMENT_TYPES, Handle, dtype_of};
+use super::library::{ELEMENT_TYPES, dtype_of};
 use super::{Finished, bindings as c};
+use crate::handle::Handle;
 use crate::slot::{BufferView, copy_result};
 use crate::{Slot, now_ns};
 
@@ -22,7 +23,7 @@ struct Binding {
     mailbox: Arc<Mailbox>,
     compiled: Arc<Compiled>,
     inputs: Vec<Option<BufferView>>,
-    /// `None` for an output of dynamic shape, which the runtime allocates.
+    /// `None` for an output that is copied from the runtime: an alias, or one of dynamic shape.
     outputs: Vec<Option<BufferView>>,
     /// Kept between requests, so that reading a shape allocates nothing.
     shape: Vec<usize>,
@@ -70,7 +71,7 @@ pub fn bind(compiled: &Arc<Compiled>, finished: Sender<Finished>, slot: &mut Slo
         shape: Vec::new(),
     };
     for (index, port) in compiled.outputs.iter().enumerate() {
-        if port.spec.fixed_shape().is_some() {
+        if port.spec.fixed_shape().is_some() && !port.is_alias {
             binding.outputs[index] = Some(binding.share(
                 port,
                 api.ov_infer_request_set_output_tensor_by_index,
@@ -104,7 +105,7 @@ pub fn start(mut slot: Box<Slot>) -> std::result::Result<(), Box<Slot>> {
     }
 }
 
-/// After the callback: learns whether the request succeeded, and fetches outputs of dynamic shape.
+/// After the callback: learns whether the request succeeded, and fetches the outputs that are not shared.
 pub fn finish(slot: &mut Slot) -> Result<()> {
     let (binding, _, outputs) = slot.parts::<Binding>()?;
     let library = binding.compiled.library;

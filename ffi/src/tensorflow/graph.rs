@@ -6,7 +6,8 @@ use accelrig_feeds::{Dim, Error, Result, TensorSpec};
 use accelrig_graph::TfGraph;
 
 use super::bindings as c;
-use super::library::{Handle, Library, dtype_of};
+use super::library::{Library, dtype_of};
+use crate::handle::Handle;
 
 pub struct Graph {
     pub library: &'static Library,

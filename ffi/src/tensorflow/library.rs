@@ -8,6 +8,7 @@ use accelrig_feeds::{DType, Error, Result};
 
 use super::bindings::{self as c, Api};
 use crate::Runtime;
+use crate::handle::Handle;
 use crate::runtimes::{OnMissing, loading_error, one_line};
 
 pub const ELEMENT_TYPES: [(DType, c::TF_DataType); 13] = [
@@ -35,30 +36,6 @@ pub struct Library {
     pub api: Api,
     pub path: PathBuf,
     pub title: String,
-}
-
-/// A C object, freed on drop.
-pub struct Handle<T> {
-    pub ptr: *mut T,
-    free: unsafe extern "C" fn(*mut T),
-}
-
-// SAFETY: no TensorFlow object is tied to the thread that made it.
-unsafe impl<T> Send for Handle<T> {}
-
-impl<T> Handle<T> {
-    /// # Safety
-    /// `ptr` is an object that the caller owns and that `free` releases.
-    pub unsafe fn new(ptr: *mut T, free: unsafe extern "C" fn(*mut T)) -> Self {
-        Self { ptr, free }
-    }
-}
-
-impl<T> Drop for Handle<T> {
-    fn drop(&mut self) {
-        // SAFETY: the promise of `new`.
-        unsafe { (self.free)(self.ptr) };
-    }
 }
 
 impl Library {

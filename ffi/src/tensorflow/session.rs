@@ -7,9 +7,10 @@ use accelrig_feeds::{DType, Error, Result, Tensor};
 
 use super::bindings as c;
 use super::graph::Graph;
-use super::library::{ELEMENT_TYPES, Handle, dtype_of};
+use super::library::{ELEMENT_TYPES, dtype_of};
 use crate::Slot;
 use crate::adapter::Blocking;
+use crate::handle::Handle;
 use crate::slot::copy_result;
 
 pub struct Sessions {

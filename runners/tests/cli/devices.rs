@@ -112,3 +112,35 @@ fn a_stale_output_shape_in_the_model_does_not_cut_the_result() {
     scratch.run("real-data -o out.npz m.onnx x.npz").succeeds();
     scratch.python("for it in range(6): same(np.load('out.npz')[f'y/{it}'], ramp(2 + it // 4, 3))");
 }
+
+#[test]
+fn outputs_that_are_other_names_for_a_tensor_follow_every_request() {
+    let scratch = Scratch::with_model(
+        "g (float[1,2] x) => (float[1,2] x, float[1,2] a, float[1,2] b, float[1,2] y, float[1,2] c, float[1,2] z,
+                              float[1,2] e, float[1,2] f, float[1,2] w) <float[1,2] w = {7, 8}> {
+            a = Dropout(x) b = Identity(x) y = Neg(x) c = Dropout(y) z = Dropout(y)
+            hidden = Abs(y) e = Dropout(hidden) f = Cast<to = 1>(hidden) }",
+        "np.save('x.npy', ramp(12, 2))",
+    );
+    for device in ["cpu", "openvino"] {
+        scratch
+            .run(&format!("real-data m.onnx x.npy -o {device}.npz --device {device} --streams 2"))
+            .succeeds();
+        scratch.python(&format!(
+            "for name, expected in reference('m.onnx', [{{'x': row[None]}} for row in np.load('x.npy')]).items():
+                same(np.load('{device}.npz')[name].ravel(), expected.ravel())"
+        ));
+        scratch.compare(&format!("m.onnx m.onnx --device {device} --input_data x.npy"), 0);
+    }
+}
+
+#[test]
+fn openvino_feeds_inputs_that_it_has_renamed() {
+    let scratch = Scratch::with_model(
+        "g (float[N] p, float[N] q, float[N] r) => (float[N] c, float[N] b, float[N] a) {
+            c = Dropout(r) b = Neg(q) a = Dropout(p) }",
+        "np.savez('x.npz', p=ramp(3), q=ramp(3) + 10, r=ramp(3) + 20)",
+    );
+    scratch.run("real-data m.onnx x.npz --device openvino --check").succeeds();
+    scratch.compare("m.onnx m.onnx --device openvino --dim N=3", 0);
+}
