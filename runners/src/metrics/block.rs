@@ -6,7 +6,7 @@ use bytemuck::cast_slice;
 use super::kernels::Kernels;
 
 /// Both sides of a block stay in the first-level cache while several loops pass over them.
-pub const BLOCK: usize = 1024;
+pub const BLOCK: usize = 1536;
 
 /// Clearing a whole block would be most of the cost of comparing a small output.
 const SMALL_BLOCK: usize = 64;
@@ -56,6 +56,16 @@ impl Block<'_> {
         kernels.widen(self.sources[1], self.target);
     }
 
+    /// Like `load`. Float32, which never needs scaling, gives its moments on the way.
+    pub fn load_with_moments(&mut self, kernels: &dyn Kernels) -> Option<[f64; 6]> {
+        if self.sources.iter().any(|source| source.dtype != DType::F32) {
+            self.load(kernels);
+            return None;
+        }
+        let narrow = self.sources.map(|source| cast_slice(source.bytes));
+        Some(kernels.widen_with_moments(narrow, [self.reference, self.target]))
+    }
+
     pub fn pairs(&self) -> impl Iterator<Item = (f64, f64)> {
         self.reference.iter().copied().zip(self.target.iter().copied())
     }
@@ -84,12 +94,8 @@ impl Block<'_> {
     }
 }
 
-pub fn for_each_block(
-    kernels: &dyn Kernels,
-    reference: Elements,
-    target: Elements,
-    mut visit: impl FnMut(Block),
-) {
+/// The visitor has to load each block before it reads it.
+pub fn for_each_block(reference: Elements, target: Elements, mut visit: impl FnMut(Block)) {
     #[repr(align(64))]
     struct Buffers<const N: usize>([[f64; N]; 2]);
 
@@ -99,9 +105,7 @@ pub fn for_each_block(
         for first in (0..total).step_by(BLOCK) {
             let len = BLOCK.min(total - first);
             let sources = [reference.part(first, len), target.part(first, len)];
-            let mut block = Block { first, reference: &mut left[..len], target: &mut right[..len], sources };
-            block.load(kernels);
-            visit(block);
+            visit(Block { first, reference: &mut left[..len], target: &mut right[..len], sources });
         }
     };
     if total <= SMALL_BLOCK {

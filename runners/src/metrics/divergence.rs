@@ -50,7 +50,8 @@ impl<'a> Divergence<'a> {
 
     pub fn add(&mut self, reference: Elements, target: Elements) {
         let weight = |value: f64, (lowest, width)| f64::max((value - lowest) / width, f32::EPSILON.into());
-        for_each_block(self.kernels, reference, target, |block| {
+        for_each_block(reference, target, |mut block| {
+            block.load(self.kernels);
             // Summing block by block keeps rounding below the small difference that `value` takes.
             let (mut sum_p, mut sum_q, mut sum_p_log_ratio) = (0.0, 0.0, 0.0);
             for (r, t) in finite_pairs(&block) {

@@ -9,7 +9,7 @@ use pulp::{Arch, Scalar, Simd, WithSimd};
 
 use super::Options;
 use super::block::{Elements, huge_pair_matches, nonfinite_pair_matches};
-use super::loops::{errors, moments, products, squares};
+use super::loops::{errors, moments, products, squares, widening_moments};
 
 /// Calls `$kernel` on the whole vectors of two slices and on the elements left over, and joins the results.
 macro_rules! over_lanes {
@@ -99,6 +99,9 @@ pub trait Kernels: Send + Sync {
     /// from its first element and of its square, then of the sides' product and the squared difference.
     fn moments(&self, reference: &[f64], target: &[f64], scales: [f64; 3]) -> [f64; 6];
 
+    /// `widen` on both sides, and their unscaled `moments`.
+    fn widen_with_moments(&self, narrow: [&[f32]; 2], wide: [&mut [f64]; 2]) -> [f64; 6];
+
     fn products(&self, reference: &[f64], target: &[f64]) -> Products;
 
     /// The sums of the squared reference and of the squared difference.
@@ -163,6 +166,20 @@ impl<S: Simd> Kernels for S {
         } else {
             over_lanes!(*self, moments::<_, true>, (reference, target, scales, origins), add)
         }
+    }
+
+    fn widen_with_moments(&self, narrow: [&[f32]; 2], wide: [&mut [f64]; 2]) -> [f64; 6] {
+        let origins = narrow.map(|side| f64::from(side[0]));
+        let [(reference, reference_rest), (target, target_rest)] = wide.map(S::as_mut_simd_f64s);
+        let rest = narrow.map(|side| &side[side.len() - reference_rest.len()..]);
+        Simd::vectorize(
+            *self,
+            #[inline(always)]
+            || {
+                let whole = widening_moments(*self, narrow, [reference, target], origins);
+                add(whole, widening_moments(Scalar::new(), rest, [reference_rest, target_rest], origins))
+            },
+        )
     }
 
     fn products(&self, reference: &[f64], target: &[f64]) -> Products {

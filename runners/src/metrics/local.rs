@@ -123,7 +123,8 @@ impl Sums {
     ) -> Self {
         let huge = huge_threshold([reference.dtype, target.dtype]);
         let mut sums = Self::default();
-        for_each_block(kernels, reference, target, |mut block| {
+        for_each_block(reference, target, |mut block| {
+            block.load(kernels);
             let (differences, exact_largest) = block.integer_differences();
             sums.integer_differences += differences;
             if let Some((index, size)) = exact_largest.filter(|&(_, size)| size < huge) {

@@ -1,6 +1,6 @@
 //! The arithmetic over whole vectors, for any number of lanes.
 
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::Options;
@@ -91,29 +91,81 @@ pub fn moments<S: Simd, const SCALED: bool>(
     origins: [f64; 2],
 ) -> [f64; 6] {
     let scales = [s.splat_f64s(scales[0]), s.splat_f64s(scales[1]), s.splat_f64s(scales[2])];
-    let origins = [s.splat_f64s(origins[0]), s.splat_f64s(origins[1])];
-    let [mut sum_r, mut rr, mut sum_t, mut tt, mut rt, mut dd] = [s.splat_f64s(0.0); 6];
+    let mut sums = Moments::around(s, origins);
     for (&r, &t) in reference.iter().zip(target) {
         let (mut r, mut t, mut d) = (r, t, s.sub_f64s(t, r));
         if SCALED {
             (r, t, d) = (s.mul_f64s(r, scales[0]), s.mul_f64s(t, scales[1]), s.mul_f64s(d, scales[2]));
         }
-        dd = s.mul_add_e_f64s(d, d, dd);
-        rt = s.mul_add_e_f64s(r, t, rt);
-        let (r, t) = (s.sub_f64s(r, origins[0]), s.sub_f64s(t, origins[1]));
-        sum_r = s.add_f64s(sum_r, r);
-        sum_t = s.add_f64s(sum_t, t);
-        rr = s.mul_add_e_f64s(r, r, rr);
-        tt = s.mul_add_e_f64s(t, t, tt);
+        sums.add(r, t, d);
     }
-    [
-        s.reduce_sum_f64s(sum_r),
-        s.reduce_sum_f64s(rr),
-        s.reduce_sum_f64s(sum_t),
-        s.reduce_sum_f64s(tt),
-        s.reduce_sum_f64s(rt),
-        s.reduce_sum_f64s(dd),
-    ]
+    sums.totals()
+}
+
+/// Widens float32 while it takes the moments: each sum waits for its last addition, so converting is free.
+#[inline(always)]
+pub fn widening_moments<S: Simd>(
+    s: S,
+    narrow: [&[f32]; 2],
+    wide: [&mut [S::f64s]; 2],
+    origins: [f64; 2],
+) -> [f64; 6] {
+    let ([reference, target], [wide_reference, wide_target]) = (narrow, wide);
+    let narrow = reference.chunks_exact(S::F64_LANES).zip(target.chunks_exact(S::F64_LANES));
+    let mut sums = Moments::around(s, origins);
+    for ((r, t), (wide_r, wide_t)) in narrow.zip(wide_reference.iter_mut().zip(wide_target)) {
+        let (r, t) = (widened(s, r), widened(s, t));
+        (*wide_r, *wide_t) = (r, t);
+        sums.add(r, t, s.sub_f64s(t, r));
+    }
+    sums.totals()
+}
+
+#[inline(always)]
+fn widened<S: Simd>(s: S, values: &[f32]) -> S::f64s {
+    let mut wide = [s.splat_f64s(0.0)];
+    for (lane, &value) in cast_slice_mut::<_, f64>(&mut wide).iter_mut().zip(values) {
+        *lane = value.into();
+    }
+    wide[0]
+}
+
+struct Moments<S: Simd> {
+    s: S,
+    origins: [S::f64s; 2],
+    sums: [S::f64s; 6],
+}
+
+impl<S: Simd> Moments<S> {
+    #[inline(always)]
+    fn around(s: S, origins: [f64; 2]) -> Self {
+        Self {
+            s,
+            origins: [s.splat_f64s(origins[0]), s.splat_f64s(origins[1])],
+            sums: [s.splat_f64s(0.0); 6],
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, r: S::f64s, t: S::f64s, d: S::f64s) {
+        let (s, [sum_r, rr, sum_t, tt, rt, dd]) = (self.s, &mut self.sums);
+        *dd = s.mul_add_e_f64s(d, d, *dd);
+        *rt = s.mul_add_e_f64s(r, t, *rt);
+        let (r, t) = (s.sub_f64s(r, self.origins[0]), s.sub_f64s(t, self.origins[1]));
+        *sum_r = s.add_f64s(*sum_r, r);
+        *sum_t = s.add_f64s(*sum_t, t);
+        *rr = s.mul_add_e_f64s(r, r, *rr);
+        *tt = s.mul_add_e_f64s(t, t, *tt);
+    }
+
+    #[inline(always)]
+    fn totals(self) -> [f64; 6] {
+        let mut totals = [0.0; 6];
+        for (total, sum) in totals.iter_mut().zip(self.sums) {
+            *total = self.s.reduce_sum_f64s(sum);
+        }
+        totals
+    }
 }
 
 #[inline(always)]

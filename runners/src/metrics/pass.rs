@@ -73,13 +73,14 @@ impl<'a> Pass<'a> {
 
     /// Takes the next elements, which start at index `first` of the tensors.
     pub fn add(&mut self, first: usize, reference: Elements, target: Elements) {
-        for_each_block(self.kernels, reference, target, |mut block| {
+        for_each_block(reference, target, |mut block| {
             block.first += first;
             self.add_block(block);
         });
     }
 
-    fn add_block(&mut self, block: Block) {
+    fn add_block(&mut self, mut block: Block) {
+        let moments = block.load_with_moments(self.kernels);
         self.elements += block.reference.len() as u64;
         if let Some(ranking) = &mut self.ranking {
             block.pairs().for_each(|(reference, target)| ranking.add(reference, target));
@@ -100,7 +101,8 @@ impl<'a> Pass<'a> {
             let index = block.pairs().position(|(r, t)| (t - r).abs() == errors.max_abs)?;
             Some(place(&block, index))
         });
-        self.ordinary = self.ordinary.join(&Summary::of(self.kernels, block.reference, block.target, errors));
+        let summary = Summary::of(self.kernels, block.reference, block.target, errors, moments);
+        self.ordinary = self.ordinary.join(&summary);
     }
 
     /// Moves the ordinary pairs to the front of the block and the huge ones out, and sums each kind.
@@ -130,7 +132,7 @@ impl<'a> Pass<'a> {
         ] {
             if !reference.is_empty() {
                 let errors = self.kernels.errors(reference, target, self.options);
-                *summary = summary.join(&Summary::of(self.kernels, reference, target, errors));
+                *summary = summary.join(&Summary::of(self.kernels, reference, target, errors, None));
             }
         }
     }

@@ -11,7 +11,7 @@ use super::pass::Pass;
 use super::{Metrics, Options, kernels};
 
 /// Elements per read: few system calls, and still in the cache when they are summed.
-const CHUNK: usize = 64 * BLOCK;
+const CHUNK: usize = 24 * BLOCK;
 
 /// From this many elements on, a second thread takes the second half. The split does not depend on the
 /// number of cores, so neither does the rounding.

@@ -26,12 +26,19 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// `errors` are those of the same elements, of which there is at least one.
-    pub fn of(kernels: &dyn Kernels, reference: &[f64], target: &[f64], errors: Errors) -> Self {
+    /// `errors` are those of the same elements, of which there is at least one, and so are `moments` if known.
+    pub fn of(
+        kernels: &dyn Kernels,
+        reference: &[f64],
+        target: &[f64],
+        errors: Errors,
+        moments: Option<[f64; 6]>,
+    ) -> Self {
         let count = reference.len() as f64;
         let [reference_max, target_max] = errors.magnitudes;
         let scales = [reference_max, target_max, errors.max_abs].map(safe_scale);
-        let [sum_r, rr, sum_t, tt, rt, dd] = kernels.moments(reference, target, scales);
+        let [sum_r, rr, sum_t, tt, rt, dd] =
+            moments.unwrap_or_else(|| kernels.moments(reference, target, scales));
         // Sums taken around one of the values do not cancel, however large the mean.
         let side = |origin: f64, sum: f64, squares: f64, scale: f64| {
             let offset = sum / count;
