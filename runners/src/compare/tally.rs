@@ -147,6 +147,11 @@ impl<'a> Tally<'a> {
             ));
         }
 
+        let mut sizes = tensors.iter().filter(|row| !row.is_input).filter_map(|row| row.metrics.as_ref());
+        if sizes.next().is_some_and(|first| first.elements == 0) && sizes.all(|it| it.elements == 0) {
+            self.warn("every compared tensor is empty, so only shapes were checked");
+        }
+
         let counts = [
             (self.culprits.len(), "culprit"),
             (count(Status::Fail), "failed tensor"),

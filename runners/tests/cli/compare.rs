@@ -240,3 +240,13 @@ fn a_live_check_writes_nothing() {
     run.succeeds().prints("5 compared").prints("5 operators replayed");
     assert_eq!(scratch.list("."), before);
 }
+
+#[test]
+fn a_pass_on_nothing_but_empty_tensors_says_so() {
+    let scratch = Scratch::new();
+    scratch.python(
+        "np.savez('none.npz', a=ramp(0, 4), b=ramp(3, 0))\nnp.savez('some.npz', a=ramp(0, 4), b=ramp(3))",
+    );
+    assert!(warns(&scratch.compare("none.npz none.npz", 0), "only shapes were checked"));
+    assert!(!warns(&scratch.compare("some.npz some.npz", 0), "only shapes were checked"));
+}
