@@ -4,6 +4,7 @@
 mod bindings;
 mod compile;
 mod frozen;
+mod graph;
 mod library;
 mod request;
 
@@ -16,7 +17,7 @@ use crossbeam_channel::Sender;
 
 use crate::{Availability, Device, DeviceInfo, DeviceSpec, Feeder, Inbox, LoadOptions, Model, Slot, now_ns};
 use compile::Compiled;
-pub use compile::{describe, infer_outputs};
+pub use graph::{describe, infer_outputs};
 use library::Library;
 
 /// A slot whose callback has run. `None` says that the submitting thread has stopped.

@@ -8,7 +8,8 @@ use accelrig_feeds::{Error, Result, Tensor};
 use crossbeam_channel::Sender;
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::compile::{Address, Compiled, Port};
+use super::compile::Compiled;
+use super::graph::{Address, Port};
 use super::library::{ELEMENT_TYPES, dtype_of};
 use super::{Finished, bindings as c};
 use crate::handle::Handle;
