@@ -1,5 +1,6 @@
 //! Finding the runtimes' libraries, and installing them.
 
+mod python;
 mod search;
 mod setup;
 

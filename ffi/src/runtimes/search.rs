@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use accelrig_feeds::{Error, Result};
 
-use super::{Package, setup, variable};
+use super::{Package, python, setup, variable};
 
 /// Prints a package's folder without importing it, and without looking in the current folder.
 const LOCATE_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util; \
@@ -36,13 +36,17 @@ pub fn find<T>(package: &Package, open: &impl Fn(&Path) -> Result<T>) -> Result<
         (cached.as_ref().map_or("the cache".into(), |folder| folder.display().to_string()), &|| {
             cached.iter().cloned().collect()
         }),
-        ("python3's packages".into(), &|| python_folder(package).into_iter().collect()),
+        ("python3's packages".into(), &|| {
+            python::interpreters().filter_map(|python| python_folder(&python, package)).collect()
+        }),
         ("the system's library folders".into(), &system_folders),
     ];
     let mut tried = vec![format!("{} (not set)", package.variable)];
     for (place, folders) in places {
         tried.push(place);
-        for library in folders().iter().filter_map(|folder| library_in(package, folder)) {
+        let mut folders = folders();
+        folders.dedup();
+        for library in folders.iter().filter_map(|folder| library_in(package, folder)) {
             match open(&library) {
                 Ok(opened) => return Ok(Outcome::Opened(opened)),
                 Err(refusal) => tried.push(format!("{} ({refusal})", library.display())),
@@ -63,8 +67,8 @@ pub fn library_in(package: &Package, folder: &Path) -> Option<PathBuf> {
     std::path::absolute(matches.map(|entry| entry.path()).min_by_key(|path| path.as_os_str().len())?).ok()
 }
 
-fn python_folder(package: &Package) -> Option<PathBuf> {
-    let mut python = Command::new("python3");
+fn python_folder(python: &Path, package: &Package) -> Option<PathBuf> {
+    let mut python = Command::new(python);
     let output = python.args(["-c", LOCATE_PACKAGE, package.name]).stdin(Stdio::null()).output().ok()?;
     let folder = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
     Some(Path::new(folder.trim_end()).join(package.library_folder))

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use accelrig_feeds::{AtomicFile, Error, Result, create_folder, sha256_of_files};
 
-use super::{Package, Wheel, cache_folder, one_line, search};
+use super::{Package, Wheel, cache_folder, one_line, python, search};
 
 pub fn install_folder(package: &Package) -> Result<PathBuf> {
     let name = format!("{}-{}-{}", package.name, package.version, std::env::consts::ARCH);
@@ -65,7 +65,7 @@ fn stage(package: &Package, staging: &Path) -> Result<PathBuf> {
 }
 
 fn download(package: &Package, wheel: &Wheel, folder: &Path) -> std::result::Result<PathBuf, String> {
-    let output = Command::new("python3")
+    let output = Command::new(interpreter_with_pip(folder))
         .args(["-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-input", "--no-deps"])
         .args(["--only-binary=:all:", "--implementation=cp", "--python-version=3.11", "--abi=cp311"])
         .args(["--platform", wheel.platform, "--dest", "."])
@@ -83,6 +83,15 @@ fn download(package: &Package, wheel: &Wheel, folder: &Path) -> std::result::Res
             format!("pip failed: {}", one_line(last))
         },
     )
+}
+
+/// Some tools make environments without pip. If none has it, the failure is that of the one on `PATH`.
+fn interpreter_with_pip(folder: &Path) -> PathBuf {
+    let has_pip = |python: &PathBuf| {
+        let import = Command::new(python).args(["-c", "import pip"]).current_dir(folder).output();
+        import.is_ok_and(|import| import.status.success())
+    };
+    python::interpreters().find(has_pip).unwrap_or_else(|| "python3".into())
 }
 
 /// Takes the C libraries and their data files, and none of the Python.
