@@ -1,26 +1,39 @@
 //! The commands in the documents work. A document's `sh` blocks run in order, in one scratch folder.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::support::{Scratch, repository};
 
 /// These build or test the project, so they are only checked to exist.
 const PROJECT_FOLDERS: [&str; 3] = ["scripts/", "benches/", ".ci/"];
 
+/// These need an installation, so the tests in `install` run their blocks.
+pub const INSTALL_GUIDE: &str = "docs/install.md";
+pub const PYTHON_GUIDE: &str = "docs/python.md";
+
 fn documents() -> Vec<PathBuf> {
     let folders = [repository().to_owned(), repository().join("docs")];
     let files = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap()).map(|it| it.unwrap().path());
     let is_manual = |path: &PathBuf| path.ends_with("README.md") || path.parent().unwrap().ends_with("docs");
-    files.filter(|path| is_manual(path) && path.extension().is_some_and(|it| it == "md")).collect()
+    let manuals = files.filter(|path| is_manual(path) && path.extension().is_some_and(|it| it == "md"));
+    manuals.filter(|path| !path.ends_with(INSTALL_GUIDE) && !path.ends_with(PYTHON_GUIDE)).collect()
 }
 
-/// Each block's text, with continued lines joined.
+pub fn commands_of(document: impl AsRef<Path>) -> Vec<String> {
+    shell_blocks(&fs::read_to_string(repository().join(document)).unwrap())
+}
+
+/// Each `sh` block's text with continued lines joined, and each `python` block as a command that runs it.
 fn shell_blocks(markdown: &str) -> Vec<String> {
     let (mut lines, mut blocks) = (markdown.lines(), Vec::new());
-    while lines.any(|line| line.trim() == "```sh") {
-        let block: Vec<_> = lines.by_ref().take_while(|line| line.trim() != "```").collect();
-        blocks.push(block.join("\n").replace("\\\n", " "));
+    while let Some(fence) = lines.by_ref().map(str::trim).find(|line| matches!(*line, "```sh" | "```python"))
+    {
+        let block = lines.by_ref().take_while(|line| line.trim() != "```").collect::<Vec<_>>().join("\n");
+        blocks.push(match fence {
+            "```sh" => block.replace("\\\n", " "),
+            _ => format!("\"${{PYTHON:-python3}}\" <<'END'\n{block}\nEND"),
+        });
     }
     blocks
 }
@@ -33,9 +46,15 @@ fn runnable(line: &str) -> String {
         [program, ..] if PROJECT_FOLDERS.iter().any(|folder| program.starts_with(folder)) => {
             must_exist(program)
         }
-        ["cargo", "install", ref flags @ ..] => {
-            let package = flags.iter().skip_while(|flag| **flag != "--path").nth(1);
-            must_exist(&format!("{}/Cargo.toml", package.expect("cargo install needs --path")))
+        ["cargo", "install", .., "--path", package] | ["cargo", "install", "--path", package, ..] => {
+            must_exist(&format!("{package}/Cargo.toml"))
+        }
+        // Nothing is installed from here: the line must be one that the guide's tests run.
+        ["cargo" | "pip", "install", ..] => {
+            let command = line.split(" #").next().unwrap().trim();
+            let is_tested = commands_of(INSTALL_GUIDE).join("\n").lines().any(|tested| tested == command);
+            assert!(is_tested, "{INSTALL_GUIDE} lacks `{command}`");
+            "true".into()
         }
         _ => match line.split_once("cargo run --release --bin ") {
             Some((before, after)) => format!("{before}{}", after.replacen(" --", "", 1)),
@@ -49,7 +68,7 @@ fn every_documented_command_runs() {
     let mut count = 0;
     for document in documents() {
         let scratch = Scratch::new();
-        for block in shell_blocks(&fs::read_to_string(&document).unwrap()) {
+        for block in commands_of(&document) {
             let lines: Vec<_> = block.lines().map(runnable).collect();
             scratch.run(&format!("# {}\nset -x\n{}", document.display(), lines.join("\n"))).succeeds();
             count += lines.len();

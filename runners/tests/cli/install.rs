@@ -1,1 +1,189 @@
+//! Installing as docs/install.md says, and then working as an ordinary user, away from the checkout.
 
+mod module;
+mod user;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::documents::{INSTALL_GUIDE, PYTHON_GUIDE, commands_of};
+use crate::support::Scratch;
+use user::User;
+
+const BINARIES: [&str; 6] =
+    ["accelrig", "bench-callbacks", "bench-queues", "compare", "offline-dump", "real-data"];
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The same in every run, so that an unchanged tree is not compiled again.
+const BUILDS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/install");
+
+/// Builds with what is already compiled, but leaves the binaries that other tests are running alone.
+fn build_settings() -> String {
+    let compiled = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    format!("export CARGO_BUILD_BUILD_DIR={compiled:?} CARGO_TARGET_DIR={BUILDS:?};")
+}
+
+/// The guide's blocks, in its order.
+struct Guide {
+    build: String,
+    install: String,
+    upgrade: String,
+    uninstall: String,
+    cargo_install: String,
+    cargo_uninstall: String,
+    first_run: String,
+    collect: String,
+    install_offline: String,
+}
+
+static GUIDE: LazyLock<Guide> = LazyLock::new(|| {
+    let mut blocks = commands_of(INSTALL_GUIDE).into_iter();
+    let mut next = || blocks.next().unwrap();
+    let guide = Guide {
+        build: next(),
+        install: next(),
+        upgrade: next(),
+        uninstall: next(),
+        cargo_install: next(),
+        cargo_uninstall: next(),
+        first_run: next(),
+        collect: next(),
+        install_offline: next(),
+    };
+    assert_eq!(blocks.next(), None, "no test runs this block");
+    guide
+});
+
+/// The path of the wheel.
+static WHEEL: LazyLock<String> = LazyLock::new(|| {
+    let build = format!("cd \"$REPOSITORY\"; {} --profile dev --out {BUILDS:?}/dist", GUIDE.build);
+    Scratch::new().run(&format!("{} {build}", build_settings())).succeeds().stdout.trim_end().to_owned()
+});
+
+/// With the cache empty, `prefix` must put the binaries in `folder` on `PATH`.
+fn check_the_main_job(user: &User, prefix: &str, folder: &str) {
+    for name in BINARIES {
+        let path = format!("{folder}/{name}");
+        assert!(user.scratch.read(&path).starts_with(b"\x7fELF"), "{path} is not a native program");
+        user.run(&format!("{prefix} command -v {name}; {name} --version"))
+            .succeeds()
+            .prints(&path)
+            .prints(VERSION);
+    }
+    user.run(&format!("{prefix} {}", GUIDE.first_run))
+        .succeeds()
+        .remarks("Setting up ONNX Runtime")
+        .prints("items / sec");
+    assert!(user.scratch.list(".cache/accelrig").iter().any(|name| name.starts_with("onnxruntime-")));
+    user.run(&format!(
+        "{prefix} cd digits
+        bench-queues digits.onnx -n 10
+        offline-dump --model_path digits.onnx -o dumps
+        compare digits.onnx dumps/*
+        real-data -o out.npz digits.popef feed.popef"
+    ))
+    .succeeds();
+    user.scratch.python(
+        "
+        answers = np.load('digits/out.npz')['probabilities'].argmax(-1).ravel()
+        assert np.mean(answers == np.loadtxt('digits/labels.txt')) > 0.9
+        ",
+    );
+}
+
+/// Version 0.0.1, with a command to be replaced and a module to be removed.
+const OLDER_WHEEL: &str = r"
+    import zipfile
+    files = {
+        'accelrig/dropped.py': '',
+        'accelrig-0.0.1.data/scripts/accelrig': '#!/bin/sh\n',
+        'accelrig-0.0.1.dist-info/METADATA': 'Metadata-Version: 2.1\nName: accelrig\nVersion: 0.0.1\n',
+        'accelrig-0.0.1.dist-info/WHEEL': 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n',
+    }
+    record = 'accelrig-0.0.1.dist-info/RECORD'
+    files[record] = ''.join(f'{name},,\n' for name in [*files, record])
+    with zipfile.ZipFile('accelrig-0.0.1-py3-none-any.whl', 'w') as wheel:
+        for name, content in files.items():
+            wheel.writestr(name, content)
+    ";
+
+#[test]
+fn the_wheel_installs_runs_upgrades_and_uninstalls() {
+    let user = User::new();
+    user.scratch.run(&format!("mkdir dist; cp {0:?} {0:?}.sha256 dist", *WHEEL)).succeeds();
+    let activate = "source env/bin/activate;";
+    let active = |line: &str| user.run(&format!("{activate} {line}"));
+    user.run("python3 -m venv env; env/bin/pip install numpy; find env | sort >before").succeeds();
+
+    user.run(&GUIDE.install)
+        .succeeds()
+        .prints(".whl: OK")
+        .prints(&format!("Version: {VERSION}"))
+        .prints("Requires: numpy");
+    check_the_main_job(&user, activate, "env/bin");
+    let snippets = active(&format!("mkdir guide; cd guide\n{}", commands_of(PYTHON_GUIDE).join("\n")));
+    assert_eq!(snippets.succeeds().stdout.matches("[[").count(), 4, "{}", snippets.stdout);
+
+    user.scratch.python(OLDER_WHEEL);
+    active("pip install accelrig-0.0.1-*.whl; pip show accelrig").succeeds().prints("Version: 0.0.1");
+    active(&GUIDE.upgrade).succeeds();
+    active("accelrig --version").succeeds().prints(VERSION);
+    active("python -c 'import accelrig.popef, accelrig.dropped'").exits(1).remarks("'accelrig.dropped'");
+
+    active(&GUIDE.uninstall).succeeds();
+    user.run("find env | sort | diff before -").succeeds();
+
+    active(&GUIDE.collect).succeeds();
+    active(&format!("rm -r .cache; unset PIP_FIND_LINKS\n{}", GUIDE.install_offline)).succeeds();
+    // Not activated, and with no other Python: the environment's package serves, and so does its pip.
+    let by_path = |line: &str| user.run(&format!("export PATH=/nowhere; {line}"));
+    by_path("ACCELRIG_OFFLINE=1 env/bin/accelrig devices").succeeds().prints("-packages/onnxruntime/capi");
+    by_path("ACCELRIG_OFFLINE=1 env/bin/bench-callbacks digits/digits.popef").succeeds();
+    by_path("env/bin/accelrig setup onnxruntime").succeeds().remarks("Setting up ONNX Runtime");
+}
+
+#[test]
+fn the_wheel_says_what_it_holds_and_where_it_runs() {
+    let script = format!(
+        r#"
+        import email, re, zipfile
+        name, version = {:?}, {VERSION:?}
+        zipfile.ZipFile(name).extractall("wheel")
+        about, scripts = Path(f"wheel/accelrig-{{version}}.dist-info"), Path(f"wheel/accelrig-{{version}}.data/scripts")
+        assert email.message_from_string((about / "METADATA").read_text())["License-Expression"] == "Apache-2.0"
+        assert "Apache License" in (about / "licenses/LICENSE").read_text()
+        assert sorted(os.listdir(scripts)) == {BINARIES:?}
+        assert sorted(os.listdir("wheel/accelrig")) == ["__init__.py", "_native.abi3.so", "_native.pyi", "popef.py", "py.typed"]
+
+        programs = [*scripts.iterdir(), "wheel/accelrig/_native.abi3.so"]
+        listing = subprocess.check_output(["readelf", "--wide", "--sections", "--dyn-syms", *programs], text=True)
+        glibc = max(map(int, re.findall(r"@GLIBC_2\.(\d+)", listing)))
+        assert name.endswith(f"-cp310-abi3-manylinux_2_{{glibc}}_{{os.uname().machine}}.whl"), (name, glibc)
+        assert ".symtab" not in listing and ".debug_info" not in listing
+        "#,
+        *WHEEL
+    );
+    Scratch::new().python(&script);
+}
+
+#[test]
+fn cargo_installs_from_a_git_url() {
+    let user = User::new();
+    // A repository of the working tree as it is. With a fixed date, the same tree makes the same commit.
+    let commit = format!(
+        "rm -rf {BUILDS:?}/repository; mkdir -p {BUILDS:?}/repository; cd {BUILDS:?}/repository
+        export GIT_DIR=$PWD GIT_WORK_TREE=$REPOSITORY GIT_INDEX_FILE=$PWD/index GIT_CONFIG_GLOBAL=/dev/null
+        export GIT_{{AUTHOR,COMMITTER}}_{{NAME=test,EMAIL=test,DATE=2000-01-01T00:00Z}}
+        git init --quiet; git add --all; git commit --quiet --message 'The working tree'"
+    );
+    user.scratch.run(&commit).succeeds();
+    let cargo = |line: &str| {
+        let place = format!("export CARGO_INSTALL_ROOT=$PWD/.cargo; cd {BUILDS:?}/repository;");
+        user.scratch.run(&format!("{} {place} {line}", build_settings()))
+    };
+    cargo(&format!("{} --debug", GUIDE.cargo_install)).succeeds();
+    assert_eq!(user.scratch.list(".cargo/bin"), BINARIES);
+    check_the_main_job(&user, "PATH=$PWD/.cargo/bin:$PATH;", ".cargo/bin");
+    cargo(&GUIDE.cargo_uninstall).succeeds();
+    assert!(user.scratch.list(".cargo/bin").is_empty());
+}
