@@ -86,6 +86,13 @@ fn blocks_are_found_and_rewritten() {
 }
 
 #[test]
+#[should_panic(expected = "lacks `pip install other`")]
+fn an_install_line_must_be_one_of_the_guides() {
+    assert_eq!(runnable("pip install dist/accelrig-*.whl  # a remark"), "true");
+    runnable("pip install other");
+}
+
+#[test]
 fn the_reference_names_every_flag_and_json_key() {
     let (scratch, reference) =
         (Scratch::new(), fs::read_to_string(repository().join("docs/commands.md")).unwrap());

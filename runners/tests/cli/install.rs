@@ -7,20 +7,23 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::documents::{INSTALL_GUIDE, PYTHON_GUIDE, commands_of};
-use crate::support::Scratch;
+use crate::support::{Run, Scratch};
 use user::User;
 
 const BINARIES: [&str; 6] =
     ["accelrig", "bench-callbacks", "bench-queues", "compare", "offline-dump", "real-data"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The same in every run, so that an unchanged tree is not compiled again.
+/// The same in every run, so that nothing piles up here or in cargo's home.
 const BUILDS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/install");
 
-/// Builds with what is already compiled, but leaves the binaries that other tests are running alone.
-fn build_settings() -> String {
+/// Runs lines in `$BUILDS`, one build at a time. `$COMPILED` is the folder in which the tests were built.
+fn build(scratch: &Scratch, lines: &str) -> Run {
     let compiled = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    format!("export CARGO_BUILD_BUILD_DIR={compiled:?} CARGO_TARGET_DIR={BUILDS:?};")
+    scratch.run(&format!(
+        r#"BUILDS={BUILDS:?} COMPILED={compiled:?}; mkdir -p "$BUILDS"; cd "$BUILDS"; exec 9>lock; flock 9
+        {lines}"#
+    ))
 }
 
 /// The guide's blocks, in its order.
@@ -56,8 +59,13 @@ static GUIDE: LazyLock<Guide> = LazyLock::new(|| {
 
 /// The path of the wheel.
 static WHEEL: LazyLock<String> = LazyLock::new(|| {
-    let build = format!("cd \"$REPOSITORY\"; {} --profile dev --out {BUILDS:?}/dist", GUIDE.build);
-    Scratch::new().run(&format!("{} {build}", build_settings())).succeeds().stdout.trim_end().to_owned()
+    // With a target folder of its own, cargo leaves the binaries that other tests are running alone.
+    let lines = format!(
+        r#"export CARGO_BUILD_BUILD_DIR=$COMPILED CARGO_TARGET_DIR=$BUILDS/wheel
+        cd "$REPOSITORY"; {} --profile dev --out "$BUILDS/dist""#,
+        GUIDE.build
+    );
+    build(&Scratch::new(), &lines).succeeds().stdout.trim_end().to_owned()
 });
 
 /// With the cache empty, `prefix` must put the binaries in `folder` on `PATH`.
@@ -166,24 +174,54 @@ fn the_wheel_says_what_it_holds_and_where_it_runs() {
     Scratch::new().python(&script);
 }
 
+/// Makes `repository` hold the working tree as it is. With a fixed date, the same tree makes the same commit.
+const COMMIT_WORKING_TREE: &str = "(
+    rm -rf repository; mkdir repository
+    export GIT_DIR=$PWD/repository GIT_WORK_TREE=$REPOSITORY GIT_INDEX_FILE=$PWD/repository/index
+    export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_{NAME=test,EMAIL=test,DATE=2000-01-01T00:00Z}
+    git init --quiet; git add --all; git commit --quiet --message 'The working tree'
+)";
+
+/// A target folder with only the dependencies compiled. Given our crates too, cargo would install those:
+/// it does not look for changes in its own git checkouts.
+const LINK_DEPENDENCIES: &str = r#"
+    export CARGO_TARGET_DIR=$BUILDS/cargo CARGO_BUILD_BUILD_DIR=$BUILDS/cargo CARGO_INCREMENTAL=0
+    rm -rf cargo; mkdir -p cargo/debug/deps; trap 'rm -rf "$BUILDS/cargo"' EXIT
+    if [ -d "$COMPILED/debug/deps" ]; then
+        cp -a "$COMPILED"/debug/{.fingerprint,build} cargo/debug
+        find "$COMPILED/debug/deps" -name 'lib*' ! -name '*accelrig*' -exec ln -t cargo/debug/deps {} +
+    fi"#;
+
 #[test]
 fn cargo_installs_from_a_git_url() {
     let user = User::new();
-    // A repository of the working tree as it is. With a fixed date, the same tree makes the same commit.
-    let commit = format!(
-        "rm -rf {BUILDS:?}/repository; mkdir -p {BUILDS:?}/repository; cd {BUILDS:?}/repository
-        export GIT_DIR=$PWD GIT_WORK_TREE=$REPOSITORY GIT_INDEX_FILE=$PWD/index GIT_CONFIG_GLOBAL=/dev/null
-        export GIT_{{AUTHOR,COMMITTER}}_{{NAME=test,EMAIL=test,DATE=2000-01-01T00:00Z}}
-        git init --quiet; git add --all; git commit --quiet --message 'The working tree'"
-    );
-    user.scratch.run(&commit).succeeds();
-    let cargo = |line: &str| {
-        let place = format!("export CARGO_INSTALL_ROOT=$PWD/.cargo; cd {BUILDS:?}/repository;");
-        user.scratch.run(&format!("{} {place} {line}", build_settings()))
-    };
-    cargo(&format!("{} --debug", GUIDE.cargo_install)).succeeds();
+    let place = format!("export CARGO_INSTALL_ROOT={:?} CARGO_TERM_COLOR=never", user.scratch.path(".cargo"));
+    let install = format!("{place}; cd repository; {} --debug", GUIDE.cargo_install);
+    build(&user.scratch, &[COMMIT_WORKING_TREE, LINK_DEPENDENCIES, &install].join("\n"))
+        .succeeds()
+        .remarks("Compiling accelrig-feeds v")
+        .remarks("Compiling accelrig v");
     assert_eq!(user.scratch.list(".cargo/bin"), BINARIES);
     check_the_main_job(&user, "PATH=$PWD/.cargo/bin:$PATH;", ".cargo/bin");
-    cargo(&GUIDE.cargo_uninstall).succeeds();
+    user.scratch.run(&format!("{place}; {}", GUIDE.cargo_uninstall)).succeeds();
     assert!(user.scratch.list(".cargo/bin").is_empty());
+}
+
+#[test]
+fn a_python_beside_the_program_is_run_only_in_an_environment() {
+    let scratch = Scratch::new();
+    scratch.write("python3", "#!/bin/sh\ntouch \"$0.ran\"; exit 1");
+    scratch.run("mkdir bin; cp \"$(command -v accelrig)\" bin; install python3 bin").succeeds();
+    for is_environment in [false, true] {
+        if is_environment {
+            scratch.write("pyvenv.cfg", "");
+        }
+        // It has no pip, so the complaint is that of the next Python's.
+        let settings =
+            "PATH=$(dirname \"$PYTHON\"):$PATH ACCELRIG_CACHE=cache PIP_NO_INDEX=1 PIP_FIND_LINKS=$PWD";
+        scratch
+            .run(&format!("{settings} bin/accelrig setup onnxruntime"))
+            .fails(3, &["No matching distribution"]);
+        assert_eq!(scratch.path("bin/python3.ran").exists(), is_environment);
+    }
 }
