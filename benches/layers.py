@@ -89,6 +89,23 @@ def dump(folder: Path, rounds: int) -> None:
     print_ratio("MiniLM 8x256 dump, memory, offline-dump / msprobe", ours, peer, "<= 0.25", "MiB")
 
 
+def same_tree(folder: Path) -> None:
+    """Whether both tools write the same node outputs under the same names, apart from the time."""
+    trees = []
+    for program, command in [(ACCELRIG, "offline-dump"), ("msprobe", "offline_dump")]:
+        out = folder / command
+        run(program, command, "--model_path", folder / "model.onnx", "-o", out, *input_flags(folder))
+        files = out.glob("*/dump_data/onnx/*.npy")
+        trees.append({it.name.rsplit(".", 2)[0]: it for it in files if not it.name.startswith("input_")})
+    ours, peer = trees
+    equal = sum(
+        np.array_equal(np.load(ours[name]), np.load(peer[name])) for name in ours.keys() & peer.keys()
+    )
+    print(f"MiniLM 8x256 dump: {len(ours)} files, msprobe {len(peer)}; {equal} equal in name and values")
+    for command in ("offline-dump", "offline_dump"):
+        shutil.rmtree(folder / command)
+
+
 def all_layers(folder: Path) -> None:
     model, damaged, saved = folder / "model.onnx", folder / "damaged.onnx", folder / "outputs.json"
     proto = onnx.load(model)
@@ -126,6 +143,7 @@ def main() -> None:
             two_arrays(folder, args.rounds)
         if "dump" in args.only:
             dump(folder, args.rounds)
+            same_tree(folder)
         if "all-layers" in args.only:
             all_layers(folder)
 
