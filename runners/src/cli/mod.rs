@@ -73,6 +73,13 @@ pub enum Command {
     /// List the devices that are usable here, and what to do about the rest.
     #[command(after_help = "Example: accelrig devices --self-test cpu examples/digits.onnx")]
     Devices(SurveyArgs),
+    /// Write out the example model and its samples, and print commands to try on them.
+    #[command(after_help = "Example: accelrig example")]
+    Example {
+        /// Made if absent. A different file of the same name is never replaced.
+        #[arg(value_name = "DIR", default_value = "examples")]
+        folder: PathBuf,
+    },
     /// Put runtimes into the cache, from their makers' wheels; build the shim for a Poplar SDK.
     Setup {
         /// [default: onnxruntime and openvino]

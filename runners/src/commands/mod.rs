@@ -7,6 +7,7 @@ mod capacity;
 mod compare;
 mod debugger;
 mod devices;
+mod example;
 mod merge;
 mod model;
 mod offline_dump;
@@ -40,6 +41,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Shell(args) => shell::run(&args),
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
         Command::Devices(args) => devices::run(&args),
+        Command::Example { folder } => example::run(&folder).map(|()| Exit::Success),
         Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),
     }
 }
