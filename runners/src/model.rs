@@ -11,6 +11,7 @@ use accelrig_ffi::{DeviceSpec, Model, Precision, Source, ascend, ipu};
 use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 
 use crate::cli::DeviceArgs;
+use crate::commands::trust;
 use crate::report::ModelId;
 use crate::sdk_feeds::is_popef;
 
@@ -29,8 +30,10 @@ impl ModelFile {
         if let Some(special) = paths.iter().find(|path| path.metadata().is_ok_and(|it| !it.is_file())) {
             return Err(Error::in_file(special, "is not a regular file; name the model's file"));
         }
+        trust::admit(paths)?;
         match paths {
             [path] if is_xml(path) => {
+                trust::admit(Some(path.with_extension("bin")).filter(|weights| weights.exists()).as_slice())?;
                 let runnable =
                     accelrig_ffi::describe(path.clone()).map_err(|error| error.context(path.display()))?;
                 Ok(Self { path: path.clone(), runnable, graph: None })
@@ -57,7 +60,7 @@ impl ModelFile {
     /// files: it knows them better than we do. `timeout` bounds the wait for the hardware.
     pub fn open_on(paths: &[PathBuf], flags: &DeviceArgs, timeout: Duration) -> Result<Self> {
         match paths {
-            [path] if is_om(path) => match flags.or(DeviceSpec::Ascend(0))? {
+            [path] if is_om(path) => match trust::admit(paths).and(flags.or(DeviceSpec::Ascend(0)))? {
                 DeviceSpec::Ascend(rank) => match ascend::describe(path, rank, timeout) {
                     Ok(runnable) => Ok(Self { path: path.clone(), runnable, graph: None }),
                     // A damaged file is the user's to mend, whatever the runtime makes of it.
@@ -88,6 +91,7 @@ impl ModelFile {
     }
 
     fn from_onnx(path: &Path, graph: OnnxModel, source: Source) -> Result<Self> {
+        trust::admit_external_data(&graph)?;
         let mut runnable = Model::new(source, graph.inputs()?, graph.outputs()?);
         runnable.precision = graph.float_type().and_then(Precision::of).unwrap_or(Precision::F32);
         Ok(Self { path: path.to_owned(), runnable, graph: Some(graph) })
@@ -125,6 +129,10 @@ impl ModelFile {
             ));
         }
         let graph = OnnxModel::from_bytes(packed.onnx.clone(), &paths[0])?;
+        // A runtime gets only the bytes, and would look for such files in the current folder.
+        if graph.has_external_data() {
+            return Err(Error::in_file(&paths[0], "refers to weights outside itself; pack the model again"));
+        }
         let mut model = Self::from_onnx(&paths[0], graph, Source::OnnxBytes(Arc::new(packed.onnx), None))?;
         // The anchors fix the shapes. The types stay the model's, since PopEF has no bfloat16.
         for input in &mut model.runnable.inputs {
@@ -179,6 +187,7 @@ impl ModelFile {
     }
 
     pub fn id(&self) -> Result<ModelId> {
+        trust::confirm()?;
         Ok(ModelId { path: self.path.display().to_string(), sha256: self.sha256()? })
     }
 

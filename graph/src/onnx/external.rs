@@ -7,17 +7,47 @@ use std::sync::Arc;
 
 use accelrig_feeds::{Error, Result};
 
+use super::model::OnnxModel;
 use super::proto::{AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, text};
 
-const EXTERNAL_LOCATION: i32 = 1;
+/// Marks the folder in which the Hugging Face cache keeps the files that its repositories share.
+const SHARED_BLOBS_MARKER: &str = ".huggingface-shared-blobs";
 
 impl TensorProto {
     pub fn is_external(&self) -> bool {
-        self.data_location == Some(EXTERNAL_LOCATION)
+        // Runtimes skip a value that they do not know, and may then act on an earlier one.
+        self.data_location.is_some_and(|location| location != 0)
     }
 
     pub fn external_entry(&self, key: &str) -> Option<&str> {
         self.external_data.iter().rfind(|entry| text(&entry.key) == key).map(|entry| text(&entry.value))
+    }
+}
+
+impl OnnxModel {
+    /// Fails if a link leads external data out of the model's folder. A model that is a link itself also has
+    /// the folder of its real file, and one in the Hugging Face cache has that cache's blobs.
+    pub fn check_links(&self) -> Result<()> {
+        let real_file = self.origin.canonicalize().ok();
+        let folders = [self.folder().canonicalize().ok(), real_file.and_then(|it| Some(it.parent()?.into()))];
+        let is_cache =
+            |it: &&Path| it.join("snapshots").is_dir() || it.join("blobs").join(SHARED_BLOBS_MARKER).exists();
+        let is_at_home = |data: &Path| {
+            folders.iter().flatten().any(|folder| {
+                data.starts_with(folder)
+                    || folder.ancestors().filter(is_cache).any(|cache| data.starts_with(cache.join("blobs")))
+            })
+        };
+        for file in &self.external_files {
+            let real = file.canonicalize().map_err(|cause| Error::in_file(file, cause))?;
+            if !is_at_home(&real) {
+                return Err(self.error(format!(
+                    "its external data {file:?} leads to {real:?}, outside the model's folder; \
+                     copy the data there"
+                )));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -38,6 +68,9 @@ impl ExternalRange {
     fn locate(tensor: &TensorProto, folder: &Path) -> std::result::Result<Self, String> {
         let location = tensor.external_entry("location").filter(|name| !name.is_empty());
         let location = Path::new(location.ok_or("has no location")?);
+        if tensor.external_data.iter().filter(|entry| text(&entry.key) == "location").count() > 1 {
+            return Err("has several locations, of which a runtime might take any".into());
+        }
         if !location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(format!("is at {location:?}, outside the model's folder"));
         }

@@ -1,9 +1,9 @@
 //! The flags of compare.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use accelrig_feeds::DType;
-use clap::Args;
+use accelrig_feeds::{DType, Error};
+use clap::{Args, FromArgMatches};
 
 use super::debugger::DebuggerArgs;
 use super::options::{DeviceArgs, InputArgs};
@@ -22,6 +22,9 @@ pub struct CompareArgs {
     pub reference: PathBuf,
     #[arg(skip)]
     pub target: PathBuf,
+    /// Turns the graph optimisation of a reference model off.
+    #[arg(skip)]
+    pub unfused_reference: bool,
     /// The reference's model, where neither side is or holds it.
     #[arg(long, value_name = "MODEL")]
     pub model: Option<PathBuf>,
@@ -59,6 +62,16 @@ pub struct CompareArgs {
     pub inputs: InputArgs,
     #[command(flatten)]
     pub debugger: DebuggerArgs,
+}
+
+impl CompareArgs {
+    /// With every flag at its default.
+    pub fn between(reference: &Path, target: &Path) -> accelrig_feeds::Result<Self> {
+        let definition = Self::augment_args(clap::Command::new("compare"));
+        let matches = definition.try_get_matches_from(["compare", "REFERENCE", "TARGET"]);
+        let defaults = matches.and_then(|it| Self::from_arg_matches(&it)).map_err(Error::system)?;
+        Ok(Self { reference: reference.into(), target: target.into(), ..defaults })
+    }
 }
 
 fn dtype(name: &str) -> Result<DType, &'static str> {

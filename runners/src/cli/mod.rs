@@ -6,20 +6,22 @@ mod compare;
 mod debugger;
 mod devices;
 mod dump;
+mod examples;
 mod model;
 mod options;
 mod report;
 mod rule;
 mod shell;
+mod tools;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use accelrig_feeds::{Error, Result};
-use accelrig_ffi::Runtime;
+use accelrig_ffi::{DeviceSpec, Runtime};
 use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::console;
 pub use bench::{BenchArgs, GateArgs, MergeArgs, RealDataArgs, RunArgs, VerifyArgs};
@@ -32,68 +34,73 @@ pub use options::{DeviceArgs, InputArgs, ShapeArgs, requests_or_num};
 pub use report::{ReportArgs, ResultFiles};
 pub use rule::RuleArgs;
 pub use shell::{ListArgs, NodeArgs, PairArgs, ShellArgs, ShellCommand};
+use tools::Tool;
+pub use tools::{CompareMode, Manner, MsprobeCompareArgs, tool_names};
 
 /// How fast a model runs on a device, and whether its answers are right.
 #[derive(Parser)]
 #[command(name = "accelrig", version, propagate_version = true)]
 pub enum Command {
     /// Benchmark a model, filling and recording each request on the device's own thread.
-    #[command(after_help = "Example: NUM=1000 bench-callbacks examples/digits.popef")]
     BenchCallbacks(BenchArgs),
     /// Benchmark a model through queues, with a producer and a collector thread.
-    #[command(after_help = "Example: bench-queues examples/digits.onnx --dim batch=8 --duration 2s")]
     BenchQueues(BenchArgs),
     /// Run every sample of a feed, and save the outputs in input order.
-    #[command(after_help = "Example: real-data -o out.npz examples/digits.popef examples/feed.popef")]
     RealData(RealDataArgs),
     /// Save the output of every layer of a model.
-    #[command(after_help = "Example: offline-dump --model_path examples/digits.onnx -o dumps")]
     OfflineDump(DumpArgs),
     /// Compare two sets of results, or a device with the reference, and name the operators at fault.
-    #[command(after_help = "Example: compare examples/digits.onnx examples/digits.onnx --device openvino")]
     Compare(CompareArgs),
     /// Find the highest rate that holds a latency limit, and the devices that a demand needs.
-    #[command(after_help = "Example: accelrig capacity examples/digits.onnx --slo p99=20ms --demand 50000")]
     Capacity(CapacityArgs),
     /// Merge the results and output feeds of ranks that ran under mpirun or srun.
-    #[command(after_help = "Example: accelrig merge out.rank*.json -o out.npz --json all.json")]
     Merge(MergeArgs),
     /// Draw results that were saved with --json on one page that needs no network.
-    #[command(after_help = "Example: accelrig report before.json after.json -o report.html")]
     Report(ReportArgs),
     /// Print a model, or write a changed copy of it.
     #[command(subcommand)]
     Model(ModelCommand),
     /// Explore two dumps at precision_tool's prompt.
-    #[command(after_help = "Example: accelrig shell precision_data -c 'ac -c; culprits'")]
     Shell(ShellArgs),
     /// Pack, list and unpack PopEF-style files.
     #[command(subcommand)]
     Popef(PopefCommand),
     /// List the devices that are usable here, and what to do about the rest.
-    #[command(after_help = "Example: accelrig devices --self-test cpu examples/digits.onnx")]
     Devices(SurveyArgs),
     /// Write out the example model and its samples, and print commands to try on them.
-    #[command(after_help = "Example: accelrig example")]
     Example {
         /// Made if absent. A different file of the same name is never replaced.
         #[arg(value_name = "DIR", default_value = "examples")]
         folder: PathBuf,
     },
+    /// Print a script that completes the commands and flags of all six binaries.
+    Completions { shell: clap_complete::Shell },
     /// Put runtimes into the cache, from their makers' wheels; build the shim for a Poplar SDK.
+    #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
     Setup {
         /// [default: onnxruntime and openvino]
         #[arg(value_name = "RUNTIME", value_parser = runtime_parser())]
         runtimes: Vec<String>,
+        #[command(subcommand)]
+        links: Option<Links>,
+    },
+    #[command(skip)]
+    MsprobeCompare(MsprobeCompareArgs),
+}
+
+#[derive(Subcommand)]
+pub enum Links {
+    /// Make links under which accelrig acts as msprobe, model_debugger, popef_dump and the model_runner tools.
+    Links {
+        /// Made if absent. A file that is not a link to accelrig is never replaced.
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
     },
 }
 
 #[derive(Subcommand)]
 pub enum PopefCommand {
     /// Store an ONNX model with anchors of fixed shape, or store tensors as a feed.
-    #[command(
-        after_help = "Example: accelrig popef pack examples/digits.onnx --dim batch=8 -o digits8.popef"
-    )]
     Pack(PackArgs),
     /// List what files hold.
     Dump {
@@ -125,22 +132,89 @@ fn runtime_parser() -> PossibleValuesParser {
     PossibleValuesParser::new(Runtime::ALL.iter().map(|runtime| runtime.name()).chain(["ipu"]))
 }
 
+/// A whole command line.
+pub struct Invocation {
+    pub command: Command,
+    pub manner: Manner,
+    /// The values of `--sha256`.
+    pub checksums: Vec<OsString>,
+}
+
+pub fn definition() -> clap::Command {
+    completed(Command::command())
+}
+
+fn completed(derived: clap::Command) -> clap::Command {
+    accept_both_spellings(with_checksums(examples::with_examples(derived, "")))
+}
+
 /// `None` when help or the version was all that was asked for.
-pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Option<Command>> {
-    let mut definition = accept_both_spellings(Command::command());
+pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Option<Invocation>> {
+    let called_as = arguments.first().and_then(|program| Path::new(program).file_stem());
+    let tool = tool_names().into_iter().find(|name| command.is_none() && called_as == Some(name.as_ref()));
     if let Some(name) = command {
-        definition = definition.multicall(true);
         arguments.splice(..arguments.len().min(1), [name.into()]);
+    } else if tool.as_deref() == Some("msprobe") {
+        arguments = arguments.into_iter().map(tools::with_two_dashes).collect();
     }
-    let arguments = repeat_pairs(arguments);
-    match definition.try_get_matches_from(arguments).and_then(|matches| Command::from_arg_matches(&matches)) {
-        Ok(command) => Ok(Some(command)),
-        Err(help) if !help.use_stderr() => console::say(help.render()).map(|()| None),
+    let definition = match tool {
+        Some(_) => completed(Tool::command()),
+        None => definition().multicall(command.is_some()),
+    };
+    let refused = |refusal: clap::Error| Error::input(shorten(&refusal.render().to_string()));
+    let matches = match definition.try_get_matches_from(repeat_pairs(arguments)) {
+        Ok(matches) => matches,
+        Err(help) if !help.use_stderr() => return console::say(help.render()).map(|()| None),
         Err(help) if help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             console::say(help.render())?;
-            Err(Error::input("name one of the commands above"))
+            return Err(Error::input("name one of the commands above"));
         }
-        Err(refusal) => Err(Error::input(shorten(&refusal.render().to_string()))),
+        Err(refusal) => return Err(refused(refusal)),
+    };
+    let mut flags = &matches;
+    while let Some((_, inner)) = flags.subcommand() {
+        flags = inner;
+    }
+    check_rank(flags)?;
+    let (command, manner) = match tool {
+        Some(_) => Tool::from_arg_matches(&matches).map_err(refused)?.into_command(flags)?,
+        None => (Command::from_arg_matches(&matches).map_err(refused)?, Manner::Own),
+    };
+    Ok(Some(Invocation { command, manner, checksums: typed(flags, "sha256").map(Into::into).collect() }))
+}
+
+/// A flag's values as they were typed; none if the command has no such flag.
+fn typed<'a>(flags: &'a ArgMatches, name: &str) -> impl Iterator<Item = &'a OsStr> + use<'a> {
+    flags.try_get_raw(name).ok().flatten().into_iter().flatten()
+}
+
+/// Once parsed, `ascend:0` looks like a plain `ascend`, which leaves the choice to `--rank`.
+fn check_rank(flags: &ArgMatches) -> Result<()> {
+    let Ok(Some(rank @ 1..)) = flags.try_get_one::<u8>("rank") else { return Ok(()) };
+    let mut devices = typed(flags, "device").chain(typed(flags, "dst_backend")).filter_map(OsStr::to_str);
+    match devices.any(|device| device.contains(':') && device.parse() == Ok(DeviceSpec::Ascend(0))) {
+        true => Err(options::rank_refusal(*rank, &DeviceSpec::Ascend(0))),
+        false => Ok(()),
+    }
+}
+
+/// Adds `--sha256` to every command that can load a model.
+fn with_checksums(command: clap::Command) -> clap::Command {
+    const WITHOUT_A_MODEL: [&str; 6] = ["merge", "report", "example", "completions", "setup", "install_deps"];
+    let flag = Arg::new("sha256")
+        .long("sha256")
+        .value_name("HASH|FILE=HASH|LIST")
+        .value_parser(clap::value_parser!(OsString))
+        .action(ArgAction::Append)
+        .help_heading("Trust")
+        .help(
+            "Load only model files that have these hashes (repeatable). A bare hash belongs to the next \
+             model; LIST is a file that sha256sum wrote",
+        );
+    match command.has_subcommands() {
+        _ if WITHOUT_A_MODEL.contains(&command.get_name()) => command,
+        true => command.mut_subcommands(with_checksums),
+        false => command.arg(flag),
     }
 }
 
@@ -188,6 +262,7 @@ mod tests {
 
     #[test]
     fn the_definition_is_consistent() {
-        accept_both_spellings(Command::command()).debug_assert();
+        definition().debug_assert();
+        completed(Tool::command()).debug_assert();
     }
 }

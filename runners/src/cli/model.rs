@@ -7,10 +7,8 @@ use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 #[derive(Subcommand)]
 pub enum ModelCommand {
     /// Describe an ONNX, .popef, frozen .pb or .om model, or atc's JSON of one.
-    #[command(after_help = "Example: accelrig model print --src_model examples/digits.onnx --level node")]
     Print(PrintArgs),
     /// Write a copy of an ONNX model with other weights, or a part of it, with its nodes in order.
-    #[command(after_help = "Example: accelrig model modify --src_model examples/digits.onnx --sort")]
     Modify(ModifyArgs),
 }
 

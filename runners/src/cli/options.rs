@@ -73,9 +73,7 @@ impl DeviceArgs {
             }
             // Scripts written for msprobe pass the flag for both of their dumps.
             DeviceSpec::Cpu | DeviceSpec::Null(_) => Ok(device),
-            _ => Err(accelrig_feeds::Error::input(format!(
-                "--rank {rank} does not apply to {device}; name the device with --device alone"
-            ))),
+            _ => Err(rank_refusal(rank, &device)),
         }
     }
 
@@ -95,6 +93,12 @@ impl DeviceArgs {
         options.output_sizes = self.vendor.output_size.iter().map(|&bytes| bytes as usize).collect();
         options
     }
+}
+
+pub fn rank_refusal(rank: u8, device: &DeviceSpec) -> accelrig_feeds::Error {
+    accelrig_feeds::Error::input(format!(
+        "--rank {rank} does not apply to {device}; name the device with --device alone"
+    ))
 }
 
 pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {

@@ -8,7 +8,7 @@ use accelrig_ffi::{DeviceSpec, LoadOptions};
 use accelrig_graph::{AscendModel, OnnxModel, is_graph_def};
 use serde::Serialize;
 
-use super::{debugger, outputs, recorded_target};
+use super::{debugger, outputs, recorded_target, trust};
 use crate::cli::CompareArgs;
 use crate::compare::{self, Comparison, LiveModel, Settings, Side, Stored, StoredOptions, Verdict};
 use crate::console;
@@ -29,6 +29,11 @@ struct Content<'a> {
 }
 
 pub fn run(args: &CompareArgs) -> Result<Exit> {
+    Ok(if judge(args)?.verdict == Verdict::Pass { Exit::Success } else { Exit::CheckFailed })
+}
+
+/// Compares, shows and saves.
+pub fn judge(args: &CompareArgs) -> Result<Comparison> {
     let open = |path: &PathBuf| ModelFile::open(std::slice::from_ref(path));
     let paths = [&args.reference, &args.target];
     let reference = is_model(&args.reference).then(|| open(&args.reference)).transpose()?;
@@ -52,7 +57,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     let inputs = files.flatten().chain(paths.map(PathBuf::clone)).chain(args.graph.clone());
     let inputs = Vec::from_iter(inputs.chain(files_named(&args.inputs.input_data)));
     outputs::check(args.saved.paths().chain(&args.csv), &inputs)?;
-    if let Some(folder) = settings(args, false).dump_folder.and_then(|it| it.canonicalize().ok()) {
+    if let Some(folder) = args.debugger.dump_folder().and_then(|it| it.canonicalize().ok()) {
         let is_inside =
             |input: PathBuf| input == folder || input.parent() == Some(&folder) && !is_model(&input);
         if inputs.iter().filter_map(|input| input.canonicalize().ok()).any(is_inside) {
@@ -65,6 +70,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         .as_ref()
         .filter(|it| (it.graph.is_some() || is_graph_def(&it.path)) && in_trees[0].is_none()));
     let graph = file.map(|it| it.layers("compared layer by layer")).transpose()?;
+    in_trees.iter().flatten().try_for_each(|it| trust::admit_dumped(it, graph.is_none()))?;
     let graph_is_targets = reference.is_none() && named.is_none() && in_trees[0].is_none();
     let graph = graph.or(in_trees[0].clone()).or(in_trees[1].clone());
     let model = match file {
@@ -91,7 +97,9 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
     let reference = match reference {
         Some(model) => {
             let device = args.debugger.src_backend.clone().unwrap_or_else(|| model.default_device());
-            live(model, device, LoadOptions::default())?
+            let mut options = LoadOptions::default();
+            options.optimise = !args.unfused_reference;
+            live(model, device, options)?
         }
         None => Side::Stored(Box::new(Stored::open(paths[0], reference_model, options)?)),
     };
@@ -106,7 +114,9 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         (None, _) => Side::Stored(Box::new(Stored::open(paths[1], target_model, options)?)),
     };
     let settings = settings(args, graph_is_targets && graph.is_some());
-    let comparison = compare::compare(reference, target, graph.as_ref(), requests, &settings)?;
+    let mut comparison = compare::compare(reference, target, graph.as_ref(), requests, &settings)?;
+    trust::confirm()?;
+    comparison.warnings.splice(..0, trust::take_warnings());
 
     comparison.warnings.iter().for_each(console::warn);
     let versions = Versions::with_runtime(
@@ -121,8 +131,7 @@ pub fn run(args: &CompareArgs) -> Result<Exit> {
         report::save(&args.saved, "compare", &content),
         args.csv.as_ref().map_or(Ok(()), |path| report::save_csv(path, &comparison)),
     ];
-    views.into_iter().collect::<Result<()>>()?;
-    Ok(if comparison.verdict == Verdict::Pass { Exit::Success } else { Exit::CheckFailed })
+    views.into_iter().collect::<Result<()>>().map(|()| comparison)
 }
 
 fn is_model(path: &Path) -> bool {

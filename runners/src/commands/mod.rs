@@ -5,11 +5,15 @@ mod anchor;
 mod bench;
 mod capacity;
 mod compare;
+mod completions;
 mod debugger;
 mod devices;
 mod example;
+mod links;
 mod merge;
 mod model;
+mod model_runner;
+mod msprobe;
 mod offline_dump;
 mod outputs;
 mod popef;
@@ -20,20 +24,35 @@ mod report;
 mod self_test;
 mod session;
 mod shell;
+pub mod trust;
 
 use accelrig_feeds::Result;
 
-use crate::cli::Command;
+use crate::cli::{Command, Invocation, Links, Manner};
+use crate::console;
 use crate::measure::Feeding;
 use crate::process::Exit;
 
-pub fn run(command: Command) -> Result<Exit> {
+pub fn run(Invocation { command, manner, checksums }: Invocation) -> Result<Exit> {
+    let command = match command {
+        Command::Compare(args) => Command::Compare(debugger::settle(args)?),
+        other => other,
+    };
+    model_runner::set_acting(manner == Manner::ModelRunner);
+    let outcome = trust::begin(&command, &checksums).and_then(|()| dispatch(command, manner));
+    // A command that has a result has put these among its warnings already.
+    trust::take_warnings().iter().for_each(console::warn);
+    outcome.and_then(|exit| trust::confirm().map(|()| exit))
+}
+
+fn dispatch(command: Command, manner: Manner) -> Result<Exit> {
     match command {
         Command::BenchCallbacks(args) => bench::run(&args, Feeding::Callbacks),
         Command::BenchQueues(args) => bench::run(&args, Feeding::Queues),
-        Command::RealData(args) => real_data::run(&args),
-        Command::OfflineDump(args) => offline_dump::run(&args).map(|()| Exit::Success),
-        Command::Compare(args) => compare::run(&debugger::settle(args)?),
+        Command::RealData(args) => real_data::run(&args).and_then(model_runner::close_real_data),
+        Command::OfflineDump(args) => offline_dump::run(&args, manner).map(|()| Exit::Success),
+        Command::Compare(args) => compare::run(&args),
+        Command::MsprobeCompare(args) => msprobe::run(args),
         Command::Capacity(args) => capacity::run(&args),
         Command::Merge(args) => merge::run(&args),
         Command::Report(args) => report::run(&args).map(|()| Exit::Success),
@@ -42,6 +61,10 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
         Command::Devices(args) => devices::run(&args),
         Command::Example { folder } => example::run(&folder).map(|()| Exit::Success),
-        Command::Setup { runtimes } => devices::set_up(&runtimes).map(|()| Exit::Success),
+        Command::Completions { shell } => completions::run(shell).map(|()| Exit::Success),
+        Command::Setup { links: Some(Links::Links { folder }), .. } => {
+            links::run(&folder).map(|()| Exit::Success)
+        }
+        Command::Setup { runtimes, .. } => devices::set_up(&runtimes).map(|()| Exit::Success),
     }
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
 
-use super::outputs;
+use super::{outputs, trust};
 use crate::cli::{ModelCommand, ModifyArgs, PrintArgs};
 use crate::console::{self, printable};
-use crate::debugger::{self, Boundary, Outline, Source, Updates};
+use crate::debugger::{self, Boundary, Source, Updates};
 use crate::report::plural;
 
 pub fn run(command: &ModelCommand) -> Result<()> {
@@ -17,8 +17,16 @@ pub fn run(command: &ModelCommand) -> Result<()> {
     }
 }
 
+fn open(path: &Path) -> Result<Source> {
+    let source = Source::open(path)?;
+    if let Source::Onnx(model) = &source {
+        trust::admit_external_data(model)?;
+    }
+    Ok(source)
+}
+
 fn print(args: &PrintArgs) -> Result<()> {
-    let outline = Outline::open(args.source.path())?;
+    let outline = open(args.source.path())?.outline(args.source.path())?;
     console::say(match &args.name {
         Some(name) => debugger::print_named(&outline, name, args.level)?,
         None => debugger::print_whole(&outline, args.level),
@@ -27,7 +35,7 @@ fn print(args: &PrintArgs) -> Result<()> {
 
 fn modify(args: &ModifyArgs) -> Result<()> {
     let path = args.source.path();
-    let Source::Onnx(original) = Source::open(path)? else {
+    let Source::Onnx(original) = open(path)? else {
         return Err(Error::in_file(path, "only an ONNX model can be modified"));
     };
     let updates = Updates::parse(&args.update, &original, args.seed).map_err(|it| it.context("--update"))?;
@@ -46,6 +54,7 @@ fn modify(args: &ModifyArgs) -> Result<()> {
     let data = model.has_external_data().then(|| output.with_added_extension("data"));
     let inputs = [vec![path.clone()], original.external_files(), updates.files].concat();
     outputs::check([&output].into_iter().chain(&data), &inputs)?;
+    trust::confirm()?;
     model.save(&output)?;
 
     let shown = |path: &Path| printable(&path.display().to_string());

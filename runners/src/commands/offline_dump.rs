@@ -7,8 +7,10 @@ use accelrig_ffi::DeviceSpec;
 use accelrig_graph::OnnxModel;
 use serde::Serialize;
 
+use super::recorded_target::explained;
 use super::recording::Recording;
-use crate::cli::{DumpArgs, InputArgs, ShapeArgs};
+use super::trust;
+use crate::cli::{DumpArgs, InputArgs, Manner, ShapeArgs};
 use crate::compare::changed_by_exposing;
 use crate::console::{self, printable, quoted_list};
 use crate::dump::manifest::{FORMAT_VERSION, Manifest, Sample};
@@ -26,14 +28,23 @@ pub struct Content {
     pub manifest: Manifest,
 }
 
-pub fn run(args: &DumpArgs) -> Result<()> {
-    let sweep = Sweep::new(&args.inputs.shapes, args.dym_shape_range.as_deref())?;
+pub fn run(args: &DumpArgs, manner: Manner) -> Result<()> {
     let model = ModelFile::open_on(std::slice::from_ref(&args.model_path), &args.device, args.timeout)?;
-    let device = args.device.computing(&model)?;
+    let root = dump(args, &model, None)?;
+    console::say(match manner {
+        Manner::Msprobe => format!("{}\nmsprobe ends successfully.", root.display()),
+        _ => format!("offline-dump ends successfully.\n{}", root.display()),
+    })
+}
+
+/// Returns the tree's folder. `source` is what an offline model was compiled from, if that is known.
+pub fn dump(args: &DumpArgs, model: &ModelFile, source: Option<&OnnxModel>) -> Result<PathBuf> {
+    let sweep = Sweep::new(&args.inputs.shapes, args.dym_shape_range.as_deref())?;
+    let device = args.device.computing(model)?;
     let mut options = args.device.load_options();
     (options.optimise, options.timeout) = (args.onnx_fusion_switch, args.timeout);
     if matches!(device, DeviceSpec::Ascend(_)) {
-        return on_npu(args, &sweep, Recording::new(&model, device, options, &args.output_path));
+        return on_npu(args, &sweep, Recording::new(model, device, options, &args.output_path), source);
     }
     let graph = &model.layers("dumped layer by layer on this device")?;
     let layers = Layers {
@@ -48,7 +59,7 @@ pub fn run(args: &DumpArgs) -> Result<()> {
     for shapes in &sweep.runs {
         let flags =
             InputArgs { shapes: shapes.clone(), input_data: args.inputs.input_data.clone(), ..args.inputs };
-        let mut requests = Requests::new(&model, &flags, &[], Unfed::Random)?;
+        let mut requests = Requests::new(model, &flags, &[], Unfed::Random)?;
         let count = requests.count().unwrap_or(1);
         for request in 0..count {
             // The untouched model runs first, so that a model or flag that cannot work leaves no tree behind.
@@ -65,8 +76,9 @@ pub fn run(args: &DumpArgs) -> Result<()> {
             let mut writer = SampleWriter::new(&tree.root, folder);
             writer.write_inputs(&inputs, |index| requests.is_made_up(index))?;
             warnings.extend(write_layers(&mut writer, &layers, &inputs, &whole)?);
-            console::say(summary(&tree.root, &writer.sample, &graph.output_names()))?;
-            console::say(format!("{} tensors: dump data success", writer.sample.tensors.len()))?;
+            // The closing line reports a failed standard output, once the tree is whole.
+            let _ = console::say(summary(&tree.root, &writer.sample, &graph.output_names()));
+            let _ = console::say(format!("{} tensors: dump data success", writer.sample.tensors.len()));
             samples.push(writer.sample);
         }
     }
@@ -84,10 +96,10 @@ pub fn run(args: &DumpArgs) -> Result<()> {
         }
         None => save_exposed(&model.path, graph, &tree.root)?,
     };
-    warnings.extend(info.warnings.clone());
+    warnings.extend([info.warnings.clone(), trust::take_warnings()].concat());
     warnings.dedup();
     warnings.iter().for_each(console::warn);
-    let root = tree.finish(&Content {
+    tree.finish(&Content {
         versions: Versions::with_runtime(&info.runtime),
         model: model.id()?,
         manifest: Manifest {
@@ -100,12 +112,16 @@ pub fn run(args: &DumpArgs) -> Result<()> {
             samples,
             warnings,
         },
-    })?;
-    console::say(format!("offline-dump ends successfully.\n{}", root.display()))
+    })
 }
 
 /// The NPU's runtime writes the operators' tensors itself.
-fn on_npu(args: &DumpArgs, sweep: &Sweep, mut recording: Recording) -> Result<()> {
+fn on_npu(
+    args: &DumpArgs,
+    sweep: &Sweep,
+    mut recording: Recording,
+    source: Option<&OnnxModel>,
+) -> Result<PathBuf> {
     if !args.include.is_empty() || !args.exclude.is_empty() {
         return Err(Error::input("--include, --exclude: an NPU dumps every operator; leave the flag out"));
     }
@@ -114,20 +130,21 @@ fn on_npu(args: &DumpArgs, sweep: &Sweep, mut recording: Recording) -> Result<()
     for shapes in &sweep.runs {
         let flags =
             InputArgs { shapes: shapes.clone(), input_data: args.inputs.input_data.clone(), ..args.inputs };
-        let mut requests = Requests::new(model, &flags, &[], Unfed::Random)?;
+        let mut requests = Requests::new(&explained(model, source), &flags, &[], Unfed::Random)?;
         let count = requests.count().unwrap_or(1);
         for request in 0..count {
             let (inputs, tree) = (requests.named_sample(request)?, recording.tree()?);
             let (root, swept) = (tree.root.clone(), sweep.has_folders.then_some(shapes));
             let folder = sample_folder(tree, args, swept, &inputs, (count > 1).then_some(request));
             let (sample, operators) = recording.add(folder, &inputs, |index| requests.is_made_up(index))?;
-            console::say(summary(&root, sample, &names))?;
-            console::say(format!("{}: dump data success", plural(operators, "operator")))?;
+            let _ = console::say(summary(&root, sample, &names));
+            let _ = console::say(format!("{}: dump data success", plural(operators, "operator")));
         }
     }
+    recording.add_warnings(trust::take_warnings());
     let (root, warnings) = recording.finish(args.inputs.seed)?;
     warnings.iter().for_each(console::warn);
-    console::say(format!("offline-dump ends successfully.\n{}", root.display()))
+    Ok(root)
 }
 
 /// `shapes` is given in a sweep, and `number` where a feed holds several requests.
@@ -153,7 +170,7 @@ pub fn save_exposed(path: &Path, graph: &OnnxModel, root: &Path) -> Result<PathB
     Ok(file)
 }
 
-fn device_folder(device: &DeviceSpec) -> String {
+pub fn device_folder(device: &DeviceSpec) -> String {
     match device {
         DeviceSpec::Cpu => "onnx".into(),
         DeviceSpec::Ort(provider) => format!("ort_{provider}"),

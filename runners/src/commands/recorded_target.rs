@@ -65,7 +65,11 @@ pub fn record(
 }
 
 /// The name of a dump's sample, and its inputs in the target's types.
-fn dumped_inputs(reference: &Side, index: usize, specs: &[TensorSpec]) -> Result<Option<(String, Named)>> {
+pub fn dumped_inputs(
+    reference: &Side,
+    index: usize,
+    specs: &[TensorSpec],
+) -> Result<Option<(String, Named)>> {
     let Some(sample) = reference.stored().filter(|it| it.is_dump()).map(|it| it.sample(index)) else {
         return Ok(None);
     };
@@ -84,7 +88,7 @@ fn dumped_inputs(reference: &Side, index: usize, specs: &[TensorSpec]) -> Result
 }
 
 /// A compiled model with what only its source tells: the names of open dimensions, and what integers mean.
-fn explained(target: &ModelFile, source: Option<&OnnxModel>) -> ModelFile {
+pub fn explained(target: &ModelFile, source: Option<&OnnxModel>) -> ModelFile {
     let mut model = target.clone();
     let Some(source) = source.filter(|_| target.graph.is_none()) else { return model };
     for stated in source.inputs().unwrap_or_default() {

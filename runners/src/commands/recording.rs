@@ -169,6 +169,11 @@ impl<'a> Recording<'a> {
         Ok(())
     }
 
+    /// For the manifest.
+    pub fn add_warnings(&mut self, warnings: Vec<String>) {
+        self.warnings.extend(warnings);
+    }
+
     /// Writes the manifest, and returns the tree's folder and the warnings.
     pub fn finish(mut self, seed: u64) -> Result<(PathBuf, Vec<String>)> {
         let Some((tree, info)) = self.info.take().and_then(|info| Some((self.tree.take()?, info))) else {

@@ -9,7 +9,7 @@ use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, conformance};
 use serde::Serialize;
 
-use super::outputs;
+use super::{outputs, trust};
 use crate::cli::{DeviceArgs, SurveyArgs};
 use crate::console::{self, printable};
 use crate::inputs::{Requests, Unfed, files_named, fix_outputs};
@@ -75,7 +75,7 @@ pub fn run(device: &OsStr, path: &Path, args: &SurveyArgs) -> Result<Exit> {
     // A device that loads on neither path was not tested at all.
     let info = info.map_err(|error| error.context(path.display()))?;
 
-    let mut warnings = info.warnings.clone();
+    let mut warnings = [trust::take_warnings(), info.warnings.clone()].concat();
     if samples.iter().all(|sample| *sample == samples[0]) {
         warnings.push("all requests are alike, so outputs that reach the wrong one would not show".into());
     }

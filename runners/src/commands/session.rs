@@ -7,7 +7,7 @@ use std::time::Instant;
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model};
 
-use super::{anchor, outputs};
+use super::{anchor, model_runner, outputs, trust};
 use crate::cli::{DeviceArgs, ResultFiles, RunArgs};
 use crate::console;
 use crate::inputs::{Guesses, Requests, files_named, fix_outputs};
@@ -24,6 +24,7 @@ pub struct Subject {
     declared: Vec<TensorSpec>,
     default_device: DeviceSpec,
     quantised: bool,
+    warnings: Vec<String>,
 }
 
 /// A model with the shapes of its requests.
@@ -43,6 +44,7 @@ impl Subject {
             declared: model.declared_inputs(),
             default_device: model.default_device(),
             quantised: model.graph.as_ref().is_some_and(|graph| graph.is_quantised()),
+            warnings: trust::take_warnings(),
         })
     }
 
@@ -60,7 +62,7 @@ impl Subject {
             batch: shapes.get(anchor).and_then(|shape| shape.first()).map_or(1, |&rows| rows as u64),
             inputs: runnable.inputs.clone(),
             seed,
-            warnings: Vec::from_iter(guess),
+            warnings: self.warnings.iter().cloned().chain(guess).collect(),
         };
         let (guesses, default_device) = (requests.guesses(), self.default_device.clone());
         Ok(Shaped { runnable, anchor, setting, guesses, default_device })
@@ -71,7 +73,8 @@ impl Shaped {
     /// For a command that runs one shape, which it prints.
     pub fn announce(model: ModelFile, requests: &Requests, args: &RunArgs) -> Result<Self> {
         let shaped = Subject::of(&model)?.shaped(requests, args.anchor.as_deref(), args.inputs.seed)?;
-        console::say(report::anchors(&shaped.runnable.inputs, &shaped.runnable.outputs))?;
+        // The report's own lines fail too then, once its files are saved.
+        let _ = console::say(report::anchors(&shaped.runnable.inputs, &shaped.runnable.outputs));
         Ok(shaped)
     }
 
@@ -92,7 +95,9 @@ impl Shaped {
         let loading = Instant::now();
         let device = accelrig_ffi::load(&device, &self.runnable, &options)
             .map_err(|error| error.context(&setting.model.path))?;
-        Ok((device.into(), Setting { load_s: loading.elapsed().as_secs_f64(), ..setting }))
+        let load_s = loading.elapsed().as_secs_f64();
+        trust::confirm()?;
+        Ok((device.into(), Setting { load_s, ..setting }))
     }
 
     pub fn report(
@@ -170,13 +175,14 @@ impl Place {
 
     /// Every view is attempted, so that one failing loses no other.
     pub fn publish(&self, mut report: BenchReport, measurements: &[Measurement]) -> Result<Exit> {
+        trust::confirm()?;
         report.rank = self.rank.clone();
         if self.rank.is_none() {
             report.progress.clear();
         }
         report.warnings.iter().for_each(console::warn);
         let views = [
-            console::say(&report),
+            console::say(model_runner::text_of(&report)),
             report::save(&self.saved, "bench", &report),
             self.hlog.as_ref().map_or(Ok(()), |path| report::save_hlog(path, measurements)),
         ];

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::places::{Places, name_of};
 use super::{Shell, cached};
+use crate::commands::trust;
 use crate::compare::{self, Comparison, Item, Side, Stored, StoredOptions};
 use crate::console::{self, nearest, printable};
 use crate::debugger::{NodeInfo, Outline, Source};
@@ -32,6 +33,8 @@ impl Models {
         let in_trees = [Stored::model_in(&places.reference)?, Stored::model_in(&places.target)?];
         let open = |path: &_| ModelFile::open(std::slice::from_ref(path))?.onnx("replayed").cloned();
         let named = places.model.as_ref().map(open).transpose()?;
+        in_trees.iter().flatten().try_for_each(|it| trust::admit_dumped(it, named.is_none()))?;
+        trust::admit(&Vec::from_iter(places.compiled.iter().chain(&places.frozen).cloned()))?;
         let graph = named.or_else(|| in_trees.iter().flatten().next().cloned());
         Ok(Self { graph, in_trees, compiled: places.compiled.as_ref().map(AscendModel::open).transpose()? })
     }

@@ -1,5 +1,6 @@
 //! A tree of our own, read through its manifest.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use accelrig_feeds::{Error, Result, StoredTensor};
@@ -9,6 +10,7 @@ use crate::dump::manifest::{self, Entry, Manifest};
 
 /// `folder` is the part of the tree that the user named, which may be one shape of a sweep.
 pub fn open(root: &Path, folder: &Path, manifest: &Manifest) -> Result<Stored> {
+    check_links(root, manifest)?;
     let is_named =
         |sample: &&manifest::Sample| folder == root || folder.starts_with(root.join(&sample.folder));
     let sample = |sample: &manifest::Sample| {
@@ -35,6 +37,22 @@ pub fn open(root: &Path, folder: &Path, manifest: &Manifest) -> Result<Stored> {
         outputs: Some(manifest.outputs.clone()),
         ..Stored::new(root, Kind::Tree, Content::Samples(samples))
     })
+}
+
+/// The manifest's own paths are checked as it is read, but a tree from an archive may hold links as well.
+/// Where the manifest is a link too, the files may lie beside its real one.
+fn check_links(root: &Path, manifest: &Manifest) -> Result<()> {
+    let real_manifest = root.join(manifest::FILE).canonicalize().unwrap_or_default();
+    let entries = manifest.samples.iter().flat_map(|it| [&it.inputs, &it.tensors, &it.whole_model_outputs]);
+    let steps: HashSet<_> = entries.flatten().flat_map(|entry| entry.file.ancestors()).collect();
+    for link in steps.into_iter().map(|step| root.join(step)).filter(|step| step.is_symlink()) {
+        let Ok(real) = link.canonicalize() else { continue };
+        if ![Some(root), real_manifest.parent()].into_iter().flatten().any(|home| real.starts_with(home)) {
+            let cause = format!("leads to {}, outside the tree; copy it there", real.display());
+            return Err(Error::in_file(&link, cause));
+        }
+    }
+    Ok(())
 }
 
 fn item(root: &Path, entry: &Entry) -> Item {

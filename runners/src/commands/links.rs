@@ -1,0 +1,33 @@
+//! `accelrig setup links`: the names of the tools that we replace, as links to this program.
+
+use std::path::{Path, PathBuf};
+
+use accelrig_feeds::{Error, Result, create_folder};
+
+use crate::{cli, console};
+
+pub fn run(folder: &Path) -> Result<()> {
+    let program = std::env::current_exe()
+        .map_err(|cause| Error::system(format!("cannot find this program's own file: {cause}")))?;
+    // A link to an accelrig that has since moved is ours too.
+    let is_ours = |link: &PathBuf| link.read_link().is_ok_and(|it| it == program || it.ends_with("accelrig"));
+    let names = cli::tool_names();
+    let links: Vec<_> = names.iter().map(|name| folder.join(name)).collect();
+    if let Some(other) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_ours(link)) {
+        return Err(Error::in_file(other, "is not a link to accelrig; remove it, or name another folder"));
+    }
+    create_folder(folder)?;
+    for link in links.iter().filter(|link| !link.read_link().is_ok_and(|it| it == program)) {
+        let fresh = tempfile::Builder::new()
+            .prefix(".accelrig-")
+            .make_in(folder, |path| std::os::unix::fs::symlink(&program, path));
+        let placed = fresh.and_then(|fresh| fresh.persist(link).map_err(|refused| refused.error));
+        placed.map_err(|cause| Error::writing(link, cause.kind()))?;
+    }
+    console::say(format!(
+        "In {}, these lead to {}:\n  {}",
+        folder.display(),
+        program.display(),
+        names.join("\n  ")
+    ))
+}
