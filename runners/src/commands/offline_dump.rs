@@ -1,5 +1,6 @@
 //! offline-dump: every layer's output into a tree.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use accelrig_feeds::{AtomicFile, Error, Result, TensorSpec};
@@ -206,8 +207,9 @@ fn write_layers(
     }
     let precision = layers.executor.info().map(|info| info.precision);
     for (index, (name, untouched)) in whole.iter().enumerate() {
-        let Some(exposed) = exposed.get(name).filter(|_| !is_random(layers.model, name)) else { continue };
-        if let Some(warning) = precision.and_then(|it| changed_by_exposing(name, exposed, untouched, it)) {
+        let Some(exposed) = exposed.get(name) else { continue };
+        let change = precision.and_then(|it| changed_by_exposing(name, exposed, untouched, it));
+        if let Some(warning) = change.filter(|_| !is_random(layers.model, name)) {
             writer.write_whole_model_output(index, name, untouched)?;
             warnings.push(warning);
         }
@@ -221,7 +223,8 @@ fn is_random(model: &OnnxModel, output: &str) -> bool {
 
 /// A line for each input, and for each of the outputs `names`.
 fn summary(root: &Path, sample: &Sample, names: &[&str]) -> String {
-    let outputs = sample.tensors.iter().filter(|entry| names.contains(&entry.name.as_str()));
+    let names: HashSet<_> = names.iter().copied().collect();
+    let outputs = sample.tensors.iter().filter(|entry| names.contains(entry.name.as_str()));
     let lines =
         sample.inputs.iter().map(|entry| ("Input ", entry)).chain(outputs.map(|entry| ("Output", entry)));
     let line = |(side, entry): (&str, &crate::dump::manifest::Entry)| {

@@ -15,6 +15,7 @@ mod drop_in;
 mod dump;
 mod feeds;
 mod graphs;
+mod help;
 mod install;
 mod ipu;
 mod labels;
