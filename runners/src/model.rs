@@ -68,18 +68,22 @@ impl ModelFile {
                 },
                 _ => Self::open(paths),
             },
-            _ if matches!(flags.device, Some(DeviceSpec::OpenVino(_))) => Self::open(paths)?.without_links(),
+            _ if matches!(flags.device, Some(DeviceSpec::OpenVino(_))) => {
+                Self::open(paths).map(Self::without_links)
+            }
             _ => Self::open(paths),
         }
     }
 
     /// OpenVINO follows no link out of a model's folder, and a Hugging Face snapshot holds nothing else.
-    fn without_links(mut self) -> Result<Self> {
+    /// A model too large for one message stays as it is, since it can still run layer by layer.
+    fn without_links(mut self) -> Self {
         let is_linked = |graph: &&OnnxModel| graph.external_files().iter().any(|file| file.is_symlink());
-        if let Some(graph) = self.graph.as_ref().filter(is_linked) {
-            self.runnable.source = Source::OnnxBytes(Arc::new(graph.to_self_contained_bytes()?), None);
+        if let Some(Ok(bytes)) = self.graph.as_ref().filter(is_linked).map(OnnxModel::to_self_contained_bytes)
+        {
+            self.runnable.source = Source::OnnxBytes(Arc::new(bytes), None);
         }
-        Ok(self)
+        self
     }
 
     fn from_om(path: &Path) -> Result<Self> {
