@@ -1,15 +1,17 @@
 //! Top-1 and top-5 accuracy against labels.
 
+use std::sync::Arc;
+
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 
 use crate::inputs::{Labels, Requests};
 use crate::report::Accuracy;
 
 pub struct Scorer {
-    labels: Labels,
+    labels: Arc<Labels>,
     output_index: usize,
     output: TensorSpec,
-    /// The label of the first item that this process runs.
+    /// The label of the first item that this device runs.
     first: usize,
     scored: usize,
     top1: u64,
@@ -21,7 +23,7 @@ impl Scorer {
     /// There must be one label for each item of the feed, or for each item of its first `count` requests.
     /// Scoring begins at request `first`.
     pub fn new(
-        labels: Labels,
+        labels: Arc<Labels>,
         requests: &Requests,
         anchor: usize,
         (first, count): (u64, u64),

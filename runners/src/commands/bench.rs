@@ -14,7 +14,7 @@ use crate::load::{Arrivals, Load};
 use crate::measure::{Feeding, Limit, Measurement, Plan, Rig, Samples};
 use crate::model::ModelFile;
 use crate::process::{self, Exit};
-use crate::ranks::{self, Rank, Share};
+use crate::ranks::{self, Share};
 use crate::report::{BenchReport, Check, Setting};
 use crate::verify::{Pool, Reference, Verifier};
 
@@ -45,9 +45,8 @@ pub fn run(args: &BenchArgs, feeding: Feeding) -> Result<Exit> {
         reference.map(|it| Pool::compute(it, &mut requests, whole.inflight).map(Arc::new)).transpose()?;
 
     let mut lanes = Vec::new();
-    for (index, device) in place.devices.iter().enumerate() {
-        let among_devices = Share { index: index as u64, count: place.devices.len() as u64 };
-        let share = place.rank.as_ref().map_or(among_devices, Rank::share);
+    for (device, share) in place.devices.iter().zip(Share::of_each(place.rank.as_ref(), place.devices.len()))
+    {
         let (device, mut setting) = shaped.load(device, args.run.streams, &whole)?;
         let plan = Plan {
             limit: match whole.limit {
@@ -72,7 +71,7 @@ pub fn run(args: &BenchArgs, feeding: Feeding) -> Result<Exit> {
         reports.push(lane.report(&shaped, &rig, &mut measurement, &args.verify));
         measurements.push(measurement);
     }
-    let mut report = if reports.len() == 1 { reports.remove(0) } else { ranks::merge(reports) };
+    let mut report = ranks::merge(reports);
     gates.judge(&mut report);
     place.publish(report, &measurements)
 }
@@ -136,20 +135,9 @@ fn measure(lanes: &[Lane], samples: &Arc<Samples>, until_stable: bool) -> Result
     process::catch_interrupts();
     let warm = |lane: &Lane| Rig::warm_up(lane.device.clone(), samples.clone(), &lane.plan);
     let rigs = lanes.iter().map(warm).collect::<Result<Vec<_>>>()?;
-    let run = |mut rig: Rig, plan| {
+    ranks::at_once(rigs.into_iter().zip(lanes), |(mut rig, Lane { plan, .. })| {
         let measurement = if until_stable { rig.measure_until_stable(plan) } else { rig.measure(plan, None) };
         (rig, measurement)
-    };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = rigs
-            .into_iter()
-            .zip(lanes)
-            .map(|(rig, lane)| scope.spawn(move || run(rig, &lane.plan)))
-            .collect();
-        threads
-            .into_iter()
-            .map(|it| it.join().map_err(|_| Error::system("a measuring thread died")))
-            .collect()
     })
 }
 

@@ -47,7 +47,7 @@ pub fn join_feeds(parts: &[(PathBuf, &Written, u64)], output: &Path, device: &st
         {
             return Err(mismatch());
         }
-        let FeedFile::Named(entries) = FeedFile::open(path)? else { return Err(mismatch()) };
+        let FeedFile::Named(entries) = crate::sdk_feeds::open(path)? else { return Err(mismatch()) };
         for (index, name) in names.iter().enumerate() {
             let entry = entries.iter().find(|entry| entry.name == *name).ok_or_else(mismatch)?;
             if append(entry, written.stacked[index], |tensor| writer.append(index, tensor))? != *requests {

@@ -6,7 +6,7 @@ use accelrig_feeds::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::confidence::Bounds;
-use crate::report::{Accuracy, BenchReport, Check, OpenLoop, StageMeans, Window};
+use crate::report::{Accuracy, BenchReport, Check, OpenLoop, StageMeans, Versions, Window};
 
 /// Below this part of the whole time, the overlap says little about the devices working together.
 const LEAST_OVERLAP: f64 = 0.5;
@@ -72,6 +72,9 @@ fn items_by(part: &BenchReport, unix_s: f64) -> f64 {
 
 /// `parts` is not empty.
 pub fn merge(mut parts: Vec<BenchReport>) -> BenchReport {
+    if parts.len() == 1 {
+        return parts.remove(0);
+    }
     let mut all = parts[0].clone();
     let (mut overlap, mut whole) = (all.window, all.window);
     for part in &parts[1..] {
@@ -95,9 +98,13 @@ pub fn merge(mut parts: Vec<BenchReport>) -> BenchReport {
         load.achieved_rate = all.requests_per_sec;
     }
 
-    let mut devices: Vec<_> = parts.iter().map(|part| part.device.as_str()).collect();
-    devices.dedup();
-    all.device = devices.join(" + ");
+    let joined = |name: fn(&BenchReport) -> &str| {
+        let mut names: Vec<_> = parts.iter().map(name).collect();
+        names.dedup();
+        names.join(" + ")
+    };
+    (all.device, all.versions) =
+        (joined(|part| &part.device), Versions::with_runtime(joined(BenchReport::runtime)));
     all.warnings = warnings(&parts);
     let advice = "measure for longer, and check that the hosts' clocks agree";
     if seconds(overlap) == 0.0 {

@@ -1,4 +1,4 @@
-//! Running as one of many processes, under mpirun or srun. Only the launcher's environment is read.
+//! Sharing work among devices, or among processes under mpirun or srun, of which only the environment is read.
 
 mod feeds;
 mod merge;
@@ -31,11 +31,33 @@ pub struct Share {
 impl Share {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
+    /// For each of this process's devices. A rank has one.
+    pub fn of_each(rank: Option<&Rank>, devices: usize) -> Vec<Self> {
+        match rank {
+            Some(rank) => vec![Self { index: rank.index, count: rank.size }],
+            None => (0..devices as u64).map(|index| Self { index, count: devices as u64 }).collect(),
+        }
+    }
+
     /// This share's stretch of `total` requests. Earlier shares take the odd ones.
     pub fn of(self, total: u64) -> std::ops::Range<u64> {
         let start = |index: u64| index * (total / self.count) + index.min(total % self.count);
         start(self.index)..start(self.index + 1)
     }
+}
+
+/// Runs each job on a thread of its own.
+pub fn at_once<J: Send, R: Send>(
+    jobs: impl Iterator<Item = J>,
+    run: impl Fn(J) -> R + Sync,
+) -> Result<Vec<R>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = jobs.map(|job| scope.spawn(|| run(job))).collect();
+        threads
+            .into_iter()
+            .map(|it| it.join().map_err(|_| Error::system("a measuring thread died")))
+            .collect()
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,10 +91,6 @@ impl Rank {
         let local = read(names[2])?.or(read("SLURM_LOCALID")?).unwrap_or(index);
         let launch = job.iter().filter_map(|name| get(name)).collect::<Vec<_>>().join(".");
         Ok((size > 1).then_some(Self { index, size, local, launch }))
-    }
-
-    pub fn share(&self) -> Share {
-        Share { index: self.index, count: self.size }
     }
 
     /// `out.npz` becomes `out.rank3.npz`.

@@ -1,4 +1,4 @@
-//! Outputs parked on disk, so that they can be checked after the timing in flat memory.
+//! Outputs parked on disk, so that they can be checked or written after the timing in flat memory.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
@@ -8,10 +8,10 @@ use accelrig_feeds::{DType, Error, Result, Tensor};
 
 pub struct Spool(BufWriter<File>);
 
-pub struct Replay(BufReader<File>);
+pub struct Replay<'a>(BufReader<&'a File>);
 
 fn failed(cause: io::Error) -> Error {
-    Error::system(format!("cannot keep the outputs for --check: {cause}; free some space, or set TMPDIR"))
+    Error::system(format!("cannot keep the outputs on disk: {cause}; free some space, or set TMPDIR"))
 }
 
 impl Spool {
@@ -31,14 +31,14 @@ impl Spool {
         parts.into_iter().try_for_each(|bytes| self.0.write_all(bytes)).map_err(failed)
     }
 
-    pub fn replay(self) -> Result<Replay> {
-        let mut file = self.0.into_inner().map_err(|cause| failed(cause.into_error()))?;
-        file.rewind().map_err(failed)?;
-        Ok(Replay(BufReader::with_capacity(1 << 16, file)))
+    /// Nothing may be pushed after this.
+    pub fn replay(&mut self) -> Result<Replay<'_>> {
+        self.0.rewind().map_err(failed)?;
+        Ok(Replay(BufReader::with_capacity(1 << 16, self.0.get_ref())))
     }
 }
 
-impl Replay {
+impl Replay<'_> {
     /// The tensors come back in the order in which they were pushed.
     pub fn pop(&mut self) -> Result<Tensor> {
         let mut read = |bytes: &mut [u8]| self.0.read_exact(bytes).map_err(failed);

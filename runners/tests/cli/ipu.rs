@@ -87,6 +87,18 @@ fn files_that_we_cannot_parse_go_through_the_sdk() {
 }
 
 #[test]
+fn the_feeds_of_ranks_are_merged_through_the_sdk() {
+    let ipu = Ipu::new(&[]);
+    let ranks = "for rank in 0 1; do PMI_RANK=$rank PMI_SIZE=2 real-data -o out.popef m.popef x.npy; done";
+    let merge = "accelrig merge out.rank*.json -o all.popef; real-data -o alone.popef m.popef x.npy";
+    ipu.run(&format!("export DOUBLE_IPU_FRAMING=foreign; {ranks}; {merge}; cmp all.popef alone.popef"))
+        .succeeds();
+    // Only the SDK can have written it.
+    ipu.scratch.run("accelrig popef unpack all.popef -o without").refuses(&["all.popef"]);
+    assert_eq!(ipu.sdk.violations(), [""; 0]);
+}
+
+#[test]
 fn an_onnx_model_is_dumped_and_compared_layer_by_layer() {
     let ipu = Ipu::new(&[]);
     ipu.run("offline-dump --model_path m.onnx --device ipu --precision f16 -o ipu")

@@ -46,6 +46,10 @@ fn ranks_share_the_rate_take_their_own_device_and_add_up_exactly() {
         json!(["null:service=2ms", 100, 200.0])
     );
     assert_eq!(scratch.report("accelrig merge r.rank*.json")["open_loop"]["offered_rate"], 400.0);
+    let gate = "--baseline r.rank0.json --tolerance 100000000%";
+    scratch
+        .run(&format!("accelrig merge r.rank*.json {gate}"))
+        .remarks("differs in devices or ranks: 1 then, 2 now");
     scratch.run("accelrig merge r.rank*.json --slo p50=1us").exits(1).prints("MISSED");
     scratch.python(
         "
@@ -118,7 +122,31 @@ fn repeated_devices_are_reported_apart_and_merged() {
     assert_eq!(json!([report["requests"], first["requests"], second["requests"]]), json!([41, 21, 20]));
     assert!(second["service_ns"]["min"].as_u64().unwrap() >= 3_000_000);
     assert!(String::from_utf8(scratch.read("l.hlog")).unwrap().contains("Tag=device1"));
-    scratch
-        .run(&format!("real-data examples/digits.popef examples/feed.popef --check {devices}"))
-        .refuses(&["mpirun"]);
+}
+
+#[test]
+fn real_data_on_several_devices_gives_the_feed_and_verdicts_of_one() {
+    let scratch = Scratch::with_model(OPEN_BATCH, "np.save('x.npy', ramp(13, 4))");
+    let digits =
+        "examples/digits.popef examples/feed.popef --labels examples/labels.txt --check -o out.popef";
+    for (flags, output, counts) in
+        [(digits, "out.popef", [34, 34, 33]), ("m.onnx x.npy --dim N=2 -o out.npz", "out.npz", [3, 2, 2])]
+    {
+        let (alone, expected) =
+            (scratch.report(&format!("real-data {flags} --threads 1")), scratch.read(output));
+        let shared = scratch.report(&format!("real-data {flags} --threads 1{}", " --device cpu".repeat(3)));
+        assert!(scratch.read(output) == expected);
+        assert_eq!([0, 1, 2].map(|at| shared["parts"][at]["requests"].clone()), counts);
+        for key in ["requests", "items", "accuracy", "check"] {
+            assert_eq!(shared[key], alone[key]);
+        }
+    }
+    scratch.run("real-data m.onnx x.npy --dim N=2 --check --device cpu --device null --json r.json").exits(1);
+    let report = scratch.json("r.json");
+    assert!(report["versions"]["runtime"].as_str().unwrap().ends_with(" + none"));
+    assert_eq!(
+        json!([report["parts"][0]["check"]["failed"], report["check"]["failures"][0]["request"]]),
+        json!([0, 4])
+    );
+    scratch.run("real-data m.onnx x.npy -n 1 --check --device cpu --device cpu").refuses(&["cannot share"]);
 }
