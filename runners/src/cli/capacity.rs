@@ -4,16 +4,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use accelrig_ffi::{DeviceSpec, Precision, parse_duration};
+use accelrig_ffi::parse_duration;
 use clap::Args;
 
-use super::bench::{VerifyArgs, part, rate};
-use super::options::{DeviceArgs, InputArgs, VendorArgs, positive_duration, up_to};
+use super::bench::{DeviceList, VerifyArgs, part, rate, several};
+use super::options::{InputArgs, positive_duration, up_to};
 use crate::gate::Slo;
 
 #[derive(Args)]
+#[command(mut_arg("threads", |flag| several(flag.value_delimiter(','), "A list such as 1,2 is swept")))]
 pub struct CapacityArgs {
-    /// An .onnx, .popef, frozen .pb or OpenVINO .xml model; PopEF may be split over several files.
+    /// An .onnx, .popef, .om, frozen .pb or OpenVINO .xml model; PopEF may be split over several files.
     #[arg(required = true, value_name = "MODEL")]
     pub model: Vec<PathBuf>,
     /// The latency limit, such as p99=20ms.
@@ -40,19 +41,9 @@ pub struct CapacityArgs {
     /// Cycle through these samples instead of random ones (repeatable).
     #[arg(long, value_name = "FEED")]
     pub feed: Vec<OsString>,
-    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null[:service=2ms]
-    /// [default: by the model's format].
-    #[arg(long)]
-    pub device: Option<DeviceSpec>,
-    /// f32, f16 or bf16. A device that would compute in anything else is an error.
-    #[arg(long)]
-    pub precision: Option<Precision>,
     /// How many requests execute at once. A list such as 1,2 is swept, as is --dim batch=1,4,8.
     #[arg(long, value_name = "N,...", default_value = "1", value_delimiter = ',', value_parser = up_to(1024))]
     pub streams: Vec<usize>,
-    /// Threads for each stream; a list is swept [default: the cores, shared among the streams].
-    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = up_to(4096))]
-    pub threads: Vec<usize>,
     /// Requests to run first on each setting [default: 3 a stream].
     #[arg(long, value_name = "N")]
     pub warmup: Option<u64>,
@@ -65,22 +56,11 @@ pub struct CapacityArgs {
     #[command(flatten)]
     pub saved: super::ResultFiles,
     #[command(flatten)]
-    pub vendor: VendorArgs,
+    pub device: DeviceList,
     #[command(flatten)]
     pub inputs: InputArgs,
     #[command(flatten)]
     pub verify: VerifyArgs,
-}
-
-impl CapacityArgs {
-    pub fn device_with(&self, threads: Option<usize>) -> DeviceArgs {
-        DeviceArgs {
-            device: self.device.clone(),
-            precision: self.precision,
-            threads,
-            vendor: self.vendor.clone(),
-        }
-    }
 }
 
 fn headroom(text: &str) -> Result<f64, &'static str> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::units::{plural, significant, time};
 use super::{Check, ModelId, Versions};
-use crate::capacity::Stage;
+use crate::capacity::Probe;
 use crate::gate::Slo;
 
 #[derive(Serialize)]
@@ -26,6 +26,8 @@ pub struct CapacityReport {
     pub upper_bound_ns: Option<u64>,
     /// Why there is no rate.
     pub reason: Option<String>,
+    /// The least budget worth trying, where this one was too short to tell.
+    pub budget_needed_s: Option<f64>,
     pub best: Option<Tuning>,
     pub demand: Option<f64>,
     pub headroom: f64,
@@ -68,13 +70,8 @@ pub struct Candidate {
 pub struct ProbeRow {
     #[serde(flatten)]
     pub tuning: Tuning,
-    pub stage: Stage,
-    pub rate: f64,
-    pub arrivals: u64,
-    pub latency_ns: u64,
-    pub violations: u64,
-    pub saturated: bool,
-    pub held: bool,
+    #[serde(flatten)]
+    pub probe: Probe,
 }
 
 impl CapacityReport {
@@ -88,17 +85,17 @@ impl CapacityReport {
             self.price_per_hour.zip(paid_rate.or(usable)).map(|(price, rate)| price / (rate * 3600.0) * 1e6);
 
         // A probe that nothing beats in both rate and latency. Of those at one rate, the slowest stands for all.
-        let mut rows: Vec<_> = self.probes.iter().filter(|probe| probe.arrivals > 0).cloned().collect();
-        rows.sort_by(|a, b| {
-            b.rate.total_cmp(&a.rate).then((b.saturated, b.latency_ns).cmp(&(a.saturated, a.latency_ns)))
-        });
-        rows.dedup_by(|a, b| a.rate == b.rate && a.tuning == b.tuning);
+        let mut rows: Vec<_> = self.probes.iter().filter(|row| row.probe.arrivals > 0).cloned().collect();
+        let slowness = |row: &ProbeRow| (row.probe.saturated, row.probe.latency_ns);
+        rows.sort_by(|a, b| b.probe.rate.total_cmp(&a.probe.rate).then(slowness(b).cmp(&slowness(a))));
+        rows.dedup_by(|a, b| a.probe.rate == b.probe.rate && a.tuning == b.tuning);
         let mut lowest = u64::MAX;
-        rows.retain(|row| {
-            !row.saturated && row.latency_ns < lowest && {
-                lowest = row.latency_ns;
-                true
+        rows.retain(|ProbeRow { probe, .. }| {
+            let is_unbeaten = !probe.saturated && probe.latency_ns < lowest;
+            if is_unbeaten {
+                lowest = probe.latency_ns;
             }
+            is_unbeaten
         });
         rows.reverse();
         self.frontier = rows;
@@ -135,7 +132,7 @@ impl Display for CapacityReport {
             let probes = plural(self.probes.len(), "probe");
             writeln!(f, "\nFrontier, from {probes}\n{:>12}{:>12}", "items / sec", self.slo.name())?;
         }
-        for ProbeRow { tuning, rate, latency_ns, held, .. } in &self.frontier {
+        for ProbeRow { tuning, probe: Probe { rate, latency_ns, held, .. } } in &self.frontier {
             let mark = if *held { "" } else { "over" };
             writeln!(f, "{:>12}{:>12}{mark:>10}  {tuning}", significant(*rate, 4), time(*latency_ns as f64))?;
         }

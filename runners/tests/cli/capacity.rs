@@ -50,12 +50,13 @@ fn no_rate_is_reported_for_an_impossible_limit_a_short_budget_or_wrong_answers()
     let scratch = Scratch::new();
     for (flags, phrase) in [
         ("--device null:service=5ms --slo p99=4ms --budget 1s", "no rate can hold"),
-        ("--device null:service=5ms --slo p99=1h --budget 1s", "raise --budget"),
+        ("--device null:service=5ms --slo p99=1h --budget 1s", "too short to tell"),
         ("--device null --slo p99=1h --budget 1s --verify", "wrong outputs"),
     ] {
         scratch.run(&format!("{CAPACITY} {flags} --demand 5 --json r.json")).exits(1).prints(phrase);
         let report = scratch.json("r.json");
         assert!(report["max_rate"].is_null() && report["devices_needed"].is_null());
+        assert_eq!(report["budget_needed_s"].as_f64() > Some(1.0), phrase.contains("too short"));
     }
 }
 
@@ -70,6 +71,7 @@ fn bad_flags_are_refused_before_any_search() {
         ("--slo p99=1s --max-batch-delay 2s", "--max-batch-delay"),
         ("--slo p99=1s --dim batch=1,x", "--dim"),
         ("--slo p99=1s --dim batch=0", "--dim"),
+        ("--slo p99=1s --threads 1,0", "--threads"),
     ] {
         scratch.run(&format!("{CAPACITY} {flags}")).refuses(&[phrase]);
     }

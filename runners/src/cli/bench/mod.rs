@@ -1,15 +1,17 @@
 //! The flags of the benchmarks, real-data and merge.
 
+mod device_list;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use accelrig_ffi::{DeviceSpec, Precision};
 use clap::Args;
 
-use super::options::{DeviceArgs, InputArgs, VendorArgs, count, positive_duration, up_to};
+use super::options::{InputArgs, count, positive_duration, up_to};
 use super::rule::RuleArgs;
 use crate::gate::Slo;
+pub(super) use device_list::{DeviceList, several};
 
 #[derive(Args)]
 pub struct BenchArgs {
@@ -86,7 +88,9 @@ pub struct MergeArgs {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Measuring")]
+#[command(next_help_heading = "Measuring", mut_arg("device", |flag| {
+    several(flag, "Repeat it to run several at once, or to give each of a host's ranks its own")
+}))]
 pub struct RunArgs {
     /// Requests to run first, and not count [default: 3 a stream].
     #[arg(long, value_name = "N")]
@@ -109,41 +113,9 @@ pub struct RunArgs {
     #[arg(long, value_name = "FILE")]
     pub hlog: Option<PathBuf>,
     #[command(flatten)]
-    pub devices: DevicesArgs,
+    pub devices: DeviceList,
     #[command(flatten)]
     pub inputs: InputArgs,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Device")]
-pub struct DevicesArgs {
-    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], ascend[:RANK], ipu[:ID] or null[:service=2ms]
-    /// [default: by the model's format].
-    /// Repeat it to benchmark several at once, or to give each of a host's ranks its own.
-    #[arg(long)]
-    pub device: Vec<DeviceSpec>,
-    /// f32, f16 or bf16. A device that would compute in anything else is an error.
-    #[arg(long)]
-    pub precision: Option<Precision>,
-    /// Threads for each stream [default: the cores, shared among the streams].
-    #[arg(long, value_name = "N", value_parser = up_to(4096))]
-    pub threads: Option<usize>,
-    #[command(flatten)]
-    pub vendor: VendorArgs,
-}
-
-impl DevicesArgs {
-    /// At least one.
-    pub fn each(&self) -> Vec<DeviceArgs> {
-        let (precision, threads) = (self.precision, self.threads);
-        let one = |index| DeviceArgs {
-            device: self.device.get(index).cloned(),
-            precision,
-            threads,
-            vendor: self.vendor.clone(),
-        };
-        (0..self.device.len().max(1)).map(one).collect()
-    }
 }
 
 #[derive(Args)]
