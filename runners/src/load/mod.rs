@@ -123,6 +123,19 @@ mod tests {
     }
 
     #[test]
+    fn each_round_takes_up_a_trace_at_another_place() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "0\n1\n3\n6\n16").unwrap();
+        let arrivals = Arrivals::open(Some(file.path())).unwrap();
+        let seconds = |round| {
+            let schedule = Load { round, ..Load::new(arrivals.clone(), 0.25, 0) }.schedule();
+            schedule.take(4).map(|due| due / 1_000_000_000).collect::<Vec<_>>()
+        };
+        // The trace starts over 4 s after its end.
+        assert_eq!([0, 1, 2].map(seconds), [[0, 1, 3, 6], [0, 10, 14, 15], [0, 2, 5, 15]]);
+    }
+
+    #[test]
     fn shares_add_up_to_the_whole() {
         let of = |index| Load { share: Share { index, count: 2 }, ..Load::new(Arrivals::Constant, 1e8, 0) };
         assert_eq!(of(0).schedule().take(3).collect::<Vec<_>>(), [10, 30, 50]);

@@ -2,30 +2,52 @@
 
 use std::process::Command;
 
+use accelrig_ffi::Precision;
+
 use super::faults::faulty::{Faulty, Flaw};
 use super::*;
 use crate::cli::{InputArgs, RuleArgs};
 use crate::inputs::{Requests, Unfed};
 use crate::load::{Arrivals, Batching};
 use crate::model::ModelFile;
+use crate::report::Check;
 use crate::verify::{Pool, Reference};
 
 const BOTH: [Feeding; 2] = [Feeding::Callbacks, Feeding::Queues];
 const SLOTS: usize = 4;
 
-/// The model that `Faulty` imitates, and a feed of 32 requests that differ by about `sys.argv[1]` of their size.
-const SCRIPT: &str = r#"
-import sys, numpy as np, onnx
-graph = "g (float[1,100] x) => (float[1,100] y) { y = Add(x, x) }"
+/// Ends a script that has set `x`, with the model that `Faulty` imitates and a feed of those requests.
+const SAVE: &str = r#"
+graph = f"g (float[1,{x.shape[-1]}] x) => (float[1,{x.shape[-1]}] y) {{ y = Add(x, x) }}"
 onnx.save(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 18]>' + graph), "m.onnx")
-random = np.random.default_rng(0)
-np.save("x.npy", np.float32(random.normal(size=100) + float(sys.argv[1]) * random.normal(size=(32, 1, 100))))
+np.save("x.npy", np.float32(x))
 "#;
 
+/// Half of ResNet-18's outputs on 17 random images, so that `Faulty` replays those outputs exactly.
+const RESNET: &str = concat!(
+    "sys.path.append(r'",
+    env!("CARGO_MANIFEST_DIR"),
+    "/../benches')
+import onnxruntime, resnet
+session = onnxruntime.InferenceSession(resnet.resnet18().SerializeToString())
+x = session.run(None, {'image': random.random((17, 3, 224, 224), 'float32')})[0][:, None] / 2"
+);
+
+/// 32 requests that differ by about `variety` of their size.
 fn doubling(variety: f64) -> (Arc<Samples>, Arc<Pool>) {
+    doubling_of(&format!("x = random.normal(size=100) + {variety} * random.normal(size=(32, 1, 100))"))
+}
+
+fn doubling_of(requests: &str) -> (Arc<Samples>, Arc<Pool>) {
     let folder = tempfile::tempdir().unwrap();
     let python = std::env::var("ACCELRIG_TEST_PYTHON").unwrap_or_else(|_| "python3".into());
-    let made = Command::new(python).args(["-c", SCRIPT, &variety.to_string()]).current_dir(&folder).status();
+    let script =
+        format!("import sys, numpy as np, onnx\nrandom = np.random.default_rng(0)\n{requests}{SAVE}");
+    let made = Command::new(python)
+        .args(["-Bc", &script])
+        .env("ORT_DISABLE_TELEMETRY", "1")
+        .current_dir(&folder)
+        .status();
     assert!(made.unwrap().success(), "run the tests through scripts/test");
     let (model, feed) =
         (ModelFile::open(&[folder.path().join("m.onnx")]).unwrap(), folder.path().join("x.npy"));
@@ -83,26 +105,19 @@ fn failures_end_an_open_loop_too() {
     }
 }
 
+fn verify(flaw: Flaw, (samples, pool): &(Arc<Samples>, Arc<Pool>), rule: &RuleArgs, plan: Plan) -> Check {
+    let verifier = Arc::new(Verifier::new(pool.clone(), Precision::F32, false, rule));
+    assert_eq!(verifier.warnings(SLOTS), [""; 0]);
+    measure(flaw, samples, &Plan { verifier: Some(verifier.clone()), ..plan });
+    verifier.result()
+}
+
 #[test]
 fn verify_catches_one_swap_in_10_000_however_alike_the_outputs() {
-    // ResNet-18's outputs on random inputs differ by a few percent. The last case passes even float32's rule.
-    let loose = RuleArgs { max_rel_l2: Some(0.05), ..RuleArgs::default() };
-    for (variety, rule, reason) in [
-        (1.0, &RuleArgs::default(), "cosine"),
-        (0.02, &loose, "swapped"),
-        (0.0002, &RuleArgs::default(), "swapped"),
-    ] {
-        let (samples, pool) = doubling(variety);
-        let check = |flaw, feeding| {
-            let verifier = Arc::new(Verifier::new(pool.clone(), accelrig_ffi::Precision::F32, false, rule));
-            assert_eq!(verifier.warnings(SLOTS), [""; 0]);
-            measure(
-                flaw,
-                &samples,
-                &Plan { verifier: Some(verifier.clone()), ..plan(feeding, 10_000, None) },
-            );
-            verifier.result()
-        };
+    // The second case passes even float32's rule.
+    for (variety, reason) in [(1.0, "cosine"), (0.0002, "swapped")] {
+        let inputs = doubling(variety);
+        let check = |flaw, feeding| verify(flaw, &inputs, &RuleArgs::default(), plan(feeding, 10_000, None));
         for feeding in BOTH {
             let swapped = check(Flaw::Swaps(7777), feeding);
             assert_eq!((swapped.compared, swapped.failed, swapped.passed()), (10_000, 2, false));
@@ -111,5 +126,26 @@ fn verify_catches_one_swap_in_10_000_however_alike_the_outputs() {
         let stale = check(Flaw::Skips(7777), Feeding::Callbacks);
         assert_eq!((stale.failed, stale.failures[0].request), (1, 7777));
         assert!(check(Flaw::Reorders, Feeding::Callbacks).passed());
+    }
+}
+
+#[test]
+fn verify_catches_swaps_of_resnet_18s_outputs_that_the_rule_lets_pass() {
+    let (inputs, rule) = (doubling_of(RESNET), RuleArgs { max_rel_l2: Some(0.1), ..RuleArgs::default() });
+    let swapped = verify(Flaw::Swaps(7777), &inputs, &rule, plan(Feeding::Callbacks, 10_000, None));
+    assert_eq!((swapped.compared, swapped.failed), (10_000, 2));
+    assert!(swapped.failures.iter().all(|it| it.reason.contains("swapped")));
+
+    // Every other pair too, also with the tolerances of half precision.
+    let (samples, pool) = inputs;
+    for precision in [Precision::F32, Precision::F16, Precision::BF16] {
+        let verifier = Verifier::new(pool.clone(), precision, false, &RuleArgs::default());
+        for (own, other) in (0..17).flat_map(|own| (0..17).map(move |other| (own, other))) {
+            let mut slot = Slot::new(0, Vec::new());
+            (slot.id, slot.outputs) = (own, samples.inputs(other).unwrap());
+            slot.outputs[0].as_slice_mut::<f32>().unwrap().iter_mut().for_each(|value| *value *= 2.0);
+            verifier.check(&slot);
+        }
+        assert_eq!(verifier.result().failed, 17 * 16, "{precision}");
     }
 }

@@ -57,6 +57,16 @@ fn a_trace_is_replayed_whole_and_can_be_sped_up() {
 }
 
 #[test]
+fn a_partly_used_trace_is_reported_at_the_rate_of_that_part() {
+    let scratch = Scratch::new();
+    scratch.write("t.txt", "0\n0.01\n0.02\n0.03\n100");
+    let report = scratch.report(&format!("bench-callbacks {NULL}:service=20ms --arrivals t.txt -n 4"));
+    // At the whole trace's rate, the device would seem idle.
+    assert_eq!(report["open_loop"]["offered_rate"].as_f64().unwrap().round(), 100.0);
+    assert_eq!(report["open_loop"]["saturated"], true);
+}
+
+#[test]
 fn bad_rates_limits_traces_and_baselines_are_refused() {
     let scratch = Scratch::new();
     scratch.write("t.txt", "0\n1\nlater\n");
