@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,21 +26,25 @@ Settings = argparse.Namespace
 
 
 def theory(args: Settings) -> None:
-    for load in args.loads:
+    def measure(load: float) -> dict[str, Any]:
         flags: list[Word] = ["--rate", 500 * load, "-n", args.requests, "--seed", args.seed]
-        result = accelrig("bench-callbacks", *SLOW_NULL, *flags)
-        service, mean = result["service_ns"]["mean"], result["latency_ns"]["mean"]
-        busy = 500 * load * service / 1e9
-        expected = service * (1 + busy / (2 * (1 - busy)))
-        title = f"Mean latency at {load:.0%} load over {result['requests']} requests / M/D/1"
-        print_ratio(title, [mean / 1e6], [expected / 1e6], "0.90 to 1.10", "ms")
+        return accelrig("bench-callbacks", *SLOW_NULL, *flags)
+
+    # The device mostly sleeps, so the loads can run side by side.
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for load, result in zip(args.loads, pool.map(measure, args.loads), strict=True):
+            service, mean = result["service_ns"]["mean"], result["latency_ns"]["mean"]
+            busy = 500 * load * service / 1e9
+            expected = service * (1 + busy / (2 * (1 - busy)))
+            title = f"Mean latency at {load:.0%} load over {result['requests']} requests / M/D/1"
+            print_ratio(title, [mean / 1e6], [expected / 1e6], "0.90 to 1.10", "ms")
 
 
 def simulated_capacity(service: float, limit: float) -> float:
-    """By Lindley's recursion on five million arrivals."""
+    """By Lindley's recursion on five million arrivals; it shares nothing with accelrig."""
     gaps = np.random.default_rng(0).exponential(size=5_000_000)
     low, high = 0.0, 1 / service
-    for _ in range(12):
+    for _ in range(14):
         rate = (low + high) / 2
         walk = np.cumsum(service - gaps / rate)
         waits = walk - np.minimum.accumulate(np.minimum(walk, 0))
@@ -47,10 +52,20 @@ def simulated_capacity(service: float, limit: float) -> float:
     return low
 
 
+def capacity(args: Settings, *flags: Word) -> tuple[float, float]:
+    """The confirmed rate, or 0, and the closed loop's. Prints the probes, where a host's stall shows."""
+    result = accelrig("capacity", *flags, "--budget", args.budget, codes=(0, 1))
+    probes = ", ".join(f"{it['rate']:.4g}: {it['latency_ns'] / 1e6:.1f}" for it in result["probes"])
+    print(f"Probes, as rate: p99 in ms, in {result['elapsed_s']:.0f} s\n  {probes}")
+    if result["reason"]:
+        print(f"  No rate: {result['reason']}")
+    return result["max_rate"] or 0.0, result["settings"][0]["peak_rate"]
+
+
 def search(args: Settings) -> None:
-    result = accelrig("capacity", *SLOW_NULL, "--slo", f"p99={NULL_LIMIT_MS}ms", "--budget", args.budget)
-    expected = simulated_capacity(1 / result["settings"][0]["peak_rate"], NULL_LIMIT_MS / 1e3)
-    print_ratio("Capacity on null / simulation", [result["max_rate"]], [expected], "0.90 to 1.00", "a second")
+    rate, peak = capacity(args, *SLOW_NULL, "--slo", f"p99={NULL_LIMIT_MS}ms")
+    expected = simulated_capacity(1 / peak, NULL_LIMIT_MS / 1e3)
+    print_ratio("Capacity on null / simulation", [rate], [expected], "0.90 to 1.00", "a second")
 
 
 def minilm_flags(args: Settings) -> list[Word]:
@@ -61,8 +76,9 @@ def holds(args: Settings) -> None:
     flags = [*minilm_flags(args), "--slo", f"p99={args.limit}ms"]
     rate = args.rate
     if rate is None:
-        result = accelrig("capacity", *flags, "--budget", args.budget)
-        rate, peak = result["max_rate"], result["settings"][0]["peak_rate"]
+        rate, peak = capacity(args, *flags)
+        if not rate:
+            return
         print(f"MiniLM, capacity at p99 <= {args.limit} ms: {rate:.4g} a second (closed loop: {peak:.4g})")
     load: list[Word] = ["--rate", rate, "--duration", f"{args.seconds}s"]
     runs = [
@@ -84,6 +100,7 @@ def server_scenario(
     settings.mode = lg.TestMode.FindPeakPerformance if peak else lg.TestMode.PerformanceOnly
     settings.server_target_qps, settings.server_target_latency_ns = rate, int(limit_ms * 1e6)
     settings.min_duration_ms, settings.min_query_count = int(seconds * 1e3), 100
+    settings.server_find_peak_qps_decimals_of_precision = 0
     logs.enable_trace = False
     system = lg.ConstructSUT(issue, lambda: None)
     samples = lg.ConstructQSL(64, 64, lambda _: None, lambda _: None)
@@ -200,7 +217,7 @@ def main() -> None:
     names = [piece.__name__ for piece in pieces]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--loads", type=float, nargs="+", default=[0.5, 0.8], help="for theory")
     parser.add_argument("--requests", type=int, default=50_000, help="for theory")
     parser.add_argument("--seed", type=int, default=0, help="for theory")
