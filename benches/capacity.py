@@ -5,6 +5,7 @@ import importlib
 import os
 import queue
 import re
+import sys
 import tempfile
 import threading
 import time
@@ -35,6 +36,8 @@ def theory(args: Settings) -> None:
         for load, result in zip(args.loads, pool.map(measure, args.loads), strict=True):
             service, mean = result["service_ns"]["mean"], result["latency_ns"]["mean"]
             busy = 500 * load * service / 1e9
+            if busy >= 1:
+                sys.exit(f"the host is too busy: the null device took {service / 1e6:.1f} ms, not 2")
             expected = service * (1 + busy / (2 * (1 - busy)))
             title = f"Mean latency at {load:.0%} load over {result['requests']} requests / M/D/1"
             print_ratio(title, [mean / 1e6], [expected / 1e6], "0.90 to 1.10", "ms")
