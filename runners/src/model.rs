@@ -68,17 +68,17 @@ impl ModelFile {
                 },
                 _ => Self::open(paths),
             },
-            _ if matches!(flags.device, Some(DeviceSpec::OpenVino(_))) => {
-                Self::open(paths).map(Self::without_links)
-            }
-            _ => Self::open(paths),
+            _ => Ok(Self::open(paths)?.fitted_to(std::slice::from_ref(flags))),
         }
     }
 
     /// OpenVINO follows no link out of a model's folder, and a Hugging Face snapshot holds nothing else.
     /// A model too large for one message stays as it is, since it can still run layer by layer.
-    fn without_links(mut self) -> Self {
-        let is_linked = |graph: &&OnnxModel| graph.external_files().iter().any(|file| file.is_symlink());
+    pub fn fitted_to(mut self, devices: &[DeviceArgs]) -> Self {
+        let is_needed = matches!(self.runnable.source, Source::OnnxFile(_))
+            && devices.iter().any(|flags| matches!(flags.device, Some(DeviceSpec::OpenVino(_))));
+        let is_linked =
+            |graph: &&OnnxModel| is_needed && graph.external_files().iter().any(|file| file.is_symlink());
         if let Some(Ok(bytes)) = self.graph.as_ref().filter(is_linked).map(OnnxModel::to_self_contained_bytes)
         {
             self.runnable.source = Source::OnnxBytes(Arc::new(bytes), None);

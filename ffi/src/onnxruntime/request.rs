@@ -116,7 +116,7 @@ impl Drop for Values {
 struct Binding {
     inputs: Values,
     outputs: Values,
-    /// By stream. Cleared before any value changes.
+    /// By stream. Cleared whenever a value changes.
     prebound: Vec<Option<Prebound>>,
     /// Kept between requests, so that reading a shape allocates nothing.
     shape: Vec<usize>,
@@ -217,9 +217,12 @@ impl Blocking for Sessions {
         if let Some(options) = &self.prebound_options
             && binding.outputs.wraps_all(outputs)
             && binding.inputs.wraps_all(inputs)
-            && self.run_prebound(stream, binding, options).is_ok()
         {
-            return Ok(());
+            if self.run_prebound(stream, binding, options).is_ok() {
+                return Ok(());
+            }
+            // As below, an output may have outgrown its buffer.
+            binding.outputs.release_all();
         }
         binding.prebound.fill_with(|| None);
         for (index, tensor) in inputs.iter_mut().enumerate() {

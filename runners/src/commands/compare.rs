@@ -38,7 +38,9 @@ pub fn judge(args: &CompareArgs) -> Result<Comparison> {
     let paths = [&args.reference, &args.target];
     let reference = is_model(&args.reference).then(|| open(&args.reference)).transpose()?;
     let target = match &reference {
-        Some(same) if args.reference == args.target => Some(same.clone()),
+        Some(same) if args.reference == args.target => {
+            Some(same.clone().fitted_to(std::slice::from_ref(&args.device)))
+        }
         _ if !is_model(&args.target) => None,
         _ => Some(ModelFile::open_on(std::slice::from_ref(&args.target), &args.device, args.timeout)?),
     };
@@ -134,7 +136,7 @@ pub fn judge(args: &CompareArgs) -> Result<Comparison> {
     views.into_iter().collect::<Result<()>>().map(|()| comparison)
 }
 
-fn is_model(path: &Path) -> bool {
+pub fn is_model(path: &Path) -> bool {
     let has_extension = |wanted: &&str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
     match Popef::is_popef(path) {
         _ if !path.is_file() => false,

@@ -19,13 +19,13 @@ fn tagged(line: &str) -> String {
     format!("[{}] {line}\n", std::process::id())
 }
 
-pub fn text_of(report: &BenchReport) -> String {
+pub fn text_of(report: &BenchReport, is_saved: bool) -> String {
     let text = report.to_string();
     if !IS_ACTING.load(Ordering::Relaxed) {
         return text;
     }
     // Such a script takes the last line for success.
-    let has_succeeded = report.complete && report.passed();
+    let has_succeeded = is_saved && report.complete && report.passed();
     text.lines().filter(|line| has_succeeded || !line.ends_with(" items / sec")).map(tagged).collect()
 }
 

@@ -12,7 +12,7 @@ use super::{compare, offline_dump, recorded_target};
 use crate::cli::{CompareArgs, CompareMode, DumpArgs, MsprobeCompareArgs};
 use crate::compare::{Comparison, Side, Stored, StoredOptions, Verdict};
 use crate::dump::manifest::Manifest;
-use crate::dump::{Layers, SampleWriter, Selection};
+use crate::dump::{Layers, SampleWriter, Selection, names};
 use crate::layers::Executor;
 use crate::model::ModelFile;
 use crate::process::Exit;
@@ -36,6 +36,9 @@ pub fn run(args: MsprobeCompareArgs) -> Result<Exit> {
 }
 
 fn dumps(folder: &Path, mut flags: CompareArgs) -> Result<(Verdict, PathBuf)> {
+    if let Some(model) = [&flags.reference, &flags.target].into_iter().find(|side| compare::is_model(side)) {
+        return Err(Error::in_file(model, "is a model, not a dump; pass -m offline_model"));
+    }
     create_folder(folder)?;
     let unnamed = tempfile::Builder::new().prefix(".accelrig-").suffix(".partial").tempfile_in(folder);
     let mut unnamed = unnamed.map_err(|cause| Error::writing(folder, cause.kind()))?.into_temp_path();
@@ -105,7 +108,7 @@ fn add_golden_dump(
     let stored = Stored::open(root, None, StoredOptions { graph: Some(graph), ..StoredOptions::default() })?;
     let (tree, mut options) = (Side::Stored(Box::new(stored)), LoadOptions::default());
     options.optimise = optimise;
-    let usual = offline_dump::device_folder(&golden.default_device());
+    let usual = names::device_folder(&golden.default_device());
     let is_taken = folders.iter().any(|folder| root.join(folder).join("dump_data").join(&usual).exists());
     let layers = Layers {
         model: graph,

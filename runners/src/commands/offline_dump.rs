@@ -15,7 +15,7 @@ use crate::cli::{DumpArgs, InputArgs, Manner, ShapeArgs};
 use crate::compare::changed_by_exposing;
 use crate::console::{self, printable, quoted_list};
 use crate::dump::manifest::{FORMAT_VERSION, Manifest, Sample};
-use crate::dump::{Layers, SampleWriter, Selection, Sweep, Tree};
+use crate::dump::{Layers, SampleWriter, Selection, Sweep, Tree, names};
 use crate::inputs::{Requests, Unfed, input_named};
 use crate::layers::{Executor, Named};
 use crate::model::ModelFile;
@@ -51,7 +51,7 @@ pub fn dump(args: &DumpArgs, model: &ModelFile, source: Option<&OnnxModel>) -> R
     let layers = Layers {
         model: graph,
         selection: &Selection::new(graph, &args.include, &args.exclude)?,
-        device_folder: &device_folder(&device),
+        device_folder: &names::device_folder(&device),
         executor: &Executor::new(device, options, graph),
         with_inputs: args.dump_inputs,
     };
@@ -169,14 +169,6 @@ pub fn save_exposed(path: &Path, graph: &OnnxModel, root: &Path) -> Result<PathB
     let every_output: Vec<_> = graph.nodes().iter().flat_map(|node| node.outputs()).cloned().collect();
     graph.exposing(&every_output).save(root.join(&file))?;
     Ok(file)
-}
-
-pub fn device_folder(device: &DeviceSpec) -> String {
-    match device {
-        DeviceSpec::Cpu => "onnx".into(),
-        DeviceSpec::Ort(provider) => format!("ort_{provider}"),
-        other => other.to_string().split(':').next().unwrap_or_default().into(),
-    }
 }
 
 /// The inputs that name a shape's folder: as in msprobe those of `--dym_shape_range`, in its order.

@@ -138,7 +138,7 @@ pub fn plan(args: &RunArgs, feeding: Feeding, limit: Limit) -> Plan {
 pub fn open_model(paths: &[PathBuf], args: &RunArgs) -> Result<ModelFile> {
     let devices = args.devices.each();
     let own = Rank::of_this_process()?.map_or(0, |rank| rank.local as usize % devices.len());
-    ModelFile::open_on(paths, &devices[own], args.timeout)
+    Ok(ModelFile::open_on(paths, &devices[own], args.timeout)?.fitted_to(&devices))
 }
 
 /// This process's devices and files, which under a launcher are its rank's own.
@@ -181,11 +181,11 @@ impl Place {
             report.progress.clear();
         }
         report.warnings.iter().for_each(console::warn);
-        let views = [
-            console::say(model_runner::text_of(&report)),
+        let files = [
             report::save(&self.saved, "bench", &report),
             self.hlog.as_ref().map_or(Ok(()), |path| report::save_hlog(path, measurements)),
         ];
+        let shown = console::say(model_runner::text_of(&report, files.iter().all(Result::is_ok)));
         let mut exit = if report.passed() { Exit::Success } else { Exit::CheckFailed };
         for measurement in measurements {
             match &measurement.ending {
@@ -194,7 +194,7 @@ impl Place {
                 Ending::RequestFailed(error) | Ending::Aborted(error) => return Err(error.clone()),
             }
         }
-        views.into_iter().collect::<Result<()>>().map(|()| exit)
+        files.into_iter().chain([shown]).collect::<Result<()>>().map(|()| exit)
     }
 }
 

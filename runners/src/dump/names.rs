@@ -2,12 +2,22 @@
 
 use std::time::SystemTime;
 
+use accelrig_ffi::DeviceSpec;
+
 const MOST_BYTES: usize = 255;
 pub const INPUT_PREFIX: &str = "input_";
 
 /// A node's name as it stands in a file name.
 pub fn mangle(node: &str) -> String {
     node.replace(['/', '.', '\0'], "_")
+}
+
+pub fn device_folder(device: &DeviceSpec) -> String {
+    match device {
+        DeviceSpec::Cpu => "onnx".into(),
+        DeviceSpec::Ort(provider) => format!("ort_{provider}"),
+        other => other.to_string().split(':').next().unwrap_or_default().into(),
+    }
 }
 
 /// The mangled node, the slot and the time.

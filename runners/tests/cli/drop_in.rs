@@ -155,6 +155,7 @@ fn msprobe_dumps_both_kinds_of_model() {
         ("offline_dump --model_path gone.onnx", "gone.onnx"),
         ("install_deps -m online", "online"),
         ("acc_check", "acc_check"),
+        ("compare -m offline_data -gp model.onnx -tp model.onnx", "-m offline_model"),
         ("compare -m atb -gp onnx -tp output", "atb"),
         ("compare -m offline_data -gp onnx -tp output -fr rules.json", "-fr"),
         ("compare -m offline_data -gp onnx -tp output --input_shape x:1", "--input_shape"),
@@ -201,4 +202,31 @@ fn msprobe_compare_leaves_its_files_and_fails_on_a_mismatch() {
         assert 'YES\\n' in next(Path('output').glob('*/result_*.csv')).read_text()
         ",
     );
+}
+
+#[test]
+fn the_two_dumps_that_msprobe_compare_leaves_are_read_apart() {
+    let (scratch, npu) = with_npu(&["--input_shape=image:1,1,28,28"]);
+    scratch.run("accelrig model modify model.onnx --update block2.weight=rand -o bad.onnx").succeeds();
+    for (out, target, [golden, device]) in [
+        ("a", "bad.onnx", ["golden", "onnx"]),
+        ("b", "bad.onnx --device openvino", ["onnx", "openvino"]),
+        ("c", "model.om", ["onnx", "npu"]),
+    ] {
+        let models = format!("msprobe compare -m offline_model -gp model.onnx -tp {target} -o {out}");
+        let toolkit = if device == "npu" { &npu } else { "" };
+        run(&scratch, &format!("{toolkit} {FAULT}=/block2/Conv {models}")).exits(1);
+        let dumps = format!("-gp {out}/*/dump_data/{golden} -tp {out}/*/dump_data/{device} -o results");
+        run(&scratch, &format!("msprobe compare -m offline_data {dumps}")).exits(1).prints("with a mismatch");
+        let inputs = format!("--input_data $(echo {out}/*/input/input_0.bin) --input_shape image:1,1,28,28");
+        scratch.compare(&format!("model.onnx {out}/*/dump_data/{golden} {inputs}"), 0);
+    }
+}
+
+#[test]
+fn no_closing_line_follows_a_result_that_was_not_saved() {
+    let scratch = Scratch::new();
+    let bench = "model_runner_benchmark_queues examples/digits.popef --json j.json";
+    let ran = run(&scratch, &format!("(trap '' XFSZ; ulimit -f 0; {bench} 2>&1 || echo exit $?) | cat"));
+    assert!(!ran.prints("exit 3").stdout.contains(" items / sec"), "{}", ran.stdout);
 }

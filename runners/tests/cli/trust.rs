@@ -86,6 +86,11 @@ fn no_model_file_goes_unchecked_and_no_hash_unused() {
         ("bench-queues $a --sha256 ''", "64 hexadecimal digits"),
         ("bench-queues $a --sha256 $(H $a | cut -c2-)", "64 hexadecimal digits"),
         ("bench-queues $a --sha256 examples/labels.txt", "line 1"),
+        (
+            "accelrig popef unpack examples/feed.popef -o feed; sha256sum $a feed/* > FEED; echo >> feed/image.npy
+            real-data $a feed -o out.npz --sha256 FEED",
+            "image.npy: its SHA-256 is",
+        ),
         ("echo >> split/m.data; bench-queues split/m.onnx --sha256 split/SUMS", "m.data: its SHA-256 is"),
     ] {
         run(line).refuses(&[phrase]);
@@ -240,6 +245,8 @@ for repository in ['own', 'shared']:
             scratch.run(&format!("real-data {model} examples/feed.popef {check}")).succeeds();
         }
         scratch.compare(&format!("{MODEL} {model} --device openvino"), 0);
+        scratch.compare(&format!("{model} {model} --device openvino"), 0);
+        scratch.run(&format!("bench-queues {model} --device cpu --device openvino")).succeeds();
     }
 }
 

@@ -51,7 +51,8 @@ pub fn run(args: &CapacityArgs) -> Result<Exit> {
         patience: Some(patience.max(Duration::from_millis(500))),
         ..Load::new(Arrivals::open(args.arrivals.as_deref())?, 1.0, args.inputs.seed)
     };
-    let model = ModelFile::open_on(&args.model, &args.device.each()[0], args.timeout)?;
+    let devices = args.device.each();
+    let model = ModelFile::open_on(&args.model, &devices[0], args.timeout)?.fitted_to(&devices);
     let named = files_named(&[&args.feed[..], &args.inputs.input_data].concat());
     let others = args.arrivals.iter().chain(&args.verify.reference).cloned().collect();
     outputs::check(args.saved.paths(), &[args.model.clone(), model.side_files(), named, others].concat())?;

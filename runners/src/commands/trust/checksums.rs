@@ -68,6 +68,12 @@ impl Checksums {
                 checksums.require(path)?;
             }
         }
+        let folders: Vec<_> =
+            files.iter().filter_map(|(path, _)| path.canonicalize().ok()).filter(|it| it.is_dir()).collect();
+        let listed = checksums.listed.iter().map(|(real, _)| real.clone());
+        let inside: Vec<_> =
+            listed.filter(|real| folders.iter().any(|folder| real.starts_with(folder))).collect();
+        inside.iter().try_for_each(|path| checksums.require(path))?;
         match unnamed.front() {
             Some(hash) => Err(passed_over.unwrap_or_else(|| {
                 Error::input(format!(

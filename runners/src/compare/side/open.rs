@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use accelrig_feeds::npu::DumpFile;
 use accelrig_feeds::{DType, Error, Result};
+use accelrig_ffi::DeviceSpec;
 use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 
 use super::{Stored, feed, msprobe, npu, tree};
 use crate::console::quoted_list;
 use crate::dump::manifest::{FILE, INCOMPLETE, Manifest};
+use crate::dump::names;
 
 pub const DUMP_DATA: &str = "dump_data";
 
@@ -62,6 +64,20 @@ fn roots(folder: &Path) -> impl Iterator<Item = &Path> {
     sample.unwrap_or(folder).ancestors().take(if sample.is_some_and(|it| !is_root(it)) { 2 } else { 1 })
 }
 
+/// Whether `folder` lies in a tree of ours without being the dump that its manifest and model belong to, as the
+/// golden dump of `msprobe compare` does.
+fn is_second_dump(folder: &Path) -> Result<bool> {
+    let Some(dump) = folder.ancestors().find(|it| it.parent().is_some_and(|up| up.ends_with(DUMP_DATA)))
+    else {
+        return Ok(false);
+    };
+    let manifest = roots(folder).find_map(|root| Manifest::read(root).transpose()).transpose()?;
+    Ok(manifest.is_some_and(|manifest| match manifest.device.parse() {
+        Ok(DeviceSpec::Ascend(_)) => !dump.ends_with("npu"),
+        device => device.is_ok_and(|device| name_of(dump) != names::device_folder(&device)),
+    }))
+}
+
 impl Stored {
     /// The model that the tree at `path` was dumped from, if it has kept it.
     pub fn model_in(path: &Path) -> Result<Option<OnnxModel>> {
@@ -69,6 +85,9 @@ impl Stored {
             return Ok(None);
         }
         let folder = enter(path)?;
+        if is_second_dump(&folder)? {
+            return Ok(None);
+        }
         let files = roots(&folder).filter_map(|root| root.join("model").read_dir().ok()).flatten().flatten();
         let mut models = files.map(|entry| entry.path()).filter(|it| {
             name_of(it).starts_with("new_") && (name_of(it).ends_with(".onnx") || is_graph_def(it))
@@ -95,6 +114,9 @@ impl Stored {
     fn open_folder(folder: &Path, options: StoredOptions) -> Result<Self> {
         for root in roots(folder) {
             if let Some(manifest) = Manifest::read(root)? {
+                if is_second_dump(folder)? {
+                    break;
+                }
                 let stored = tree::open(root, folder, &manifest)?;
                 return npu::with_operators(stored, root, &manifest, folder, options);
             } else if root.join(INCOMPLETE).exists() {
