@@ -41,6 +41,11 @@ impl Error {
         Self::system(format!("cannot write {}: {cause}", path.display()))
     }
 
+    /// Data of a later release. `number` is what its format calls the version.
+    pub fn too_new(number: &str, found: u64, known: u64) -> Self {
+        Self::input(format!("has {number} {found}, and this accelrig reads up to {known}; upgrade accelrig"))
+    }
+
     /// Puts the thing that the error is about in front of the message.
     #[must_use]
     pub fn context(self, subject: impl Display) -> Self {

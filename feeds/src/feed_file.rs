@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::format::{self, Format, npy, npz, safetensors, tensor_proto};
 use crate::input_file::InputFile;
 use crate::popef::Popef;
-use crate::{Result, StoredTensor};
+use crate::{FileSet, Result, StoredTensor};
 
 /// What a file holds. Headers are checked against the file's length; array data is read later.
 #[derive(Clone, Debug)]
@@ -44,7 +44,12 @@ impl FeedFile {
                 Format::Popef => return popef_entries(&file).map(Self::Named),
                 Format::Raw => Ok(Self::Raw { bytes: file.len }),
             };
-        opened.map_err(|cause| file.error(cause))
+        let opened = opened.map_err(|cause| file.error(cause))?;
+        // A file of named arrays is a whole feed by itself.
+        if !matches!(opened, Self::Named(_)) {
+            FileSet::check_folder_of(path)?;
+        }
+        Ok(opened)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use accelrig_feeds::{Error, Result};
@@ -26,10 +27,18 @@ fn printable_lines(text: &str) -> String {
 }
 
 /// A result. A reader that has gone away, as `head` does, is no failure.
+///
+/// After one failure every call fails. So a line that comes before files are saved may ignore the error,
+/// and leave it to the command's last line.
 pub fn say(text: impl Display) -> Result<()> {
+    static FAILURE: OnceLock<Error> = OnceLock::new();
+    if let Some(earlier) = FAILURE.get() {
+        return Err(earlier.clone());
+    }
     match io::stdout().lock().write_all(printable_lines(&text.to_string()).as_bytes()) {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::system(format!("cannot write to standard output: {cause}")))
+            let failure = Error::system(format!("cannot write to standard output: {cause}"));
+            Err(FAILURE.get_or_init(|| failure).clone())
         }
         _ => Ok(()),
     }

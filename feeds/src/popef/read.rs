@@ -18,6 +18,20 @@ impl Popef {
         read_blobs(&file, &file.open()?).map_err(|cause| file.error(cause))
     }
 
+    /// Fails if accelrig wrote the file, and it is cut short or of a newer version. No other reader would notice.
+    pub fn check_stamp(path: &Path) -> Result<()> {
+        let file = InputFile::find(path)?;
+        let handle = file.open()?;
+        let mut blobs = BlobReader::new(Arc::clone(&file), file.open()?);
+        let first = blobs.next_frame().ok().flatten().filter(|frame| frame.kind == BlobKind::Opaque);
+        match first.and_then(|frame| blobs.body(&frame, messages::decode_text_pair).ok()) {
+            Some(((name, _), payload)) if name == stamp::NAME => {
+                stamp::check(&handle, 0, &payload).map_err(|cause| file.error(cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the file starts like a PopEF file, whatever its name.
     pub fn is_popef(path: &Path) -> bool {
         let format = || {

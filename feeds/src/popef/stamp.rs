@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use super::framing::{self, BlobKind};
 use super::{Payload, messages};
+use crate::Error;
 use crate::input_file::{invalid, truncated};
 
 pub(super) const NAME: &str = "accelrig.format";
@@ -31,9 +32,7 @@ pub(super) fn check(handle: &std::fs::File, blob_start: u64, payload: &Payload) 
     };
     let version = word(0)?;
     if version > VERSION {
-        return Err(invalid(format!(
-            "has format version {version}, and this accelrig reads up to {VERSION}; upgrade accelrig"
-        )));
+        return Err(invalid(Error::too_new("format version", version, VERSION)));
     }
     let (written, present) = (word(1)?, payload.file.len - blob_start);
     if present < written {

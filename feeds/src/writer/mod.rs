@@ -11,19 +11,31 @@ pub(crate) use sink::{Elements, Sink};
 pub(crate) use spool::SpooledBytes;
 
 use crate::format::{Format, npy, tensor_proto};
-use crate::{AtomicFile, Error, Result, StoredTensor, Tensor};
+use crate::{AtomicFile, Error, FileSet, Result, StoredTensor, Tensor};
 
 /// Writes `.npy`, `.pb` or raw `.bin`, by extension. Only `.pb` keeps `name`; `.npy` holds bfloat16 as float32.
 pub fn save_tensor(path: &Path, name: &str, tensor: &Tensor) -> Result<()> {
-    save(path, name, tensor)
+    write(path, name, tensor)?.commit()
 }
 
 /// Like [`save_tensor`], without holding the array in memory.
 pub fn save_stored(path: &Path, name: &str, stored: &StoredTensor) -> Result<()> {
-    save(path, name, stored)
+    write(path, name, stored)?.commit()
 }
 
-fn save(path: &Path, name: &str, array: &impl Elements) -> Result<()> {
+impl FileSet {
+    /// Adds the file that [`save_tensor`] would write.
+    pub fn add_tensor(&mut self, path: &Path, name: &str, tensor: &Tensor) -> Result<()> {
+        self.add(write(path, name, tensor)?)
+    }
+
+    /// Adds the file that [`save_stored`] would write.
+    pub fn add_stored(&mut self, path: &Path, name: &str, stored: &StoredTensor) -> Result<()> {
+        self.add(write(path, name, stored)?)
+    }
+}
+
+fn write(path: &Path, name: &str, array: &impl Elements) -> Result<AtomicFile> {
     let Some(format @ (Format::Npy | Format::TensorProto | Format::Raw)) = Format::of_extension(path) else {
         return Err(Error::in_file(path, "cannot hold one tensor; end the name in .npy, .pb or .bin"));
     };
@@ -34,5 +46,5 @@ fn save(path: &Path, name: &str, array: &impl Elements) -> Result<()> {
         Format::TensorProto => tensor_proto::write(&mut sink, name, array)?,
         _ => sink.put_elements(array)?,
     }
-    file.commit()
+    Ok(file)
 }

@@ -6,6 +6,7 @@ use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 use std::ptr;
 
+use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{AtomicFile, DType, Error, FeedEntry, Result, StoredTensor, Tensor, TensorReader};
 
 use super::bindings as c;
@@ -53,6 +54,7 @@ pub fn holds_feeds(path: &Path) -> Result<bool> {
 
 /// Reads every feed blob into memory. A blob is one part, whose first axis counts its tensors.
 pub fn read_feeds(path: &Path) -> Result<Vec<FeedEntry>> {
+    Popef::check_stamp(path)?;
     let mut bytes_left = path.metadata().map_err(|cause| Error::in_file(path, cause))?.len() as usize;
     let (file, feeds) = open(path)?;
     if feeds.is_empty() {

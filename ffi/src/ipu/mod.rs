@@ -12,6 +12,7 @@ mod shim;
 
 use std::path::PathBuf;
 
+use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{Error, Result};
 
 use crate::{Availability, Device, DeviceInfo, DeviceSpec, FedBy, LoadOptions, Model, Source};
@@ -34,6 +35,7 @@ pub fn is_installed() -> bool {
 
 /// The user anchors of a Poplar executable, as the SDK reads them. Needs no device.
 pub fn describe(files: &[PathBuf]) -> Result<Model> {
+    files.iter().try_for_each(|path| Popef::check_stamp(path))?;
     let executable = Executable::open(Shim::get()?, files)?;
     let source = Source::Poplar(files.to_vec());
     let mut model = Model::new(source, executable.input_specs(), executable.output_specs());

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use accelrig_feeds::{AtomicFile, Error, Result};
+use accelrig_feeds::{AtomicFile, Error, FileSet, Result};
 
 use super::OnnxModel;
 use super::external::{ExternalRange, for_each_external};
@@ -53,7 +53,26 @@ impl OnnxModel {
     /// Writes the model to `path`, and any external data to `<path>.data`.
     /// The files that the model was read from are never overwritten.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
+        match self.write(path.as_ref())? {
+            (file, None) => file.commit(),
+            (file, Some((data, mut proto))) => file.commit_with_data(data, |name| {
+                for_each_external(&mut proto, &mut |tensor| {
+                    set_entry(tensor, "location", name.into());
+                    Ok(())
+                })?;
+                Ok(proto.encode())
+            }),
+        }
+    }
+
+    /// Like [`save`](Self::save), for a model that belongs with other files.
+    pub fn save_among(&self, files: &mut FileSet, path: &Path) -> Result<()> {
+        let (file, data) = self.write(path)?;
+        data.map(|(data, _)| data).into_iter().chain([file]).try_for_each(|file| files.add(file))
+    }
+
+    /// The model's file and, if it has external data, that file and the model that refers to it.
+    fn write(&self, path: &Path) -> Result<(AtomicFile, Option<(AtomicFile, ModelProto)>)> {
         refuse_overwriting(&self.origin, path)?;
         if self.proto.encoded_len() as u64 > MAX_MESSAGE_BYTES {
             return Err(Error::in_file(
@@ -67,7 +86,7 @@ impl OnnxModel {
                 Some(source) => append(&mut model_file, source)?,
                 None => self.proto.write_to(&mut model_file).map_err(|cause| Error::writing(path, cause))?,
             }
-            return model_file.commit();
+            return Ok((model_file, None));
         }
         let file_name = path.file_name().and_then(|name| name.to_str());
         let file_name = file_name.ok_or_else(|| Error::in_file(path, "ONNX needs a file name in UTF-8"))?;
@@ -90,10 +109,7 @@ impl OnnxModel {
             Ok(())
         })?;
         append(&mut model_file, &proto.encode())?;
-        // Both are written out before either is renamed, so a full disk leaves an earlier pair intact.
-        model_file.flush().map_err(|cause| Error::writing(path, cause))?;
-        data_file.commit()?;
-        model_file.commit()
+        Ok((model_file, Some((data_file, proto))))
     }
 
     pub(super) fn external_range(&self, tensor: &TensorProto) -> Result<ExternalRange> {
@@ -134,12 +150,15 @@ fn copy(range: &ExternalRange, file: &mut AtomicFile) -> Result<()> {
 }
 
 fn relocate(tensor: &mut TensorProto, location: &str, offset: u64, length: u64) {
-    let entries =
-        [("location", location.into()), ("offset", offset.to_string()), ("length", length.to_string())];
     // A checksum is that of the whole earlier file.
-    let is_stale = |key: &str| key == "checksum" || entries.iter().any(|(replaced, _)| key == *replaced);
-    tensor.external_data.retain(|entry| !entry.key.as_deref().is_some_and(is_stale));
-    tensor.external_data.extend(entries.map(|(key, value)| {
-        Arc::new(EntryProto { key: Some(key.into()), value: Some(value), ..Default::default() })
-    }));
+    tensor.external_data.retain(|entry| entry.key.as_deref() != Some("checksum"));
+    set_entry(tensor, "location", location.into());
+    set_entry(tensor, "offset", offset.to_string());
+    set_entry(tensor, "length", length.to_string());
+}
+
+fn set_entry(tensor: &mut TensorProto, key: &str, value: String) {
+    tensor.external_data.retain(|entry| entry.key.as_deref() != Some(key));
+    let entry = EntryProto { key: Some(key.into()), value: Some(value), ..Default::default() };
+    tensor.external_data.push(Arc::new(entry));
 }

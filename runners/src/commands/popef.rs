@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use accelrig_feeds::popef::{self, PackedModel, Popef};
-use accelrig_feeds::{
-    AtomicFile, Error, FeedEntry, FileNames, Result, StoredTensor, TensorSpec, save_stored,
-};
+use accelrig_feeds::{AtomicFile, Error, FeedEntry, FileNames, FileSet, Result, StoredTensor, TensorSpec};
 use accelrig_ffi::{DeviceSpec, LoadOptions, ipu};
 use serde_json::json;
 
@@ -124,16 +122,17 @@ fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
     let (model_path, manifest_path) = (folder.join("model.onnx"), folder.join("manifest.json"));
     let array_paths: Vec<_> = arrays.iter().map(|array| folder.join(&array.2)).collect();
     outputs::check(array_paths.iter().chain([&model_path, &manifest_path]), std::slice::from_ref(path))?;
-    let mut files = Vec::new();
+    let (mut written, mut files) = (FileSet::default(), Vec::new());
     if let Some(model) = model {
-        AtomicFile::save(&model_path, &model.onnx)?;
+        written.add(AtomicFile::holding(&model_path, &model.onnx)?)?;
         files.push(json!({"kind": "model", "name": null, "file": "model.onnx"}));
     }
     for ((kind, name, relative, stored), path) in arrays.iter().zip(&array_paths) {
-        save_stored(path, name, stored)?;
+        written.add_stored(path, name, stored)?;
         files.push(json!({"kind": kind, "name": name, "file": relative}));
     }
-    report::save_json(&manifest_path, "unpacked", &json!({"files": files}))?;
+    written.add(report::json_file(&manifest_path, "unpacked", &json!({"files": files}))?)?;
+    written.commit()?;
     console::say(format!(
         "Wrote {} and manifest.json to {}",
         report::plural(files.len(), "file"),

@@ -83,6 +83,7 @@ pub fn compare(
         }
         _ => return Err(Error::input("a model can only be compared along an ONNX graph")),
     }
+    tally.saved.take().map(saved::Saved::commit).transpose()?;
     let mut comparison = tally.finish(&reference, &target);
     graph.inspect(|graph| culprit::add_neighbourhoods(&mut comparison.culprits, graph));
     Ok(comparison)

@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use accelrig_feeds::{FileNames, Result, Tensor, save_tensor};
+use accelrig_feeds::{FileNames, FileSet, Result, Tensor};
 
 use super::{Row, Tally};
 
 const LONGEST_PLAIN_NAME: usize = 200;
 
+#[derive(Default)]
 pub struct Saved {
     folder: PathBuf,
+    written: FileSet,
     /// For each side, each tensor's file name.
     files: [HashMap<String, String>; 2],
     taken: HashSet<String>,
@@ -19,7 +21,12 @@ pub struct Saved {
 
 impl Saved {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, files: Default::default(), taken: HashSet::new(), spare_names: FileNames::default() }
+        Self { folder, ..Self::default() }
+    }
+
+    /// Until now no file has its name, so a comparison that fails mixes no pairs with an earlier one's.
+    pub fn commit(self) -> Result<()> {
+        self.written.commit()
     }
 
     /// The debugger only turns `/` to `_`. Where that would not make a file of its own, a safe name stands in.
@@ -46,7 +53,8 @@ impl Tally<'_> {
         let sample = row.sample.as_ref().map(|name| FileNames::default().stem_for(&format!("sample_{name}")));
         let folder = saved.folder.join(sample.unwrap_or_default());
         for (side, name) in [row.name.as_str(), target_name.unwrap_or(&row.name)].into_iter().enumerate() {
-            save_tensor(&folder.join(saved.file_for(side, name)), name, tensors[side])?;
+            let path = folder.join(saved.file_for(side, name));
+            saved.written.add_tensor(&path, name, tensors[side])?;
         }
         Ok(())
     }

@@ -73,11 +73,12 @@ impl Manifest {
         let json: serde_json::Value = serde_json::from_str(&text).map_err(|cause| damaged(&cause))?;
         if json["kind"] != KIND {
             return Ok(None);
-        } else if let Some(newer) = json["format_version"].as_u64().filter(|&it| it > FORMAT_VERSION.into()) {
-            return Err(Error::in_file(
-                &path,
-                format!("has format version {newer}; upgrade accelrig to read it"),
-            ));
+        }
+        let versions = [("schema", crate::report::SCHEMA), ("format_version", FORMAT_VERSION.into())];
+        for (key, known) in versions {
+            if let Some(newer) = json[key].as_u64().filter(|&found| found > known) {
+                return Err(Error::too_new(&key.replace('_', " "), newer, known).context(path.display()));
+            }
         }
         let manifest: Self = serde_json::from_value(json).map_err(|cause| damaged(&cause))?;
         let entries =

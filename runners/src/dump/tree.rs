@@ -1,14 +1,13 @@
 //! The folders of one dump.
 
-use std::fs::DirBuilder;
-use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use accelrig_feeds::{AtomicFile, Error, FileNames, Result, TensorSpec, create_folder};
+use accelrig_feeds::{AtomicFile, Error, FileNames, Result, TensorSpec, claim_folder};
 
 use super::manifest::{self, INCOMPLETE};
+
+const UNFINISHED: &[u8] = b"This dump has not finished.\n";
 
 pub struct Tree {
     pub root: PathBuf,
@@ -18,19 +17,29 @@ pub struct Tree {
 impl Tree {
     /// Makes `output/<local time>`. If another dump has taken this second, it takes the next.
     pub fn create(output: &Path) -> Result<Self> {
-        create_folder(output)?;
         let root = loop {
             let root = output.join(jiff::ZonedDateTime::now().strftime("%Y%m%d%H%M%S").to_string());
-            match DirBuilder::new().mode(0o750).create(&root) {
-                Ok(()) => break root,
-                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                    std::thread::sleep(Duration::from_millis(50))
-                }
-                Err(cause) => return Err(Error::writing(&root, cause)),
+            if claim_folder(&root)? {
+                break root;
             }
+            std::thread::sleep(Duration::from_millis(50));
         };
-        AtomicFile::save(&root.join(INCOMPLETE), b"This dump has not finished.\n")?;
+        AtomicFile::save(&root.join(INCOMPLETE), UNFINISHED)
+            .inspect_err(|_| drop(std::fs::remove_dir(&root)))?;
         Ok(Self { root, folder_names: FileNames::default() })
+    }
+
+    /// Fails for a tree that did not finish, and for any folder in one.
+    pub fn check_finished(folder: &Path) -> Result<()> {
+        let is_unfinished = |root: &&Path| {
+            let marker = root.join(INCOMPLETE);
+            // Further up, a file of this name may be someone else's.
+            let is_ours = || *root == folder || std::fs::read(&marker).is_ok_and(|text| text == UNFINISHED);
+            marker.is_file() && is_ours() && !root.join(manifest::FILE).exists()
+        };
+        folder.ancestors().find(is_unfinished).map_or(Ok(()), |root| {
+            Err(Error::in_file(root, "is a dump that did not finish; run offline-dump again"))
+        })
     }
 
     /// Such as `a-1_16-b-1_16`.
@@ -44,7 +53,7 @@ impl Tree {
 
     /// The manifest goes last, so that a tree which has one is whole.
     pub fn finish(self, content: &impl serde::Serialize) -> Result<PathBuf> {
-        crate::report::save_json(&self.root.join(manifest::FILE), manifest::KIND, content)?;
+        crate::report::json_file(&self.root.join(manifest::FILE), manifest::KIND, content)?.commit()?;
         let marker = self.root.join(INCOMPLETE);
         std::fs::remove_file(&marker).map_err(|cause| Error::writing(&marker, cause))?;
         Ok(self.root)

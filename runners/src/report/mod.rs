@@ -31,10 +31,13 @@ pub use hlog::save_hlog;
 pub use html::{Document, save_page};
 pub use units::plural;
 
+/// The version of every kind of JSON file. Added keys do not change it.
+pub const SCHEMA: u64 = 1;
+
 /// What every JSON file starts with.
 #[derive(Serialize)]
 struct Envelope<'a, T> {
-    schema: u32,
+    schema: u64,
     kind: &'a str,
     command: Vec<String>,
     host: Host,
@@ -86,13 +89,13 @@ pub struct ModelId {
 
 fn to_json(path: &Path, kind: &str, content: &impl Serialize) -> Result<String> {
     let command = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
-    let envelope = Envelope { schema: 1, kind, command, host: Host::this(), content };
+    let envelope = Envelope { schema: SCHEMA, kind, command, host: Host::this(), content };
     let text = serde_json::to_string_pretty(&envelope).map_err(|cause| Error::writing(path, cause))?;
     Ok(text + "\n")
 }
 
-pub fn save_json(path: &Path, kind: &str, content: &impl Serialize) -> Result<()> {
-    AtomicFile::save(path, to_json(path, kind, content)?.as_bytes())
+pub fn json_file(path: &Path, kind: &str, content: &impl Serialize) -> Result<AtomicFile> {
+    AtomicFile::holding(path, to_json(path, kind, content)?.as_bytes())
 }
 
 /// Both files are attempted, so that one failing does not lose the other.

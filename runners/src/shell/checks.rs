@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use accelrig_feeds::npu::find_runs;
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::{Error, Result, claim_folder};
 
 use super::dumps::Models;
 use super::places::Places;
@@ -93,7 +93,7 @@ impl Shell {
         let passed = comparison.verdict == Verdict::Pass;
         let (results, mut time) = (self.places.results(), jiff::ZonedDateTime::now().datetime());
         let stamp = |time: jiff::civil::DateTime| time.strftime("%Y%m%d%H%M%S").to_string();
-        while results.join(stamp(time)).exists() {
+        while !claim_folder(&results.join(stamp(time)))? {
             time = time.saturating_add(jiff::SignedDuration::from_secs(1));
         }
         let csv = results.join(stamp(time)).join(format!("result_{}.csv", stamp(time)));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use accelrig_feeds::npu::{DumpFile, DumpTensor, Layout, find_runs};
-use accelrig_feeds::{Error, FileNames, Result, Tensor, save_tensor};
+use accelrig_feeds::{Error, FileNames, FileSet, Result, Tensor};
 use ndarray::ArrayViewD;
 
 use super::Shell;
@@ -25,10 +25,9 @@ impl Shell {
         } else {
             "decode/dump_decode"
         });
-        let mut stems = FileNames::default();
+        let (mut stems, mut files, mut lines) = (FileNames::default(), FileSet::default(), Vec::new());
         for dump in self.dump_files(name)? {
             let stem = stems.stem_for(&name_of(&dump.path));
-            // All are read before any is written, so that a refusal leaves nothing behind.
             let read = |(title, stored): (String, &DumpTensor)| Ok((title, in_layout(stored, format)?));
             let tensors: Vec<_> = tensors_of(&dump).map(read).collect::<Result<_>>()?;
             if let Some(format) =
@@ -41,13 +40,17 @@ impl Shell {
             }
             for (title, (tensor, layout)) in tensors {
                 let path = output.unwrap_or(&default).join(format!("{stem}.{title}.npy"));
-                save_tensor(&path, &title, &tensor)?;
-                page.line(
-                    0,
-                    format!("Wrote {}: {} {:?} {layout}", path.display(), tensor.dtype(), tensor.shape()),
-                );
+                files.add_tensor(&path, &title, &tensor)?;
+                lines.push(format!(
+                    "Wrote {}: {} {:?} {layout}",
+                    path.display(),
+                    tensor.dtype(),
+                    tensor.shape()
+                ));
             }
         }
+        files.commit()?;
+        lines.iter().for_each(|line| page.line(0, line));
         Ok(())
     }
 

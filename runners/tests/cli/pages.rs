@@ -278,7 +278,7 @@ fn bad_results_are_refused_in_one_line_and_nothing_is_lost() {
     );
     let page = scratch.read("c.html");
     for (file, phrase) in [
-        ("newer.json", "schema 2, and this version reads 1; use a newer accelrig"),
+        ("newer.json", "schema 2, and this accelrig reads up to 1; upgrade accelrig"),
         ("other.json", "kind 'unpacked'"),
         ("list.json", "is not a result"),
         ("lying.json", "passes, yet lists failures"),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::{AtomicFile, FileNames, Result, save_tensor};
+use accelrig_feeds::{AtomicFile, FileNames, FileSet, Result};
 use accelrig_graph::OnnxModel;
 
 use super::Replay;
@@ -19,22 +19,30 @@ impl Replay {
     ) -> Result<PathBuf> {
         let folder =
             parent.join(FileNames::default().stem_for(&format!("{node}_{}", graph.nodes()[node].name())));
+        let mut files = FileSet::default();
         let outputs: Vec<_> = self.expected.iter().map(|(name, _)| name.clone()).collect();
         for (prefix, tensors) in [("input", &self.inputs), ("output", &self.expected)] {
             for (index, (name, tensor)) in tensors.iter().enumerate() {
-                save_tensor(&folder.join(format!("test_data_set_0/{prefix}_{index}.pb")), name, tensor)?;
+                files.add_tensor(
+                    &folder.join(format!("test_data_set_0/{prefix}_{index}.pb")),
+                    name,
+                    tensor,
+                )?;
             }
         }
         for (index, (name, (_, actual))) in outputs.iter().zip(&self.actual).enumerate() {
-            save_tensor(&folder.join(format!("target_output_{index}.pb")), name, actual)?;
+            files.add_tensor(&folder.join(format!("target_output_{index}.pb")), name, actual)?;
         }
         let inputs = specs(&self.inputs);
         if let Some(frozen) = graph.frozen() {
-            AtomicFile::save(&folder.join("model.pb"), frozen.cut(&inputs, &outputs)?.graph.bytes())?;
+            files.add(AtomicFile::holding(
+                &folder.join("model.pb"),
+                frozen.cut(&inputs, &outputs)?.graph.bytes(),
+            )?)?;
         } else {
             let model = graph.cut(nodes, &inputs, &outputs)?.with_output_specs(&specs(&self.expected));
-            model.save(folder.join("model.onnx"))?;
+            model.save_among(&mut files, &folder.join("model.onnx"))?;
         }
-        Ok(folder)
+        files.commit().map(|()| folder)
     }
 }

@@ -8,6 +8,7 @@ use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 
 use super::{Stored, feed, msprobe, npu, tree};
 use crate::console::quoted_list;
+use crate::dump::Tree;
 use crate::dump::manifest::{FILE, INCOMPLETE, Manifest};
 
 pub const DUMP_DATA: &str = "dump_data";
@@ -93,13 +94,13 @@ impl Stored {
     }
 
     fn open_folder(folder: &Path, options: StoredOptions) -> Result<Self> {
+        Tree::check_finished(folder)?;
         for root in roots(folder) {
             if let Some(manifest) = Manifest::read(root)? {
                 let stored = tree::open(root, folder, &manifest)?;
                 return npu::with_operators(stored, root, &manifest, folder, options);
-            } else if root.join(INCOMPLETE).exists() {
-                return Err(Error::in_file(root, "is a dump that did not finish; run offline-dump again"));
             }
+            Tree::check_finished(root)?;
         }
         if let Some(stored) = msprobe::open(&device_folders(folder)?, options.graph)? {
             Ok(stored)

@@ -11,9 +11,8 @@ use super::capacity::Capacity;
 use super::devices::Devices;
 use super::parts::Text;
 use super::self_test::SelfTest;
-use crate::report::BenchReport;
+use crate::report::{BenchReport, SCHEMA};
 
-const SCHEMA: u64 = 1;
 const ADVICE: &str = "name a file that accelrig wrote with --json";
 
 pub struct Document {
@@ -88,11 +87,10 @@ impl Document {
             return Err(Error::input("is not a result").advice(ADVICE));
         }
         let Heading { schema, kind } = typed(json)?;
-        if schema != SCHEMA {
-            let advice = if schema > SCHEMA { "use a newer accelrig" } else { ADVICE };
-            return Err(
-                Error::input(format!("has schema {schema}, and this version reads {SCHEMA}")).advice(advice)
-            );
+        match schema {
+            0 => return Err(damaged("there is no schema 0")),
+            1..=SCHEMA => {}
+            newer => return Err(Error::too_new("schema", newer, SCHEMA)),
         }
         let content = match kind.as_deref().unwrap_or_default() {
             "bench" => Content::Bench(Box::new(super::bench::checked(typed(json)?).map_err(damaged)?)),

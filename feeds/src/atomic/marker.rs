@@ -1,0 +1,43 @@
+//! An empty file that says a change is under way, and makes other processes wait their turn.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+pub(super) struct Marker {
+    path: PathBuf,
+    _locked: File,
+    /// Whether the file outlives this value. At first, only one that a killed process left does.
+    pub stays: bool,
+}
+
+impl Marker {
+    pub fn hold(path: PathBuf) -> Result<Self> {
+        loop {
+            let stays = path.exists();
+            if let Some(file) = lock(&path).map_err(|cause| Error::writing(&path, cause))? {
+                return Ok(Self { path, _locked: file, stays });
+            }
+        }
+    }
+}
+
+/// `None` if the holder that was waited for has removed the file.
+fn lock(path: &Path) -> io::Result<Option<File>> {
+    let file = File::options().append(true).create(true).mode(0o640).open(path)?;
+    // Some cluster file systems are mounted without locks, which must not keep a lone writer out.
+    let _ = file.lock();
+    let identity = |file: Metadata| (file.dev(), file.ino());
+    Ok((path.metadata().ok().map(identity) == Some(identity(file.metadata()?))).then_some(file))
+}
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        if !self.stays {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Files that belong together, such as the arrays of one feed.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::{AtomicFile, Finished, Marker, Temporaries, folder_of};
+use crate::{Error, Result};
+
+const MARKER: &str = "INCOMPLETE.accelrig";
+
+/// Holds files back until all are whole, so that a failure leaves no mix of earlier and new ones.
+#[derive(Default)]
+pub struct FileSet(Vec<Finished>);
+
+impl FileSet {
+    pub fn add(&mut self, file: AtomicFile) -> Result<()> {
+        file.finish().map(|finished| self.0.push(finished))
+    }
+
+    /// Renames the files in the order in which they were added. Their folders are marked meanwhile,
+    /// and stay so if that is cut short.
+    pub fn commit(self) -> Result<()> {
+        let folders = BTreeSet::from_iter(self.0.iter().map(|file| folder_of(&file.path)));
+        // Every process takes them in this order, so none waits for one that waits for it.
+        let resolve = |folder: &Path| folder.canonicalize().map_err(|cause| Error::writing(folder, cause));
+        let folders = folders.into_iter().map(resolve).collect::<Result<BTreeSet<_>>>()?;
+        let mut temporaries = Temporaries::lock();
+        let markers = folders.iter().map(|folder| Marker::hold(folder.join(MARKER)));
+        let mut markers = markers.collect::<Result<Vec<_>>>()?;
+        markers.iter_mut().for_each(|marker| marker.stays = true);
+        self.0.iter().try_for_each(|file| file.rename(&mut temporaries))?;
+        markers.iter_mut().for_each(|marker| marker.stays = false);
+        Ok(())
+    }
+
+    /// Fails for a file in a folder where a set is only partly in place.
+    pub(crate) fn check_folder_of(file: &Path) -> Result<()> {
+        if !folder_of(file).join(MARKER).exists() {
+            return Ok(());
+        }
+        Err(Error::in_file(folder_of(file), "was only partly written, and may mix the files of two runs")
+            .advice(format!("write it again, or delete its {MARKER} to read it as it is")))
+    }
+}
