@@ -72,7 +72,7 @@ impl AtomicFile {
         finished.rename(&mut temporaries)
     }
 
-    /// Commits this file and the `data` file that it names, so that it never meets the data of another version.
+    /// Commits this file and the `data` file that it names, so that it never meets another version's data.
     ///
     /// Two renames are not one step. In between, this file names a second link to the new data;
     /// `naming` gives its content for that link's name.

@@ -1,7 +1,8 @@
 //! Files that belong together, such as the arrays of one feed.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use super::{AtomicFile, Finished, Marker, Temporaries, folder_of};
 use crate::{Error, Result};
@@ -10,17 +11,25 @@ const MARKER: &str = "INCOMPLETE.accelrig";
 
 /// Holds files back until all are whole, so that a failure leaves no mix of earlier and new ones.
 #[derive(Default)]
-pub struct FileSet(Vec<Finished>);
+pub struct FileSet {
+    files: Vec<Finished>,
+    stale: Vec<PathBuf>,
+}
 
 impl FileSet {
     pub fn add(&mut self, file: AtomicFile) -> Result<()> {
-        file.finish().map(|finished| self.0.push(finished))
+        file.finish().map(|finished| self.files.push(finished))
+    }
+
+    /// Names a file of an earlier set, which the commit removes.
+    pub fn retire(&mut self, path: PathBuf) {
+        self.stale.push(path);
     }
 
     /// Renames the files in the order in which they were added. Their folders are marked meanwhile,
     /// and stay so if that is cut short.
     pub fn commit(self) -> Result<()> {
-        let folders = BTreeSet::from_iter(self.0.iter().map(|file| folder_of(&file.path)));
+        let folders = BTreeSet::from_iter(self.files.iter().map(|file| folder_of(&file.path)));
         // Every process takes them in this order, so none waits for one that waits for it.
         let resolve = |folder: &Path| folder.canonicalize().map_err(|cause| Error::writing(folder, cause));
         let folders = folders.into_iter().map(resolve).collect::<Result<BTreeSet<_>>>()?;
@@ -28,7 +37,13 @@ impl FileSet {
         let markers = folders.iter().map(|folder| Marker::hold(folder.join(MARKER)));
         let mut markers = markers.collect::<Result<Vec<_>>>()?;
         markers.iter_mut().for_each(|marker| marker.stays = true);
-        self.0.iter().try_for_each(|file| file.rename(&mut temporaries))?;
+        self.files.iter().try_for_each(|file| file.rename(&mut temporaries))?;
+        for path in &self.stale {
+            match std::fs::remove_file(path) {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(Error::writing(path, cause)),
+                _ => {}
+            }
+        }
         markers.iter_mut().for_each(|marker| marker.stays = false);
         Ok(())
     }

@@ -21,17 +21,19 @@ impl Replay {
             parent.join(FileNames::default().stem_for(&format!("{node}_{}", graph.nodes()[node].name())));
         let mut files = FileSet::default();
         let outputs: Vec<_> = self.expected.iter().map(|(name, _)| name.clone()).collect();
-        for (prefix, tensors) in [("input", &self.inputs), ("output", &self.expected)] {
+        let actual = Vec::from_iter(outputs.iter().cloned().zip(self.actual.iter().map(|it| it.1.clone())));
+        let groups = [
+            ("test_data_set_0/input", &self.inputs),
+            ("test_data_set_0/output", &self.expected),
+            ("target_output", &actual),
+        ];
+        for (prefix, tensors) in groups {
+            let path = |index: usize| folder.join(format!("{prefix}_{index}.pb"));
             for (index, (name, tensor)) in tensors.iter().enumerate() {
-                files.add_tensor(
-                    &folder.join(format!("test_data_set_0/{prefix}_{index}.pb")),
-                    name,
-                    tensor,
-                )?;
+                files.add_tensor(&path(index), name, tensor)?;
             }
-        }
-        for (index, (name, (_, actual))) in outputs.iter().zip(&self.actual).enumerate() {
-            files.add_tensor(&folder.join(format!("target_output_{index}.pb")), name, actual)?;
+            // An earlier case of this node may have replayed a larger group.
+            (tensors.len()..).map(path).take_while(|it| it.exists()).for_each(|it| files.retire(it));
         }
         let inputs = specs(&self.inputs);
         if let Some(frozen) = graph.frozen() {
