@@ -80,9 +80,12 @@ fn outputs<'a>(reference: &'a Stored, target: &'a Stored, expected: &'a Sample) 
 /// Arrays that hold all samples at once, and are equally shaped on both sides.
 fn stacks(reference: &Stored, target: &Stored) -> Vec<(Row, [Value; 2])> {
     let (Some(ours), Some(theirs)) = (reference.columns(), target.columns()) else { return Vec::new() };
+    let theirs = theirs.by_name();
     let pairs = ours.0.iter().filter(|column| column.is_split()).filter_map(|column| {
-        let arrays =
-            [column.only_array()?, theirs.named(&column.name).filter(|it| it.is_split())?.only_array()?];
+        let arrays = [
+            column.only_array()?,
+            theirs.get(column.name.as_str()).filter(|it| it.is_split())?.only_array()?,
+        ];
         let row = Row { name: column.name.clone(), is_output: true, ..Row::default() };
         (arrays[0].shape() == arrays[1].shape())
             .then(|| (row, arrays.map(|array| Value::Stored(array.clone()))))

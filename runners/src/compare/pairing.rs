@@ -133,14 +133,15 @@ fn stacked_columns(side: &Side, other: &Side, graph: Option<&OnnxModel>, whole: 
     let by_default =
         !whole && is_feed && own.look_stacked() && other_columns.is_none_or(Columns::look_stacked);
 
+    let twins = other_columns.map(Columns::by_name).unwrap_or_default();
+    let items = other_sample.iter().flat_map(|sample| &sample.items);
+    let items: HashMap<_, _> = items.rev().map(|item| (&item.name, item)).collect();
+    let specs: HashMap<_, _> = specs.iter().rev().map(|spec| (&spec.name, spec)).collect();
     let is_stacked = |column: &Column| {
         let shape = column.only_array()?.shape();
-        let in_tree = || {
-            let item = other_sample.as_ref()?.items.iter().find(|item| item.name == column.name)?;
-            Some(item.value.stored(None).ok()??.shape().len())
-        };
-        let in_graph = || Some(specs.iter().find(|spec| spec.name == column.name)?.dims.as_ref()?.len());
-        let twin = other_columns.and_then(|columns| columns.named(&column.name));
+        let in_tree = || Some(items.get(&column.name)?.value.stored(None).ok()??.shape().len());
+        let in_graph = || Some(specs.get(&column.name)?.dims.as_ref()?.len());
+        let twin = twins.get(column.name.as_str());
         // Beside a stack of one sample, an array with one axis fewer is that sample.
         let beside_a_stack_of_one = || {
             let theirs = twin?.only_array()?.shape();

@@ -1,6 +1,6 @@
 //! Writes the tensors of one sample into a tree.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -66,7 +66,8 @@ impl<'a> SampleWriter<'a> {
         disk: &Disk,
     ) -> Result<HashMap<String, Arc<Tensor>>> {
         let (model, folder) = (layers.model, Path::new("dump_data").join(layers.device_folder));
-        let (mut namer, mut outputs, output_names) = (Namer::default(), HashMap::new(), model.output_names());
+        let (mut namer, mut outputs) = (Namer::default(), HashMap::new());
+        let output_names: HashSet<_> = model.output_names().into_iter().collect();
         while let Some(step) = tracer.step()? {
             let (node, is_selected) = (&model.nodes()[step.node], layers.selection.contains(step.node));
             for (slot, (name, tensor)) in node.inputs().iter().zip(step.inputs).enumerate() {
@@ -97,7 +98,7 @@ impl<'a> SampleWriter<'a> {
                     disk.save(self.root.join(&entry.file), tensor.clone())?;
                     self.sample.tensors.push(entry);
                 }
-                if output_names.contains(&name.as_str()) {
+                if output_names.contains(name.as_str()) {
                     outputs.insert(name.clone(), tensor);
                 }
             }

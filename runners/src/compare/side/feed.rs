@@ -1,6 +1,6 @@
 //! Tensor files, feed files and plain folders: named arrays that may each hold many samples.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -83,8 +83,9 @@ impl Columns {
         Sample { items: self.0.iter().filter_map(item).collect(), ..Sample::default() }
     }
 
-    pub fn named(&self, name: &str) -> Option<&Column> {
-        self.0.iter().find(|column| column.name == name)
+    /// Of several that share a name, the first.
+    pub fn by_name(&self) -> HashMap<&str, &Column> {
+        self.0.iter().rev().map(|column| (column.name.as_str(), column)).collect()
     }
 
     /// Whether the arrays look like requests stacked on a first axis: all equally long, and not just vectors.
