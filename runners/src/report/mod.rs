@@ -33,6 +33,8 @@ pub use units::plural;
 
 /// The version of every kind of JSON file. Added keys do not change it.
 pub const SCHEMA: u64 = 1;
+/// Each needs a stored file that later releases must read.
+const KINDS: [&str; 7] = ["bench", "capacity", "compare", "devices", "dump", "self-test", "unpacked"];
 
 /// What every JSON file starts with.
 #[derive(Serialize)]
@@ -88,6 +90,7 @@ pub struct ModelId {
 }
 
 fn to_json(path: &Path, kind: &str, content: &impl Serialize) -> Result<String> {
+    debug_assert!(KINDS.contains(&kind), "add '{kind}' to KINDS");
     let command = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let envelope = Envelope { schema: SCHEMA, kind, command, host: Host::this(), content };
     let text = serde_json::to_string_pretty(&envelope).map_err(|cause| Error::writing(path, cause))?;
@@ -107,4 +110,18 @@ pub fn save(files: &ResultFiles, kind: &str, content: &impl Serialize) -> Result
         let name = files.json.as_ref().map_or("this result".into(), |json| json.display().to_string());
         save_page(path, &[Document::parse(&json, &name).map_err(|cause| Error::writing(path, cause))?])
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    fn every_kind_has_a_stored_file() {
+        for kind in super::KINDS {
+            let mut search = Command::new("grep");
+            search.args(["-rqx", &format!("  \"kind\": \"{kind}\","), "tests/stored"]);
+            assert!(search.status().unwrap().success(), "tests/stored has no file of kind '{kind}'");
+        }
+    }
 }
