@@ -20,6 +20,16 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    /// The most axes that a tensor can have, as in NumPy.
+    pub const MAX_RANK: usize = 64;
+
+    pub fn check_rank(rank: usize) -> Result<()> {
+        if rank <= Self::MAX_RANK {
+            return Ok(());
+        }
+        Err(Error::input(format!("a shape has {rank} axes, and the limit is {}", Self::MAX_RANK)))
+    }
+
     /// A tensor of shape `[0]`, to be [`reset`](Self::reset) later.
     pub fn empty(dtype: DType) -> Self {
         let mut buffer = Vec::with_capacity(ALIGNMENT);
@@ -46,6 +56,7 @@ impl Tensor {
     /// Gives the tensor another type and shape. The leading bytes stay, and so does the buffer
     /// unless it is too small; what lies past the earlier length is unspecified.
     pub fn reset(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        Self::check_rank(shape.len())?;
         self.make_room(dtype, shape)?;
         self.buffer.resize(self.buffer.len().max(self.start + self.byte_len), 0);
         Ok(())
@@ -53,6 +64,7 @@ impl Tensor {
 
     /// Takes on a type, shape and content, in the same buffer if that is large enough.
     pub fn assign(&mut self, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        Self::check_rank(shape.len())?;
         if dtype.bytes_for(shape) != Some(bytes.len()) {
             return Err(Error::input(format!(
                 "{} bytes do not make a {dtype} {shape:?} tensor",

@@ -1,9 +1,11 @@
 //! Models at rest: reading, writing and cutting graphs, with no device involved.
 
 mod ascend;
+mod limits;
 mod onnx;
 mod tensorflow;
 
 pub use ascend::{AscendModel, Descriptor, MappedTensor, NpuMapping, Operator, Partition, onnx_tensors};
+pub use limits::read_whole;
 pub use onnx::{Node, OnnxModel, Stated};
 pub use tensorflow::{TfAttribute, TfCut, TfGraph, TfNode, is_graph_def};

@@ -8,6 +8,8 @@ mod confidence;
 mod console;
 mod debugger;
 mod dump;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod gate;
 mod inputs;
 mod layers;

@@ -68,7 +68,10 @@ pub(super) fn read(mut source: impl Read) -> io::Result<Header> {
     fill(&mut length[..length_bytes])?;
     let length = u32::from_le_bytes(length) as usize;
     if length > MAX_DICTIONARY_BYTES {
-        return Err(damaged());
+        let limit = MAX_DICTIONARY_BYTES >> 20;
+        return Err(invalid(format!(
+            "claims an .npy header of {length} bytes, and the limit is {limit} MiB"
+        )));
     }
     let mut dictionary = vec![0; length];
     fill(&mut dictionary)?;

@@ -97,7 +97,8 @@ fn read_header(mut content: impl Read, file_len: u64) -> io::Result<(DumpData, u
     let length = u64::from_le_bytes(length);
     if length == 0 || length > MAX_HEADER_BYTES {
         return Err(invalid(format!(
-            "is not an NPU dump file, or is damaged: it claims a header of {length} bytes"
+            "is not an NPU dump file, or is damaged: it claims a header of {length} bytes, and the limit is {} MiB",
+            MAX_HEADER_BYTES >> 20
         )));
     }
     if LENGTH_BYTES + length > file_len {

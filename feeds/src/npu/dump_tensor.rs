@@ -48,6 +48,9 @@ impl DumpTensor {
         let sizes = |shape: Shape| -> Vec<usize> {
             shape.dims.into_iter().map(|size| usize::try_from(size).unwrap_or(usize::MAX)).collect()
         };
+        for shape in header.shape.iter().chain(&header.original_shape) {
+            Tensor::check_rank(shape.dims.len()).map_err(|cause| invalid(cause.context(&label)))?;
+        }
         let (dtype, size) = (dtype_from_code(header.data_type), header.size);
         let shape = header.shape.map(sizes).unwrap_or_default();
         // An optional tensor that is left out has a description and no bytes.

@@ -8,9 +8,12 @@ use super::dump_name::{DumpName, is_hash};
 use crate::Result;
 use crate::input_file::InputFile;
 
+/// Room for a hundred thousand names that are each too long for a file system.
+const MAX_BYTES: u64 = 64 << 20;
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// Spreadsheets keep this many digits of a number.
 const SPREADSHEET_DIGITS: usize = 15;
+const RESTORE: &str = "restore the file that came with the dump";
 
 /// The true name for each shortened file name in `folder`. Empty if it has no `mapping.csv`.
 pub fn read_mapping(folder: impl AsRef<Path>) -> Result<HashMap<String, String>> {
@@ -20,6 +23,9 @@ pub fn read_mapping(folder: impl AsRef<Path>) -> Result<HashMap<String, String>>
         return Ok(HashMap::new());
     }
     let file = InputFile::find(&path)?;
+    if file.len > MAX_BYTES {
+        return Err(file.error(format!("is over the limit of {} MiB; {RESTORE}", MAX_BYTES >> 20)));
+    }
     let mut bytes = Vec::new();
     file.open()?.read_to_end(&mut bytes).map_err(|cause| file.error(cause))?;
     parse(&bytes, folder).map_err(|cause| file.error(cause))
@@ -44,16 +50,13 @@ fn parse(bytes: &[u8], folder: &Path) -> std::result::Result<HashMap<String, Str
         names.insert(short, name);
     }
     if names.is_empty() && text.contains(char::is_alphanumeric) {
-        return Err(
-            "has no line of the form `number,true name`; restore the file that came with the dump".into()
-        );
+        return Err(format!("has no line of the form `number,true name`; {RESTORE}"));
     }
     Ok(names)
 }
 
 /// `None` for a title, a header, a comment or an empty row.
 fn entry(line: &str, folder: &Path) -> std::result::Result<Option<(String, String)>, String> {
-    const RESTORE: &str = "restore the file that came with the dump";
     let line = line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{1a}'));
     let (cells, delimiter) = cells(line).map_err(|cause| cause.to_string())?;
     let Some((short, rest)) = cells.split_first().filter(|_| !line.starts_with('#')) else { return Ok(None) };

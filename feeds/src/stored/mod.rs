@@ -96,11 +96,13 @@ impl StoredTensor {
 
 /// The size of an array whose shape comes from a file.
 pub(crate) fn checked_bytes(dtype: DType, shape: &[usize]) -> io::Result<u64> {
+    Tensor::check_rank(shape.len()).map_err(invalid)?;
     let bytes = dtype.bytes_for(shape);
     bytes.map(|bytes| bytes as u64).ok_or_else(|| invalid(format!("the shape {shape:?} is impossibly large")))
 }
 
 pub(crate) fn unsigned_shape(dims: &[i64]) -> io::Result<Vec<usize>> {
+    Tensor::check_rank(dims.len()).map_err(invalid)?;
     let shape: Option<_> = dims.iter().map(|&size| usize::try_from(size).ok()).collect();
     shape.ok_or_else(|| invalid(format!("the shape {dims:?} has a negative size")))
 }

@@ -67,6 +67,7 @@ impl FeedWriter {
         let Some(Entry { runs, .. }) = self.entries.get_mut(entry) else {
             return Err(Error::in_file(path, format!("has no name with index {entry}")));
         };
+        Tensor::check_rank(tensor.shape().len() + 1).map_err(|error| error.context(path.display()))?;
         self.spool.append(entry, tensor.bytes()).map_err(|cause| Error::writing(path, cause))?;
         match runs.last_mut() {
             Some(run) if run.dtype == tensor.dtype() && run.shape == tensor.shape() => run.requests += 1,

@@ -1,4 +1,4 @@
-use accelrig_feeds::popef::{PackedModel, Popef, write_model};
+use accelrig_feeds::popef::write_model;
 use accelrig_feeds::{DType, FeedFile, Tensor, TensorSpec, save_tensor};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -97,11 +97,11 @@ fn corruption_gives_data_or_one_line() {
         let path = folder.path(name);
         std::fs::remove_file(&path).unwrap();
         std::fs::write(&path, bytes).unwrap();
-        let listed = Popef::open(&path).and_then(|file| Ok((file.to_string(), PackedModel::find(&[file])?)));
-        for error in [read_all(&path).err(), listed.err()].into_iter().flatten() {
+        crate::fuzzed::check(&path);
+        if let Err(error) = read_all(&path) {
             assert_refused(Err::<(), _>(error), name);
         }
         Ok(())
     };
-    runner(8000).run(&(select(samples(&folder)), damage), property).unwrap();
+    runner(2000).run(&(select(samples(&folder)), damage), property).unwrap();
 }

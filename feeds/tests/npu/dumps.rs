@@ -2,7 +2,6 @@ use std::fs;
 
 use accelrig_feeds::npu::{DumpFile, Layout, find_runs};
 use accelrig_feeds::{DType, Tensor};
-use proptest::prelude::*;
 
 use crate::layouts::npy;
 use crate::support::{Dumped, assert_refused, corrupted, dump_file, number, runner, sample, shape};
@@ -69,10 +68,8 @@ fn damaged_files_are_refused_or_read_within_their_size() {
         "output 0 is float32 [1099511627776], but has only 4",
     );
     let property = |content: Vec<u8>| {
-        let tensors = open(&content).into_iter().flat_map(|file| [file.inputs, file.outputs].concat());
-        for tensor in tensors.filter_map(|tensor| tensor.read().ok()) {
-            prop_assert!(tensor.bytes().len() < content.len());
-        }
+        fs::write(&path, content).unwrap();
+        crate::fuzzed::check(&path);
         Ok(())
     };
     runner(2000).run(&corrupted(&whole, whole.len()), property).unwrap();

@@ -4,3 +4,8 @@ mod dumps;
 mod layouts;
 mod mapping_csv;
 mod support;
+
+#[path = "../../../fuzz/src/npu_dump.rs"]
+mod fuzzed;
+#[path = "../../../fuzz/src/refusal.rs"]
+mod refusal;

@@ -5,13 +5,14 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::{Dim, Error, Result, TensorSpec};
+use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
 use prost::Message;
 
 use super::attributes::Attributes;
 use super::messages::{ModelDef, OpDef};
 use super::om::{self, Container, Partition};
 use super::operator::{Descriptor, Operator};
+use crate::onnx::MAX_MESSAGE_BYTES;
 
 /// The input through which the runtime tells a model with gears which one to run.
 const GEAR_INPUT: &str = "ascend_mbatch_shape_data";
@@ -46,7 +47,7 @@ impl AscendModel {
     fn read(path: &Path) -> Result<Self> {
         let (file, len) = open_file(path)?;
         if !has_magic(&file) {
-            return Self::new(path, &read_json(file)?, len as usize, Container::default());
+            return Self::new(path, &read_json(file, len)?, len as usize, Container::default());
         }
         let (container, graph) = om::read(&file, len)?;
         let model = ModelDef::decode(&graph[..]).map_err(|cause| {
@@ -154,7 +155,7 @@ fn has_magic(file: &File) -> bool {
     file.read_exact_at(&mut magic, 0).is_ok() && magic == *om::MAGIC
 }
 
-fn read_json(mut file: File) -> Result<ModelDef> {
+fn read_json(mut file: File, len: u64) -> Result<ModelDef> {
     // The start comes first, so that a large file of another kind is not loaded to be refused.
     let mut bytes = Vec::new();
     file.by_ref().take(4096).read_to_end(&mut bytes).map_err(Error::input)?;
@@ -164,6 +165,9 @@ fn read_json(mut file: File) -> Result<ModelDef> {
     }
     if !start.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with('{') {
         return Err(Error::input("is neither an .om nor the JSON that `atc --mode=1` writes"));
+    }
+    if len > MAX_MESSAGE_BYTES {
+        return Err(Error::input("is over the limit of 2 GiB; give the .om"));
     }
     file.read_to_end(&mut bytes).map_err(Error::input)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -190,6 +194,7 @@ fn input_spec(op: &OpDef, attributes: &Attributes) -> Result<TensorSpec> {
 fn spec(name: String, descriptor: &Descriptor) -> Result<TensorSpec> {
     let unsupported = || Error::input(format!("{name:?} has an element type that is not supported"));
     let dtype = descriptor.dtype.ok_or_else(unsupported)?;
+    Tensor::check_rank(descriptor.shape.len()).map_err(|error| error.context(format!("{name:?}")))?;
     let dim = |&size: &i64| usize::try_from(size).map_or(Dim::Unknown, Dim::Fixed);
     let dims = (descriptor.shape != [-2]).then(|| descriptor.shape.iter().map(dim).collect());
     Ok(TensorSpec { name, dtype, dims })

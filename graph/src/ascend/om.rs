@@ -5,6 +5,8 @@ use std::os::unix::fs::FileExt;
 
 use accelrig_feeds::{Error, Result};
 
+use crate::onnx::MAX_MESSAGE_BYTES;
+
 pub const MAGIC: &[u8; 4] = b"IMOD";
 const HEADER_BYTES: u64 = 256;
 const SECOND_VERSION: u64 = 0x2000_0000;
@@ -36,6 +38,9 @@ pub fn read(file: &File, file_len: u64) -> Result<(Container, Vec<u8>)> {
         if offset.checked_add(size).is_none_or(|end| end > file_len) {
             return Err(Error::input(format!("is truncated: it ends inside its {part}; copy it again")));
         }
+        if size > MAX_MESSAGE_BYTES {
+            return Err(damaged(format!("its {part} is over the limit of 2 GiB")));
+        }
         let mut bytes = vec![0; size as usize];
         file.read_exact_at(&mut bytes, offset).map_err(Error::input)?;
         Ok(bytes)
@@ -61,7 +66,7 @@ pub fn read(file: &File, file_len: u64) -> Result<(Container, Vec<u8>)> {
     let width: usize = if long_len == 0 { 4 } else { 8 };
     let count = number(&read(HEADER_BYTES, 4, "partition table")?);
     if count > MAX_PARTITIONS {
-        return Err(damaged(format!("it claims {count} partitions")));
+        return Err(damaged(format!("it claims {count} partitions, and the limit is {MAX_PARTITIONS}")));
     }
     let table = read(HEADER_BYTES + width as u64, count * 3 * width as u64, "partition table")?;
     let base = HEADER_BYTES + (width + table.len()) as u64;

@@ -13,8 +13,9 @@ use super::index::Index;
 use super::node::Node;
 use super::parse::parse_model;
 use super::proto::{GraphProto, ModelProto};
-use super::wire::{MAX_MESSAGE_BYTES, Message};
+use super::wire::Message;
 use crate::TfGraph;
+use crate::limits::read_whole;
 
 /// A checked ONNX model. It never changes: clones and edited copies share its weights.
 #[derive(Clone)]
@@ -32,12 +33,8 @@ pub struct OnnxModel {
 impl OnnxModel {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        if path.metadata().is_ok_and(|file| file.len() > MAX_MESSAGE_BYTES) {
-            let cause =
-                "is over 2 GiB, which no ONNX file can be; name the .onnx file, not its external data";
-            return Err(Error::in_file(path, cause));
-        }
-        Self::from_bytes(std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?, path)
+        let too_long = "which no ONNX file can be; name the .onnx file, not its external data";
+        Self::from_bytes(read_whole(path, too_long)?, path)
     }
 
     /// `origin` names the model in errors, and its folder holds any external data.

@@ -1,6 +1,6 @@
 //! A model's inputs and outputs.
 
-use accelrig_feeds::{DType, Dim, Error, Result, TensorSpec};
+use accelrig_feeds::{DType, Dim, Error, Result, Tensor, TensorSpec};
 
 use super::OnnxModel;
 use super::proto::{DimProto, TensorTypeProto, TypeProto, ValueInfoProto, text};
@@ -33,7 +33,9 @@ impl OnnxModel {
         let tensor =
             value.tensor_type().ok_or_else(|| failed(&why_no_tensor(value.value_type.as_deref())))?;
         let dtype = supported_dtype(tensor.element_type).map_err(|cause| failed(&cause))?;
-        Ok(TensorSpec { name: name.into(), dtype, dims: tensor.dims() })
+        let dims = tensor.dims();
+        Tensor::check_rank(dims.as_ref().map_or(0, Vec::len)).map_err(|cause| failed(&cause))?;
+        Ok(TensorSpec { name: name.into(), dtype, dims })
     }
 }
 

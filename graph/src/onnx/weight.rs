@@ -15,6 +15,7 @@ use super::proto::{
 };
 use super::signature::supported_dtype;
 use super::wire::{Message, Value};
+use crate::limits::check_expansion;
 
 #[derive(Clone)]
 pub enum Weight {
@@ -116,6 +117,7 @@ impl Weight {
 }
 
 fn shape_of(dims: &[i64]) -> Result<Vec<usize>> {
+    Tensor::check_rank(dims.len())?;
     let shape: Option<Vec<usize>> = dims.iter().map(|&size| size.try_into().ok()).collect();
     shape.ok_or_else(|| Error::input(format!("the shape {dims:?} has a negative size")))
 }
@@ -151,6 +153,7 @@ fn densify(sparse: &SparseProto, folder: &Path) -> Result<Tensor> {
     let damaged = || Error::input("its sparse indices do not fit its values and shape");
     let shape = shape_of(&sparse.dims)?;
     let values = sparse.values.as_ref().ok_or_else(damaged)?.load(folder)?;
+    check_expansion(values.dtype().bytes_for(&shape).unwrap_or(usize::MAX))?;
     let mut dense = Tensor::zeros(values.dtype(), &shape)?;
     if values.is_empty() {
         return Ok(dense);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use accelrig_feeds::{DType, Error, Result, TensorSpec};
+use accelrig_feeds::{DType, Error, Result, Tensor, TensorSpec};
 use bytes::Bytes;
 use prost::Message;
 
@@ -14,6 +14,7 @@ use super::messages::{GraphDef, Value, VersionDef};
 use super::node::{TfNode, full_name, split_name};
 use super::order::sorted;
 use super::wiring::{Wiring, wiring};
+use crate::limits::read_whole;
 
 /// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
 const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
@@ -32,10 +33,7 @@ pub struct TfGraph {
 impl TfGraph {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        if path.metadata().is_ok_and(|file| file.len() > i32::MAX as u64) {
-            return Err(Error::in_file(path, "is over 2 GiB, which no TensorFlow graph can be"));
-        }
-        Self::from_bytes(std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?.into(), path)
+        Self::from_bytes(read_whole(path, "which no TensorFlow graph can be")?.into(), path)
     }
 
     pub(super) fn from_bytes(source: Bytes, origin: &Path) -> Result<Self> {
@@ -49,7 +47,7 @@ impl TfGraph {
             return Err(Error::in_file(origin, "holds no nodes"));
         }
         let positions = Arc::new(nodes.iter().map(|node| node.name().to_owned()).zip(0..).collect());
-        let wiring = wiring(&nodes, &positions).into();
+        let wiring = wiring(&nodes, &positions).map_err(|error| error.context(origin.display()))?.into();
         Ok(Self {
             origin: origin.to_owned(),
             source,
@@ -90,6 +88,8 @@ impl TfGraph {
         })?;
         let dims =
             if let Some(Value::Shape(shape)) = node.attribute("shape") { shape.known_dims() } else { None };
+        Tensor::check_rank(dims.as_ref().map_or(0, Vec::len))
+            .map_err(|cause| Error::in_file(&self.origin, format!("input {name:?}: {cause}")))?;
         let is_meant =
             |dims: &Vec<_>| !dims.is_empty() || self.producer_version() > LAST_WITHOUT_SCALAR_PLACEHOLDERS;
         Ok(TensorSpec { name, dtype, dims: dims.filter(is_meant) })

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use accelrig_feeds::{Error, Result};
+
 use super::TfNode;
 use super::messages::Value;
 use super::node::split_name;
 
-/// More than any real operation has; it bounds what a damaged number can make us allocate.
-const MOST_OUTPUTS: usize = 1 << 16;
+/// Outputs beyond each node's first, in the whole graph. One number in a file can claim any count of them.
+const MOST_FURTHER_OUTPUTS: usize = 250_000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Wiring {
@@ -18,13 +20,13 @@ pub struct Wiring {
 }
 
 /// `nodes` are sorted, and `positions` finds each of them.
-pub fn wiring(nodes: &[TfNode], positions: &HashMap<String, usize>) -> Vec<Wiring> {
+pub fn wiring(nodes: &[TfNode], positions: &HashMap<String, usize>) -> Result<Vec<Wiring>> {
     let mut wiring: Vec<_> =
         nodes.iter().map(|node| Wiring { outputs: stated_outputs(node), ..Wiring::default() }).collect();
     for (index, node) in nodes.iter().enumerate() {
         for (source, slot) in node.inputs().iter().map(|name| split_name(name)) {
             let outputs = &mut wiring[positions[source]].outputs;
-            *outputs = (*outputs).max(slot.min(MOST_OUTPUTS) + 1);
+            *outputs = (*outputs).max(slot.saturating_add(1));
         }
         let (mut depth, mut heads_a_loop) = (0, false);
         for source in node.sources().map(|name| positions[name]) {
@@ -43,7 +45,13 @@ pub fn wiring(nodes: &[TfNode], positions: &HashMap<String, usize>) -> Vec<Wirin
             _ => depth,
         };
     }
-    wiring
+    let further = wiring.iter().map(|node| node.outputs.saturating_sub(1)).fold(0, usize::saturating_add);
+    if further > MOST_FURTHER_OUTPUTS {
+        return Err(Error::input(format!(
+            "its nodes claim {further} outputs beyond their first, and the limit is {MOST_FURTHER_OUTPUTS}"
+        )));
+    }
+    Ok(wiring)
 }
 
 /// The file does not list a node's outputs. These are the operations whose further outputs are results.
@@ -53,7 +61,7 @@ fn stated_outputs(node: &TfNode) -> usize {
         Some(Value::List(list)) => list.types.len(),
         _ => 1,
     };
-    let count = match node.op() {
+    match node.op() {
         "NoOp" | "Assert" | "PrintV2" | "InitializeTable" | "InitializeTableV2" | "LookupTableImportV2" => 0,
         "TopK" | "TopKV2" | "Unique" | "UniqueV2" | "MaxPoolWithArgmax" | "NonMaxSuppressionV4" | "Qr" => 2,
         "UniqueWithCounts" | "UniqueWithCountsV2" | "NonMaxSuppressionV5" => 3,
@@ -64,6 +72,5 @@ fn stated_outputs(node: &TfNode) -> usize {
         "IdentityN" | "While" | "StatelessWhile" => counted_by("T"),
         "PartitionedCall" | "StatefulPartitionedCall" | "If" | "StatelessIf" => counted_by("Tout"),
         _ => 1,
-    };
-    count.min(MOST_OUTPUTS)
+    }
 }

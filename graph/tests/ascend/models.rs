@@ -141,11 +141,15 @@ fn damaged_models_are_refused_or_read_within_their_size() {
     assert_refused(open(changed(80)), "encrypted");
     assert_refused(open("{}"), "holds no operators");
     assert_refused(open(""), "neither an .om nor");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("damaged.om");
     let real = sample("om/a3c_pong_model.om").map(|path| (fs::read(path).unwrap(), 32_400, 100));
     for (bytes, within, cases) in real.into_iter().chain([(whole, 640, 1000)]) {
         let property = |content: Vec<u8>| {
+            fs::write(&path, &content).unwrap();
+            crate::fuzzed::check(&path);
             let text = open(&content).map_or_else(|error| error.to_string(), |model| model.to_string());
-            prop_assert!(text.len() < 4 * content.len() && !text.contains('\x1b'));
+            prop_assert!(text.len() < 4 * content.len());
             Ok(())
         };
         runner(cases).run(&corrupted(&bytes, within), property).unwrap();

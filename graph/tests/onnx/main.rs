@@ -7,3 +7,8 @@ mod nodes;
 mod python;
 mod reading;
 mod weights;
+
+#[path = "../../../fuzz/src/onnx.rs"]
+mod fuzzed;
+#[path = "../../../fuzz/src/refusal.rs"]
+mod refusal;

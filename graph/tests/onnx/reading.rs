@@ -1,7 +1,6 @@
 use std::fs;
 use std::path::Path;
 
-use accelrig_feeds::TensorSpec;
 use accelrig_graph::OnnxModel;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -113,25 +112,11 @@ fn bodies_nested_too_deeply_are_refused() {
     assert_fails(parse(&wrap(0x3a, graph)), "more deeply");
 }
 
-fn use_everything(model: &OnnxModel) {
-    let inputs: Vec<TensorSpec> = model.inputs().unwrap_or_default();
-    for input in &inputs {
-        let _ = (model.index_limit(&input.name), model.is_divisor(&input.name));
-    }
-    for name in model.weight_names() {
-        let _ = (model.weight(name), model.same_weight_bytes(name, model, name));
-    }
-    for node in model.nodes() {
-        assert!(node.differences(node).is_empty());
-        let _ = model.cut(&model.nodes_between(node.outputs(), |_| false), &inputs, node.outputs());
-    }
-    let _ = (model.outputs(), model.float_type(), model.is_quantised());
-    assert_eq!(parse(&encoded_again(&model.sorted())).unwrap().nodes().len(), model.nodes().len());
-}
-
 #[test]
 fn corruption_never_panics() {
     let original = model(CONTROL_FLOW).to_bytes();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("damaged.onnx");
     let config =
         Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let damage =
@@ -140,10 +125,8 @@ fn corruption_never_panics() {
         let mut bytes = original.clone();
         changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = byte);
         bytes.truncate(end.map_or(usize::MAX, |end| end.index(original.len())));
-        match parse(&bytes) {
-            Ok(model) => use_everything(&model),
-            refused => assert_fails(refused, "given.onnx: "),
-        }
+        fs::write(&path, bytes).unwrap();
+        crate::fuzzed::check(&path);
         Ok(())
     });
     outcome.unwrap();

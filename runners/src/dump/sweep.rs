@@ -1,6 +1,6 @@
 //! msprobe's range grammar, for `--dym_shape_range` and `--dim`.
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::{Error, Result, Tensor};
 
 use crate::cli::ShapeArgs;
 
@@ -31,6 +31,7 @@ impl Sweep {
             let parsed =
                 clause.rsplit_once(':').ok_or_else(|| Error::input(format!("'{clause}' is not NAME:1,2~4")));
             let parsed = parsed.and_then(|(name, list)| {
+                Tensor::check_rank(list.split_terminator(',').count())?;
                 Ok((name, list.split_terminator(',').map(sizes).collect::<Result<Vec<_>>>()?))
             });
             let (name, ranges) = parsed.map_err(|error| error.context("--dym_shape_range"))?;

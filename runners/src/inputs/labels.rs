@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::{DType, Error, Result};
+use accelrig_feeds::{DType, Error, Result, StoredTensor};
 
 use super::sources::entry_in;
 use super::table::{self, Row};
@@ -13,6 +13,8 @@ const HEADINGS: &[&str] = &["label", "labels", "class", "target", "y", "class_id
 const ROW_HEADINGS: &[&str] =
     &["", "id", "index", "idx", "no", "no.", "row", "sample", "sample_id", "image_id"];
 const TENSOR_EXTENSIONS: &[&str] = &["npy", "npz", "pb", "popef", "safetensors"];
+/// A label takes eight bytes in memory, and next to none in a compressed file.
+const MOST_LABELS: usize = 100_000_000;
 
 pub struct Labels {
     pub path: PathBuf,
@@ -32,7 +34,12 @@ impl Labels {
 
 fn from_tensor(path: &Path) -> Result<Vec<u64>> {
     let mut classes = Vec::new();
-    for part in entry_in(path, "labels")?.into_iter().flat_map(|entry| entry.parts) {
+    let parts = entry_in(path, "labels")?.map(|entry| entry.parts).unwrap_or_default();
+    let count = parts.iter().map(StoredTensor::len).fold(0, usize::saturating_add);
+    if count > MOST_LABELS {
+        return Err(Error::in_file(path, format!("holds {count} labels, and the limit is {MOST_LABELS}")));
+    }
+    for part in parts {
         let whole = part.read()?.cast(DType::U64).map_err(|error| error.context(path.display()))?;
         classes.extend(whole.as_slice::<u64>().unwrap_or_default());
     }
@@ -42,14 +49,7 @@ fn from_tensor(path: &Path) -> Result<Vec<u64>> {
 /// Also `7.0` and `7.000e+00`, as pandas and numpy.savetxt write whole numbers.
 fn class_number(cell: &str) -> Option<u64> {
     let whole = |value: &f64| *value >= 0.0 && value.fract() == 0.0;
-    // Chinese and Japanese keyboards type full-width digits.
-    let narrow = |c| {
-        "０１２３４５６７８９"
-            .chars()
-            .position(|it| it == c)
-            .map_or(c, |digit| char::from(b'0' + digit as u8))
-    };
-    let cell: String = cell.chars().map(narrow).collect();
+    let cell = table::narrow_digits(cell);
     let decimal = cell.strip_suffix(",0").or(cell.strip_suffix(",00")).unwrap_or(&cell);
     decimal.parse().ok().filter(whole).map(|value: f64| value as u64)
 }
@@ -138,6 +138,7 @@ mod tests {
             b"7, 2, 10\n",
             "７\n２\n１０\n".as_bytes(),
             b"```csv\nid,label\n1,7\n2,2\n3,10\n```\n",
+            b"# id,label\n0,7\n1,2\n2,10\n",
             b"digit\n7\n2\n10\n",
             b"a.jpg 7\nb.jpg 2\nc.jpg 10\n",
             b",Label\n0,7\n1,2\n2,10\n",
@@ -151,6 +152,8 @@ mod tests {
     fn doubtful_labels_are_refused_with_their_line() {
         for (content, cause) in [
             ("7\n\ncat\n", "line 3: 'cat'"),
+            ("7\n#N/A\n2\n", "line 2: '#N/A'"),
+            ("label,file\n7,a\n2,\"b\n10,c\n", "line 3: a quote is not closed"),
             ("7\n2.5\n", "line 2: '2.5'"),
             ("7\n-1\n", "line 2: '-1'"),
             ("7\n2 3\n4\n", "line 2: expected one"),

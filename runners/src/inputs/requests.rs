@@ -7,6 +7,7 @@ use std::sync::Arc;
 use accelrig_feeds::{Dim, Error, Result, StoredTensor, Tensor, TensorSpec};
 
 use super::generate::Values;
+use super::memory::check_memory;
 use super::runs::{Padding, Runs};
 use super::shapes::{self, Sizes};
 use super::sources::{self, Source, Unfed};
@@ -46,7 +47,9 @@ impl Requests {
         let supplies = inputs.iter().zip(sources).map(supply).collect::<Result<_>>()?;
         let mut requests = Self { inputs, supplies, count: None, seed: flags.seed };
         requests.count = requests.agreed_count()?;
-        requests.note_default_batch()?;
+        check_memory("the inputs of one request", requests.bytes(0)?)
+            .map_err(|error| error.advice("choose smaller shapes"))?;
+        requests.note_default_batch();
         if let Some(disagreement) = requests.first_disagreement() {
             console::warn(disagreement);
         }
@@ -118,8 +121,7 @@ impl Requests {
         })
     }
 
-    fn note_default_batch(&self) -> Result<()> {
-        self.shapes(0)?;
+    fn note_default_batch(&self) {
         let known = self.named_sizes(0);
         let defaulted = self.made().filter(|(input, _)| match input.dims.iter().flatten().next() {
             Some(Dim::Named(name)) => !known.contains_key(name),
@@ -132,7 +134,6 @@ impl Requests {
                 "the open first axis of {names} is set to 1; --dim or --input_shape changes it"
             ));
         }
-        Ok(())
     }
 
     pub fn count(&self) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use accelrig_feeds::{Dim, Error, Result, TensorSpec};
+use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
 
 use crate::cli::ShapeArgs;
 use crate::console::quoted_list;
@@ -124,6 +124,7 @@ fn parse_shape(clause: &str, inputs: &[TensorSpec]) -> Result<(usize, Vec<usize>
     let index = input_named(inputs, name).or_else(|_| input_named(inputs, name.trim()))?;
     let sizes = sizes.trim().trim_start_matches('[').trim_end_matches(']');
     let shape = sizes.split_terminator(',').map(parse_size).collect::<Result<Vec<_>>>()?;
+    Tensor::check_rank(shape.len())?;
     let input = &inputs[index];
     if input.dims.as_ref().is_some_and(|dims| !fits(dims, &shape)) {
         return Err(Error::input(format!("input '{}' is {}, not {shape:?}", input.name, input.shape_text())));

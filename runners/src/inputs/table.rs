@@ -4,6 +4,14 @@ use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
 
+use super::{check_memory, text};
+
+const DELIMITERS: &[u8] = b"\t;,|";
+/// These start like comments, but stand where a value should be.
+const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"];
+/// A last row of our own, which a quote that is never closed swallows. No file that is read holds it.
+const END: &str = "\0";
+
 pub struct Row {
     /// Counted from 1, for messages.
     pub line: usize,
@@ -11,14 +19,57 @@ pub struct Row {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Row>> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
-    parse(&bytes, None).map_err(|cause| Error::in_file(path, cause))
+    read_with(path, None)
 }
 
 /// For a table whose cells hold delimiters too: the line with `heading`, one lower-case word, shows which is meant.
 pub fn read_headed(path: &Path, heading: &str) -> Result<Vec<Row>> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
-    parse(&bytes, Some(heading)).map_err(|cause| Error::in_file(path, cause))
+    read_with(path, Some(heading))
+}
+
+/// A number as Chinese and Japanese keyboards type it, in ASCII.
+pub fn narrow_digits(cell: &str) -> String {
+    let narrow = |c| match c {
+        '０'..='９' | '．' | '－' => char::from((c as u32 + '0' as u32 - '０' as u32) as u8),
+        _ => c,
+    };
+    cell.chars().map(narrow).collect()
+}
+
+fn read_with(path: &Path, heading: Option<&str>) -> Result<Vec<Row>> {
+    let bytes = text::read(path)?;
+    check_size(&bytes).map_err(|error| error.context(path.display()))?;
+    parse(&bytes, heading).map_err(|cause| Error::in_file(path, cause))
+}
+
+fn check_size(bytes: &[u8]) -> Result<()> {
+    // About what a row and a cell take beyond their text, which is itself held several times.
+    const ROW_BYTES: usize = 200;
+    const CELL_BYTES: usize = 64;
+    let mut needed = 4 * bytes.len();
+    let line_end = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
+    for (index, line) in bytes.split(|&byte| byte == line_end).enumerate() {
+        text::check_line(index + 1, line)?;
+        needed += ROW_BYTES + CELL_BYTES * line.iter().filter(|byte| DELIMITERS.contains(byte)).count();
+    }
+    check_memory("its rows", needed).map_err(|error| error.advice("give a part of it"))
+}
+
+fn is_content(line: &str) -> bool {
+    let is_comment = line.starts_with('#') && !SPREADSHEET_ERRORS.iter().any(|error| line.starts_with(error));
+    !(line.trim().is_empty() || is_comment || line.starts_with("sep=") || line.starts_with("```"))
+}
+
+/// The heading that numpy.savetxt writes as a comment, which may hold the only word on the unit.
+fn commented_heading<'a>(comment: &'a str, first_row: &str, delimiter: Option<u8>) -> Option<&'a str> {
+    let is_number = |text: &str| text.trim_start().starts_with(|c: char| c.is_ascii_digit());
+    let width = |line: &str| match delimiter {
+        Some(delimiter) => line.split(char::from(delimiter)).count(),
+        None => line.split_whitespace().filter(|word| !word.starts_with(['(', '['])).count(),
+    };
+    let heading =
+        comment.strip_prefix('#').filter(|it| !it.contains(|c: char| c.is_ascii_digit() || c == '"'))?;
+    (is_number(first_row) && width(heading) == width(first_row)).then_some(heading)
 }
 
 fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, String> {
@@ -31,9 +82,6 @@ fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, S
         return Err("is not text, or is UTF-16 without a byte-order mark; save it as UTF-8".into());
     }
     let text = text.trim_end_matches('\u{1a}');
-    let is_content = |line: &str| {
-        !line.trim().is_empty() && !["#", "sep=", "```"].iter().any(|mark| line.starts_with(mark))
-    };
     let is_telling = |line: &str| {
         heading.is_none_or(|heading| line.to_lowercase().replace([' ', '_'], "").contains(heading))
     };
@@ -41,10 +89,15 @@ fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, S
     let in_most_lines = |delimiter: &u8| {
         2 * lines.iter().filter(|it| it.as_bytes().contains(delimiter)).count() > lines.len()
     };
-    let delimiter = b"\t;,|".iter().copied().find(in_most_lines);
+    let delimiter = DELIMITERS.iter().copied().find(in_most_lines);
 
     // Emptied rather than removed, so that line numbers stay true.
-    let content: Vec<_> = text.lines().map(|line| if is_content(line) { line } else { " " }).collect();
+    let mut content: Vec<_> = text.lines().map(|line| if is_content(line) { line } else { " " }).collect();
+    if let Some(above) = text.lines().position(is_content).and_then(|first| first.checked_sub(1)) {
+        let comment = text.lines().nth(above).unwrap_or_default();
+        content[above] = commented_heading(comment, content[above + 1], delimiter).unwrap_or(" ");
+    }
+    content.push(END);
     let content = content.join("\n");
     let mut reader = csv::ReaderBuilder::new();
     reader.has_headers(false).flexible(true).delimiter(delimiter.unwrap_or(b'\t'));
@@ -61,5 +114,8 @@ fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, S
             rows.push(Row { line: record.position().map_or(0, |position| position.line() as usize), cells });
         }
     }
-    Ok(rows)
+    match rows.pop() {
+        Some(last) if last.cells != [END] => Err(format!("line {}: a quote is not closed", last.line)),
+        _ => Ok(rows),
+    }
 }

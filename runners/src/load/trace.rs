@@ -55,7 +55,7 @@ impl Trace {
     }
 
     /// When arrival `index` is due, counted in mean gaps. One mean gap after its end, the trace starts over.
-    pub(super) fn in_gaps(&self, index: u64) -> f64 {
+    pub fn in_gaps(&self, index: u64) -> f64 {
         let place = index % self.arrivals();
         (index - place) as f64 + self.seconds[place as usize] * self.rate()
     }
@@ -77,6 +77,8 @@ fn unit_named(word: &str) -> Option<f64> {
 
 /// At least one time, in seconds and in the file's order.
 fn parse(mut rows: Vec<Row>) -> std::result::Result<Vec<f64>, String> {
+    let cells = rows.iter_mut().flat_map(|row| &mut row.cells);
+    cells.filter(|cell| !cell.is_ascii()).for_each(|cell| *cell = table::narrow_digits(cell));
     rows.iter_mut().for_each(join_date_and_time);
     rows.retain(|row| !row.cells.iter().all(|cell| cell.chars().all(|c| "-:=+".contains(c))));
     // A cell that starts like a number is data, even a malformed one: it must not pass for a heading.
@@ -255,6 +257,10 @@ mod tests {
             "time (ms)\n0\n250\n1000",
             "arrivalTimeMs\n0\n250\n1000",
             "date,time,url\n2025-01-31,23:59:59.5,/a\n2025-01-31,23:59:59.75,/b\n2025-02-01,00:00:00.5,/c",
+            "# time_ms\n0.0e+00\n2.5e+02\n1.0e+03\n",
+            "# id,time (us)\n1,0\n2,250000\n3,1000000",
+            "# arrivals in us-east\n0\n0.25\n1",
+            "０．０\n0.25\n1",
             "0ms\n250ms\n1s",
             "1700000000000\n1700000000250\n1700000001000",
             "id,arrival_us,response time\n1,0,9\n2,250000,9\n3,1000000,9",
@@ -274,6 +280,8 @@ mod tests {
         for (text, phrase) in [
             ("", "no timestamps"),
             ("0\n1\nsoon\n3", "line 3: 'soon'"),
+            ("0\n#VALUE!\n2\n3", "line 2: '#VALUE!'"),
+            ("time,url\n0,/a\n1,\"/b\n2,/c\n3,/d", "line 3: a quote is not closed"),
             ("1x\n2\n3", "line 1: '1x'"),
             ("nan\n1\n2", "line 1: 'nan'"),
             ("4\n4\n4", "two different"),

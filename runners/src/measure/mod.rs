@@ -27,6 +27,7 @@ use accelrig_ffi::{Device, Slot};
 use serde::{Deserialize, Serialize};
 
 use crate::confidence::Block;
+use crate::inputs::check_memory;
 use crate::load::Load;
 use crate::verify::Verifier;
 pub use course::Stretch;
@@ -129,6 +130,14 @@ impl Rig {
         for index in 0..plan.inflight {
             let mut slot = samples.new_slot(index)?;
             device.bind(&mut slot)?;
+            if index == 0 {
+                let bytes: usize = slot.inputs.iter().chain(&slot.outputs).map(|it| it.bytes().len()).sum();
+                check_memory(
+                    &format!("{} requests in flight", plan.inflight),
+                    bytes.saturating_mul(plan.inflight),
+                )
+                .map_err(|error| error.advice("lower --inflight, --streams or the batch"))?;
+            }
             slots.push(slot);
         }
         let mut rig = Self { device, samples, slots, warmup: None };

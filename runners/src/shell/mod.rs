@@ -25,6 +25,8 @@ use crate::process::Exit;
 use dumps::Dumps;
 use places::Places;
 pub use prompt::converse;
+#[cfg(any(test, fuzzing))]
+pub use results::read as read_results;
 
 /// Nothing is read before a command needs it, and then only once.
 pub struct Shell {
@@ -64,22 +66,20 @@ impl Shell {
     /// Stops at the first error. A failed check does not stop it, but decides the exit code.
     pub fn run_script(&mut self, lines: impl Iterator<Item = Result<String>>) -> Result<Exit> {
         let mut passed = true;
-        for line in lines {
-            if self.run_line(&line?, &mut passed)?.is_break() {
-                break;
+        'script: for line in lines {
+            // In a script whose lines end in CR alone, a comment would otherwise hide all that follows it.
+            for line in line?.split('\r') {
+                if self.run_line(line, &mut passed)?.is_break() {
+                    break 'script;
+                }
             }
         }
         Ok(if passed { Exit::Success } else { Exit::CheckFailed })
     }
 
     fn run_line(&mut self, line: &str, passed: &mut Passed) -> Result<ControlFlow<()>> {
-        for text in commands_in(line.trim_start_matches('\u{feff}')) {
-            let unclosed = || Error::input(format!("a quote is not closed in: {text}"));
-            let words = shlex::split(text).ok_or_else(unclosed)?;
-            if words.is_empty() {
-                continue;
-            }
-            match ShellCommand::from_words(words)? {
+        for command in parse_line(line) {
+            match command? {
                 Some(ShellCommand::Exit) => return Ok(ControlFlow::Break(())),
                 Some(command) => *passed &= self.run(&command)?,
                 None => {}
@@ -116,6 +116,15 @@ fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T>
         Some(value) => Ok(value),
         None => make().map(|value| cell.get_or_init(|| value)),
     }
+}
+
+/// One at a time, so that the commands before a wrong one still run. `None` stands for no command, or for help.
+pub fn parse_line(line: &str) -> impl Iterator<Item = Result<Option<ShellCommand>>> {
+    commands_in(line.trim_start_matches('\u{feff}')).into_iter().map(|text| {
+        let unclosed = || Error::input(format!("a quote is not closed in: {text}"));
+        let words = shlex::split(text).ok_or_else(unclosed)?;
+        if words.is_empty() { Ok(None) } else { ShellCommand::from_words(words) }
+    })
 }
 
 /// Splits at semicolons that are neither quoted nor in a comment.

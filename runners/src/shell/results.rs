@@ -94,7 +94,7 @@ fn is_split_number(row: &Row, header: &Row) -> bool {
 
 /// A cosine is at most 1, so a comma in it can only be a decimal one.
 fn cosine(cell: &str) -> std::result::Result<f64, String> {
-    let plain = cell
+    let plain = table::narrow_digits(cell)
         .replace(',', ".")
         .replace('\u{2212}', "-")
         .replace(|c: char| c.is_whitespace() || c == '=' || c == '"', "");

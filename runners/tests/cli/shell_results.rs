@@ -61,8 +61,19 @@ fn a_spreadsheets_copy_gives_the_same_answer() {
     for copy in ["0.csv", "1.csv", "2.csv"] {
         assert_eq!(vcs(&scratch, scratch.read(copy), "").exits(1).stdout, expected, "{copy}");
     }
+    assert_eq!(vcs(&scratch, NEW.replace("0.806927", "０．８０６９２７"), "").exits(1).stdout, expected);
     vcs(&scratch, NEW.replace("0.806927", "806.927"), "").refuses(&["line 4", "806.927", "decimal mark"]);
     vcs(&scratch, OLD.replace("-0.5", "1,5"), "").refuses(&["line 3", "decimal comma"]);
     vcs(&scratch, "name,value\na,1\n", "").refuses(&["r.csv", "CosineSimilarity"]);
     vcs(&scratch, NEW.lines().next().unwrap(), "").refuses(&["no rows"]);
+}
+
+#[test]
+fn a_script_runs_whatever_ends_its_lines() {
+    let scratch = Scratch::new();
+    let expected = vcs(&scratch, NEW, "").stdout;
+    for end in ["\n", "\r\n", "\r"] {
+        scratch.write("script", ["\u{feff}# the suspects", "", "vcs -f r.csv", "exit", "wrong"].join(end));
+        assert_eq!(scratch.run("accelrig shell < script").exits(1).stdout, expected, "{end:?}");
+    }
 }

@@ -1,0 +1,23 @@
+//! What must hold for any content of a file. The crates' own tests include these modules by path, and run
+//! them on damaged copies of valid files.
+
+pub mod graph_def;
+pub mod npu_dump;
+pub mod om;
+pub mod onnx;
+mod refusal;
+pub mod tensors;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use tempfile::TempDir;
+
+/// Runs `check` on a file of this name and content, in a folder that `check` may write to.
+pub fn on_file(name: &str, content: &[u8], check: fn(&Path)) {
+    static FOLDER: LazyLock<TempDir> =
+        LazyLock::new(|| TempDir::with_prefix_in("accelrig-fuzz-", "/dev/shm").unwrap());
+    let path = FOLDER.path().join(name);
+    std::fs::write(&path, content).unwrap();
+    check(&path);
+}

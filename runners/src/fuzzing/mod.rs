@@ -1,0 +1,95 @@
+//! What must hold for any text that the commands read. The targets in `fuzz/` call these, and so do the tests.
+
+#[path = "../../../fuzz/src/refusal.rs"]
+mod refusal;
+mod results;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use accelrig_feeds::npu::{Layout, read_mapping};
+use accelrig_feeds::{DType, Dim, TensorSpec};
+use accelrig_ffi::{DeviceSpec, parse_duration};
+
+use crate::cli::{self, ShapeArgs};
+use crate::dump::{Sweep, names};
+use crate::gate::Slo;
+use crate::inputs::{self, Labels};
+use crate::load::Trace;
+use crate::shell;
+use refusal::accepted;
+
+pub fn trace(path: &Path) {
+    if let Some(trace) = accepted(Trace::read(path)) {
+        let due = Vec::from_iter((0..2 * trace.arrivals()).map(|index| trace.in_gaps(index)));
+        assert!(due[0] == 0.0 && due.is_sorted() && due.iter().all(|time| time.is_finite()), "{due:?}");
+    }
+}
+
+/// The file must be called `mapping.csv`. It is also read as labels, and as a comparison's result.
+pub fn tables(path: &Path) {
+    if let Some(labels) = accepted(Labels::read(path)) {
+        assert!(labels.classes.len() as u64 <= path.metadata().unwrap().len());
+    }
+    if let Some(names) = accepted(read_mapping(path.with_file_name(""))) {
+        assert!(names.iter().all(|(short, long)| !short.is_empty() && !long.is_empty()));
+    }
+    for operator in accepted(shell::read_results(path)).unwrap_or_default() {
+        let mut cosines = operator.inputs.iter().chain(&operator.outputs).map(|cosine| cosine.value);
+        assert!(cosines.all(|value| value.is_nan() || value.abs() < 1.001));
+    }
+}
+
+/// The file must be called `manifest.json`. How it starts chooses the grammar.
+pub fn grammars(path: &Path) {
+    let content = std::fs::read(path).unwrap();
+    let text = String::from_utf8_lossy(&content);
+    if let Some(counts) = content.strip_prefix(b"histogram ") {
+        results::histogram(counts);
+    } else if let Some(line) = text.strip_prefix("> ") {
+        shell::parse_line(line).for_each(drop);
+    } else if text.starts_with("accelrig ") {
+        accepted(cli::parse(None, text.split(' ').map(OsString::from).collect()));
+    } else if text.starts_with('{') {
+        results::json(path);
+    } else {
+        values(&text);
+        shapes(&text);
+    }
+}
+
+fn values(text: &str) {
+    if let Ok(device) = text.parse::<DeviceSpec>() {
+        assert_eq!(device.to_string().parse(), Ok(device));
+    }
+    if let Ok(time) = parse_duration(text) {
+        assert!(time.as_secs() <= 365 * 86_400);
+    }
+    if let Ok(slo) = text.parse::<Slo>() {
+        assert!(slo.limit_ns > 0 && (0.0..1.0).contains(&slo.quantile()), "{slo}");
+    }
+    let _ = (Layout::from_name(text).map(|layout| layout.to_string()), names::parse(text));
+}
+
+fn shapes(text: &str) {
+    let input = |name: &str, dims| TensorSpec { name: name.into(), dtype: DType::F32, dims };
+    let dims = vec![Dim::Named("N".into()), Dim::Unknown, Dim::Fixed(3)];
+    let declared = [input("x:0", Some(dims)), input("y", None)];
+    let flags = |input_shape: &[&str], dim: &[&str]| ShapeArgs {
+        input_shape: input_shape.iter().map(|&it| it.into()).collect(),
+        dim: dim.iter().map(|&it| it.into()).collect(),
+    };
+    let sweeps = [
+        Sweep::new(&flags(&[text], &[]), None),
+        Sweep::new(&flags(&[], &[]), Some(text)),
+        Sweep::new(&flags(&[], &Vec::from_iter(text.split(' '))), None),
+    ];
+    for sweep in sweeps.into_iter().flatten() {
+        for run in [sweep.runs.first(), sweep.runs.last()] {
+            let Ok(shaped) = inputs::apply_shapes(run.unwrap(), &declared) else { continue };
+            assert_eq!(shaped[0].dims.as_ref().unwrap()[2..], [Dim::Fixed(3)]);
+        }
+    }
+}

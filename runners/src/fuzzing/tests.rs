@@ -1,0 +1,77 @@
+//! Valid texts with seeded damage, through the fuzz targets' checks.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use accelrig_feeds::{Tensor, save_tensor};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+const NUMBERS: &[&str] = &["0", "1", "-1", "1e308", "1e-320", "18446744073709551615", "4294967296", "null"];
+const MARKS: &[&str] =
+    &["", "\n", "\r", "\"", "'", ",", ";", ":", " ", "#", "~", "=", "\\", "é", "\0", "nan"];
+
+/// Each change replaces a number with an extreme one, or a character with a mark.
+fn damage(text: &str, changes: Vec<(Index, &str)>) -> String {
+    let mut text = text.to_owned();
+    for (place, new) in changes {
+        let is_digit = |c: char| c.is_ascii_digit() || c == '.';
+        let is_number = NUMBERS.contains(&new);
+        let starts = text
+            .char_indices()
+            .filter(|&(at, c)| !is_number || (is_digit(c) && !text[..at].ends_with(is_digit)));
+        let starts = Vec::from_iter(starts);
+        let Some(&(at, first)) = starts.get(place.index(starts.len().max(1))) else { continue };
+        let digits = text[at..].chars().take_while(|&c| is_digit(c)).count();
+        text.replace_range(at..at + if is_number { digits } else { first.len_utf8() }, new);
+    }
+    text
+}
+
+fn survives(check: fn(&Path), file: &str, texts: Vec<String>, changes: &[&'static str], cases: u32) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(file);
+    let config =
+        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let changes = vec((any::<Index>(), select(changes.to_vec())), 1..4);
+    let damaged = (select(texts), changes).prop_map(|(text, changes)| damage(&text, changes));
+    let outcome = TestRunner::new(config).run(&damaged, |text| {
+        std::fs::write(&path, text).unwrap();
+        check(&path);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn damaged_traces_tables_and_flags_are_read_or_refused() {
+    let mut texts: HashMap<String, Vec<String>> =
+        serde_json::from_str(include_str!("../../../fuzz/texts.json")).unwrap();
+    let mut texts = |target| texts.remove(target).unwrap();
+    let changes = [NUMBERS, MARKS].concat();
+    survives(super::trace, "trace.csv", texts("trace"), &changes, 400);
+    survives(super::tables, "mapping.csv", texts("tables"), &changes, 200);
+    survives(super::grammars, "manifest.json", texts("grammars"), &changes, 600);
+}
+
+#[test]
+fn results_with_extreme_numbers_are_drawn_merged_and_judged_or_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name).display().to_string();
+    for (name, last) in [("a.npy", 3.0_f32), ("b.npy", -3.0)] {
+        save_tensor(path(name).as_ref(), "", &Tensor::from_slice(&[3], &[1.0, 2.0, last]).unwrap()).unwrap();
+    }
+    let (model, json) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/digits.onnx"), path("result.json"));
+    let result = |arguments: &[&str], code| {
+        assert_eq!(crate::run(["accelrig"].iter().chain(arguments).chain(&["--json", &json])), code);
+        std::fs::read_to_string(&json).unwrap()
+    };
+    let results = vec![
+        result(&["bench-queues", model, "--device", "null"], 0),
+        result(&["compare", &path("a.npy"), &path("b.npy")], 1),
+    ];
+    survives(super::grammars, "manifest.json", results, NUMBERS, 100);
+}
