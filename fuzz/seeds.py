@@ -94,7 +94,10 @@ def onnx_models() -> None:
             c = Constant<value_floats=[1.0, 2.0]>() picked = Gather(w, at) sum = Sum(x, c, picked, sparse)
             y = local.noisy(sum) }
         <domain: "local", opset_import: ["": 17]> noisy (a) => (b) { r = RandomNormalLike(a) b = Div(r, a) }""")
-    values, indices = numpy_helper.from_array(np.ones(1, "f4"), "sparse"), numpy_helper.from_array(np.ones(1, "i8"))
+    values, indices = (
+        numpy_helper.from_array(np.ones(1, "f4"), "sparse"),
+        numpy_helper.from_array(np.ones(1, "i8")),
+    )
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [2]))
     onnx.save(model, place("onnx", "mixed.onnx"))
     accelrig("popef", "pack", cases / "node/test_add/model.onnx", "-o", place("popef", "model.popef"))
@@ -135,11 +138,15 @@ def graph_defs() -> None:
     start = node("x", "Placeholder", dtype=field(6, 1), shape=field(7, two))
     start += node("w", "Const", value=field(8, field(1, 1), field(2, two), field(4, bytes(8))))
     start += node("n", "Const", value=field(8, field(1, 3), field(2, two), field(7, 1)))
-    straight = node("r", "Identity", "w", T=field(1, field(6, 1))) + node("s", "Split", "n", "x", num_split=field(3, 2))
+    straight = node("r", "Identity", "w", T=field(1, field(6, 1))) + node(
+        "s", "Split", "n", "x", num_split=field(3, 2)
+    )
     place("graph_def", "straight").write_bytes(start + straight + node("y", "Add", "s:1", "r", "^n"))
     loop = [("e", "Enter", "x"), ("m", "Merge", "e", "i"), ("s", "Switch", "m", "n")]
     loop += [("a", "Add", "s:1", "w", "^e"), ("i", "NextIteration", "a"), ("y", "Exit", "s")]
-    place("graph_def", "loop").write_bytes(start + b"".join(node(*it) for it in loop) + field(4, field(1, 27)))
+    place("graph_def", "loop").write_bytes(
+        start + b"".join(node(*it) for it in loop) + field(4, field(1, 27))
+    )
 
 
 def texts() -> None:

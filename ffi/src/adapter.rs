@@ -1,8 +1,9 @@
 //! Gives the device interface to a runtime that only has a blocking call.
 
-use std::sync::Barrier;
+use std::sync::{Barrier, OnceLock};
+use std::thread::Builder;
 
-use accelrig_feeds::Result;
+use accelrig_feeds::{Error, Result};
 
 use crate::{Device, DeviceInfo, Feeder, Slot, now_ns};
 
@@ -43,15 +44,24 @@ impl<B: Blocking> Device for Workers<B> {
     fn serve(&self, feeder: &dyn Feeder) {
         // The first pull starts the clock, so no worker pulls before all exist.
         let all_started = Barrier::new(self.info.streams);
+        let can_start = OnceLock::new();
         let work = |stream| {
-            all_started.wait();
-            self.work(stream, feeder);
+            if *can_start.wait() {
+                all_started.wait();
+                self.work(stream, feeder);
+            }
         };
         std::thread::scope(|scope| {
-            for stream in 1..self.info.streams {
-                scope.spawn(move || work(stream));
+            let spawn = |stream| Builder::new().spawn_scoped(scope, move || work(stream)).map(drop);
+            let spawned = (1..self.info.streams).try_for_each(spawn);
+            can_start.get_or_init(|| spawned.is_ok());
+            let Err(cause) = spawned else { return work(0) };
+            let error =
+                Error::system(format!("cannot start a thread for each stream: {cause}; lower --streams"));
+            while let Some(mut slot) = feeder.pull() {
+                (slot.started_at, slot.finished_at, slot.error) = (now_ns(), now_ns(), Some(error.clone()));
+                feeder.complete(slot);
             }
-            work(0);
         });
     }
 }

@@ -1,3 +1,7 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file("x.pb", content, accelrig_fuzz::graph_def::check));
+libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
+    "x.pb",
+    content,
+    accelrig_fuzz::graph_def::check
+));

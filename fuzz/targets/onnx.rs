@@ -1,3 +1,7 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file("x.onnx", content, accelrig_fuzz::onnx::check));
+libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
+    "x.onnx",
+    content,
+    accelrig_fuzz::onnx::check
+));

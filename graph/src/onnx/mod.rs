@@ -25,4 +25,4 @@ pub use describe::Stated;
 pub use model::OnnxModel;
 pub use node::Node;
 pub(crate) use outline::{Outline, OutlineNode, OutlineWeight};
-pub(crate) use wire::MAX_MESSAGE_BYTES;
+pub(crate) use wire::{MAX_ENTRIES, MAX_MESSAGE_BYTES};

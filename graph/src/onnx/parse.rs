@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::proto::{ModelProto, TensorProto};
-use super::wire::{Message, WireError};
+use super::wire::{MAX_ENTRIES, Message, WireError};
 
 pub fn parse_model(bytes: &Bytes) -> Result<ModelProto, String> {
     let damage = match ModelProto::decode(bytes.clone()) {
@@ -13,6 +13,9 @@ pub fn parse_model(bytes: &Bytes) -> Result<ModelProto, String> {
         },
         Err(WireError::Truncated) => "ends too early: it is truncated, or is not an ONNX model".into(),
         Err(WireError::Malformed) => "is not an ONNX model, or is damaged".into(),
+        Err(WireError::TooMany) => {
+            format!("lists more nodes, weights or values than the limit of {MAX_ENTRIES}")
+        }
         Err(WireError::TooDeep) => {
             "nests If, Loop or Scan bodies more deeply than ONNX runtimes can load (about 30 levels)".into()
         }

@@ -14,6 +14,9 @@ const MAX_DEPTH: usize = 100;
 /// The largest message that other protobuf parsers accept.
 pub const MAX_MESSAGE_BYTES: u64 = i32::MAX as u64;
 
+/// The most nodes in a graph, and entries in any other list of messages. One of two bytes takes hundreds in memory.
+pub const MAX_ENTRIES: usize = 1_000_000;
+
 const VARINT: u64 = 0;
 const FIXED64: u64 = 1;
 const DELIMITED: u64 = 2;
@@ -24,6 +27,7 @@ pub enum WireError {
     Truncated,
     Malformed,
     TooDeep,
+    TooMany,
 }
 
 pub type Parsed<T> = Result<T, WireError>;
@@ -182,6 +186,7 @@ pub trait Message: Default {
 pub trait Value: Default {
     /// Numbers can also come packed: many in one delimited field.
     const WIRE_TYPE: u64 = DELIMITED;
+    const MAX_REPEATS: usize = usize::MAX;
 
     fn read(&mut self, payload: Payload, depth: usize) -> Parsed<()>;
 
@@ -250,6 +255,8 @@ impl Value for String {
 }
 
 impl<M: Message + Clone> Value for Arc<M> {
+    const MAX_REPEATS: usize = MAX_ENTRIES;
+
     fn read(&mut self, payload: Payload, depth: usize) -> Parsed<()> {
         Arc::make_mut(self).merge_fields(payload.delimited()?, depth + 1)
     }
@@ -280,6 +287,7 @@ impl<T: Value> Field for Vec<T> {
                     self.merge(take_payload(T::WIRE_TYPE, &mut packed)?, depth)?;
                 }
             }
+            _ if self.len() == T::MAX_REPEATS => return Err(WireError::TooMany),
             single => {
                 let mut value = T::default();
                 value.read(single, depth)?;

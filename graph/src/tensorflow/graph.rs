@@ -15,6 +15,7 @@ use super::node::{TfNode, full_name, split_name};
 use super::order::sorted;
 use super::wiring::{Wiring, wiring};
 use crate::limits::read_whole;
+use crate::onnx::MAX_ENTRIES;
 
 /// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
 const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
@@ -41,6 +42,9 @@ impl TfGraph {
             Error::in_file(origin, "is truncated, or is not a frozen TensorFlow graph (a binary GraphDef)")
         };
         let def = GraphDef::decode(source.clone()).map_err(damaged)?;
+        if def.nodes.len() > MAX_ENTRIES {
+            return Err(Error::in_file(origin, format!("lists more nodes than the limit of {MAX_ENTRIES}")));
+        }
         let nodes: std::result::Result<Vec<_>, _> = def.nodes.iter().cloned().map(TfNode::decode).collect();
         let nodes = sorted(nodes.map_err(damaged)?).map_err(|error| error.context(origin.display()))?;
         if nodes.is_empty() {

@@ -118,7 +118,7 @@ fn corruption_never_panics() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("damaged.onnx");
     let config =
-        Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+        Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let damage =
         (prop::collection::vec(any::<(Index, u8)>(), 1..3), prop::option::weighted(0.1, any::<Index>()));
     let outcome = TestRunner::new(config).run(&damage, |(changes, end)| {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use accelrig_feeds::{Tensor, save_tensor};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -57,21 +56,13 @@ fn damaged_traces_tables_and_flags_are_read_or_refused() {
 }
 
 #[test]
-fn results_with_extreme_numbers_are_drawn_merged_and_judged_or_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name| folder.path().join(name).display().to_string();
-    for (name, last) in [("a.npy", 3.0_f32), ("b.npy", -3.0)] {
-        save_tensor(path(name).as_ref(), "", &Tensor::from_slice(&[3], &[1.0, 2.0, last]).unwrap()).unwrap();
+fn a_histogram_whose_sums_would_overflow_is_damaged() {
+    let count = |varints: &[u8]| super::results::decode(varints).map(|times| times.count());
+    assert_eq!(count(&[4, 5, 0x80, 1]), Some(2 + 64));
+    let largest_count = [&[0xfe][..], &[0xff; 8]].concat();
+    for varints in
+        [&[0xff; 9][..], &largest_count.repeat(3), &[0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 3].repeat(2)]
+    {
+        assert_eq!(count(varints), None);
     }
-    let (model, json) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/digits.onnx"), path("result.json"));
-    let result = |arguments: &[&str], code| {
-        assert_eq!(crate::run(["accelrig"].iter().chain(arguments).chain(&["--json", &json])), code);
-        std::fs::read_to_string(&json).unwrap()
-    };
-    let results = vec![
-        result(&["bench-queues", model, "--device", "null"], 0),
-        result(&["compare", &path("a.npy"), &path("b.npy")], 1),
-    ];
-    survives(super::grammars, "manifest.json", results, NUMBERS, 100);
 }

@@ -99,7 +99,7 @@ fn from_rows(rows: &[Row]) -> std::result::Result<Vec<u64>, String> {
     let class = |(line, cell)| {
         class_number(cell).ok_or_else(|| match cell {
             "" => format!("line {line}: the label is missing"),
-            _ => format!("line {line}: '{cell}' is not a class number"),
+            _ => format!("line {line}: '{}' is not a class number", table::shown(cell)),
         })
     };
     cells.into_iter().map(class).collect()
@@ -154,6 +154,7 @@ mod tests {
             ("7\n\ncat\n", "line 3: 'cat'"),
             ("7\n#N/A\n2\n", "line 2: '#N/A'"),
             ("label,file\n7,a\n2,\"b\n10,c\n", "line 3: a quote is not closed"),
+            ("file,label\na,\"1\n2\"", "line 2: '1\\n2'"),
             ("7\n2.5\n", "line 2: '2.5'"),
             ("7\n-1\n", "line 2: '-1'"),
             ("7\n2 3\n4\n", "line 2: expected one"),

@@ -15,6 +15,9 @@ use crate::cli::InputArgs;
 use crate::console::{self, quoted_list};
 use crate::model::ModelFile;
 
+/// Samples without elements take no bytes, so the size of a file does not bound their number.
+const MOST_REQUESTS: u64 = 10_000_000_000;
+
 pub struct Requests {
     /// As the flags leave them.
     inputs: Vec<TensorSpec>,
@@ -98,7 +101,10 @@ impl Requests {
         }
         match first_runs.count() {
             0 => Err(Error::input(format!("the feed holds no samples for input '{}'", first.name))),
-            count => Ok(Some(count)),
+            count @ ..=MOST_REQUESTS => Ok(Some(count)),
+            count => Err(Error::input(format!(
+                "the feed makes {count} requests, and the limit is {MOST_REQUESTS}"
+            ))),
         }
     }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use accelrig_feeds::{Error, Result};
 
 use super::{check_memory, text};
+use crate::console::printable;
 
 const DELIMITERS: &[u8] = b"\t;,|";
 /// These start like comments, but stand where a value should be.
@@ -34,6 +35,11 @@ pub fn narrow_digits(cell: &str) -> String {
         _ => c,
     };
     cell.chars().map(narrow).collect()
+}
+
+/// A cell as it may stand in a message of one line.
+pub fn shown(cell: &str) -> String {
+    printable(&cell.chars().take(40).collect::<String>())
 }
 
 fn read_with(path: &Path, heading: Option<&str>) -> Result<Vec<Row>> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use accelrig_feeds::{Error, Result};
 
 /// Room for millions of labels on one line.
-pub const LONGEST_LINE: usize = 16 << 20;
+const LONGEST_LINE: usize = 16 << 20;
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     accelrig_graph::read_whole(path, "the limit for a text file")

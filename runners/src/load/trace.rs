@@ -104,6 +104,7 @@ fn parse(mut rows: Vec<Row>) -> std::result::Result<Vec<f64>, String> {
         _ => row.cells.get(column).cloned().unwrap_or_default(),
     });
     if words(&title).iter().any(|word| SPAN_WORDS.contains(&word.as_str())) {
+        let title = table::shown(&title);
         return Err(format!("'{title}' holds lengths of time; give the time at which each request arrived"));
     }
     let width = heading.map_or(0, |row| row.cells.len()).max(data[0].cells.len());
@@ -197,6 +198,7 @@ fn unit_by_size(value: f64) -> f64 {
 
 fn read_column(data: &[&Row], column: usize, mut unit: Option<f64>) -> std::result::Result<Vec<f64>, String> {
     let cell = |row: &Row| row.cells.get(column).cloned().unwrap_or_default();
+    let shown = |row: &Row| table::shown(&cell(row));
     let may_be_thousands = |text: &str| {
         text.split_once(',').is_some_and(|(whole, rest)| {
             whole.len() <= 3 && !whole.starts_with('0') && rest.len() == 3 && rest.parse::<u16>().is_ok()
@@ -206,7 +208,7 @@ fn read_column(data: &[&Row], column: usize, mut unit: Option<f64>) -> std::resu
     if let Some(row) =
         with_comma.first().filter(|_| with_comma.iter().all(|row| may_be_thousands(&cell(row))))
     {
-        return Err(format!("line {}: '{}' may be thousands or decimals; use a point", row.line, cell(row)));
+        return Err(format!("line {}: '{}' may be thousands or decimals; use a point", row.line, shown(row)));
     }
     let mut seconds = Vec::new();
     for row in data {
@@ -214,11 +216,11 @@ fn read_column(data: &[&Row], column: usize, mut unit: Option<f64>) -> std::resu
             Some(Moment::Seconds(time)) => time,
             Some(Moment::Number(value)) => value * *unit.get_or_insert(unit_by_size(value)),
             None => {
-                let shown: String = cell(row).chars().take(40).collect();
                 return Err(format!(
-                    "line {}: '{shown}' is not a timestamp; expected seconds, or a time such as \
+                    "line {}: '{}' is not a timestamp; expected seconds, or a time such as \
                      2025-01-31T12:00:00.250",
-                    row.line
+                    row.line,
+                    shown(row)
                 ));
             }
         });
@@ -232,7 +234,7 @@ fn read_column(data: &[&Row], column: usize, mut unit: Option<f64>) -> std::resu
         Some(&at) => Err(format!(
             "line {}: '{}' is earlier than the line before; give timestamps in order, not gaps",
             data[at].line,
-            cell(data[at])
+            shown(data[at])
         )),
         None => Ok(seconds),
     }
@@ -282,6 +284,7 @@ mod tests {
             ("0\n1\nsoon\n3", "line 3: 'soon'"),
             ("0\n#VALUE!\n2\n3", "line 2: '#VALUE!'"),
             ("time,url\n0,/a\n1,\"/b\n2,/c\n3,/d", "line 3: a quote is not closed"),
+            ("id,time\n1,0\n2,\"1\n2\"", "line 3: '1\\n2'"),
             ("1x\n2\n3", "line 1: '1x'"),
             ("nan\n1\n2", "line 1: 'nan'"),
             ("4\n4\n4", "two different"),

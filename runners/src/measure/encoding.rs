@@ -13,6 +13,8 @@ use super::Distribution;
 /// More than a histogram of our layout takes with every step at its largest count.
 const MOST_BYTES: u64 = 1 << 20;
 const HEADER_BYTES: usize = 40;
+/// Months at a million requests a second, and few enough that the sum over all ranks cannot overflow.
+const MOST_COUNTED: u64 = 1 << 43;
 
 #[derive(Serialize, Deserialize)]
 struct Encoded {
@@ -48,6 +50,22 @@ fn decode(encoded: &Encoded) -> Option<Distribution> {
     if bytes[..HEADER_BYTES] != ours[..HEADER_BYTES] || encoded.min > encoded.max {
         return None;
     }
+    check_counts(&bytes[HEADER_BYTES..])?;
     let histogram = Decoder::new().deserialize(&mut &bytes[..]).ok()?;
     Some(Distribution { histogram, sum: encoded.sum, min: encoded.min, max: encoded.max })
+}
+
+/// The decoder's sums overflow on huge numbers. Each is a zigzag varint: a count, or else a run of zeros.
+fn check_counts(varints: &[u8]) -> Option<()> {
+    let mut total = 0;
+    for varint in varints.split_inclusive(|byte| *byte < 0x80) {
+        if varint.len() > 8 {
+            return None;
+        }
+        total += varint.iter().rev().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f)) / 2;
+        if total > MOST_COUNTED {
+            return None;
+        }
+    }
+    Some(())
 }

@@ -74,6 +74,8 @@ impl Shell {
                 }
             }
         }
+        // A failed standard output counts only now, so that every command has written its files.
+        console::say("")?;
         Ok(if passed { Exit::Success } else { Exit::CheckFailed })
     }
 
@@ -107,7 +109,8 @@ impl Shell {
             ShellCommand::Exit => Ok(true),
         };
         // What was found before an error is still worth seeing.
-        console::say(page).and(outcome)
+        let _ = console::say(page);
+        outcome
     }
 }
 

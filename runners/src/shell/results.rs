@@ -5,7 +5,7 @@ use std::path::Path;
 use accelrig_feeds::{Error, Result};
 use indexmap::IndexMap;
 
-use crate::console::{self, printable};
+use crate::console;
 use crate::inputs::table::{self, Row};
 
 const COSINE: &str = "cosinesimilarity";
@@ -109,7 +109,7 @@ fn cosine(cell: &str) -> std::result::Result<f64, String> {
         Err(_) if !digits.starts_with(|c: char| c.is_ascii_digit()) => Ok(f64::NAN),
         _ => Err(format!(
             "the cosine '{}' is not a number from -1 to 1; import the CSV with . as the decimal mark",
-            printable(cell)
+            table::shown(cell)
         )),
     }
 }

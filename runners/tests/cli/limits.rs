@@ -1,11 +1,12 @@
 //! Whatever is past a limit of docs/limits.md is refused before it takes the memory that it claims.
 
-use crate::support::{OPEN_BATCH, Run, Scratch};
+use crate::support::{BENCHMARKS, OPEN_BATCH, Run, Scratch};
 
 const BENCH: &str = "bench-callbacks m.onnx --device null";
 
 fn with_files(script: &str) -> Scratch {
-    let scratch = Scratch::with_model(OPEN_BATCH, "np.save('x.npy', ramp(2, 4))");
+    let open = "g (float[N,M] x) => (float[N,M] y) { y = Identity(x) }";
+    let scratch = Scratch::with_model(open, "np.save('x.npy', ramp(2, 4))");
     scratch.write("make.py", include_str!("oversized.py"));
     scratch.python(&format!("exec(open('make.py').read())\n{script}"));
     scratch
@@ -34,6 +35,7 @@ fn sizes_that_a_file_only_claims() {
             ("BENCH --feed claim.safetensors", "is truncated"),
             ("BENCH --feed claim.pb", "0 values in float_data"),
             ("BENCH --feed claim.popef", "is truncated"),
+            ("real-data m.onnx empties.npy -o out.npz", "the limit is 10000000000"),
             ("BENCH --feed header.npy", "the limit is 1 MiB"),
             ("compare Add.claim.1.2.3 Add.claim.1.2.3", "has only 4 bytes"),
             ("compare Add.header.1.2.3 Add.header.1.2.3", "the limit is 4 MiB"),
@@ -65,6 +67,8 @@ fn files_and_lines_that_are_too_long() {
         &[
             ("bench-callbacks long.onnx", "is over 2 GiB"),
             ("bench-callbacks long.pb", "is over 2 GiB"),
+            ("bench-callbacks nodes.onnx", "the limit of 1000000"),
+            ("bench-callbacks nodes.pb", "the limit of 1000000"),
             ("accelrig model print long.om", "the limit of 2 GiB"),
             ("compare npu npu --graph long.json", "the limit of 2 GiB"),
             ("compare mapped mapped", "the limit of 64 MiB"),
@@ -134,4 +138,13 @@ fn flags_that_ask_for_too_much() {
             ("PMI_RANK=0 PMI_SIZE=1048577 BENCH", "PMI_SIZE"),
         ],
     );
+}
+
+#[test]
+fn streams_that_get_no_thread_are_the_systems_fault() {
+    let scratch = Scratch::with_model(OPEN_BATCH, "");
+    for benchmark in BENCHMARKS {
+        let line = format!("{benchmark} m.onnx --device null --streams 1024");
+        capped(&scratch, &line).fails(3, &["cannot start a thread for each stream"]);
+    }
 }

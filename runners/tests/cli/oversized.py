@@ -74,6 +74,7 @@ def claims():
     feed = bytearray(Path("examples/feed.popef").read_bytes())
     struct.pack_into("<Q", feed, 24, 1 << 42)
     put("claim.popef", feed)
+    put("empties.npy", npy((1 << 50, 1, 0)))
     put("header.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff")
     put("Add.claim.1.2.3", npu_dump([1 << 40]))
     put("Add.header.1.2.3", struct.pack("<Q", 1 << 31) + field(1, b"2.0"))
@@ -87,7 +88,10 @@ def bombs():
         member.write(npy((40_000_000, 4)))
         member.writelines([bytes(6_400_000)] * 100)
     model = onnx.load("m.onnx")
-    values, indices = numpy_helper.from_array(np.ones(1, "f4"), "w"), numpy_helper.from_array(np.ones(1, "i8"))
+    values, indices = (
+        numpy_helper.from_array(np.ones(1, "f4"), "w"),
+        numpy_helper.from_array(np.ones(1, "i8")),
+    )
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [1 << 32]))
     onnx.save(model, "sparse.onnx")
     gibibyte = field(8, field(1, 1), tf_shape(2, [1 << 28]))
@@ -98,6 +102,8 @@ def bombs():
 def long_files():
     put("long.onnx", Path("m.onnx").read_bytes(), 3 << 30)
     put("long.pb", tf_input([1]), 3 << 30)
+    put("nodes.onnx", field(7, field(1, b"") * 5_000_000))
+    put("nodes.pb", tf_input([1]) + field(1, b"") * 1_000_000)
     put("long.om", om(1, 3 << 30), 4 << 30)
     put("long.json", b'{"graph": [', 3 << 30)
     put("long.txt", b"0\n", 3 << 30)
