@@ -93,7 +93,8 @@ def onnx_models() -> None:
         g (float[2] x, int64[2] at) => (float[2] y) <float[2] w = {1, 2}> {
             c = Constant<value_floats=[1.0, 2.0]>() picked = Gather(w, at) sum = Sum(x, c, picked, sparse)
             y = local.noisy(sum) }
-        <domain: "local", opset_import: ["": 17]> noisy (a) => (b) { r = RandomNormalLike(a) b = Div(r, a) }""")
+        <domain: "local", opset_import: ["": 17]>
+        noisy (a) => (b) { r = RandomNormalLike(a) b = Div(r, a) }""")
     values, indices = (
         numpy_helper.from_array(np.ones(1, "f4"), "sparse"),
         numpy_helper.from_array(np.ones(1, "i8")),

@@ -50,7 +50,8 @@ impl Requests {
         let supplies = inputs.iter().zip(sources).map(supply).collect::<Result<_>>()?;
         let mut requests = Self { inputs, supplies, count: None, seed: flags.seed };
         requests.count = requests.agreed_count()?;
-        check_memory("the inputs of one request", requests.bytes(0)?)
+        let names = quoted_list(requests.inputs.iter().map(|input| &input.name));
+        check_memory(&format!("the inputs of one request ({names})"), requests.bytes(0)?)
             .map_err(|error| error.advice("choose smaller shapes"))?;
         requests.note_default_batch();
         if let Some(disagreement) = requests.first_disagreement() {

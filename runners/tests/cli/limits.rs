@@ -40,7 +40,7 @@ fn sizes_that_a_file_only_claims() {
             ("compare Add.claim.1.2.3 Add.claim.1.2.3", "has only 4 bytes"),
             ("compare Add.header.1.2.3 Add.header.1.2.3", "the limit is 4 MiB"),
             ("accelrig model print partitions.om", "the limit is 1024"),
-            ("offline-dump --model_path outputs.pb -o out", "the limit is 250000"),
+            ("accelrig model print outputs.pb", "the limit is 250000"),
         ],
     );
 }
@@ -54,7 +54,7 @@ fn small_files_that_fill_in_to_gigabytes() {
             ("BENCH --input_shape x:40000000,4 --feed bomb.npz", "the limit of memory here is 0.5 GiB"),
             ("real-data m.onnx x.npy --labels bomb.npz", "the limit is 100000000"),
             ("accelrig model print sparse.onnx --name w", "the limit is 4 GiB"),
-            ("offline-dump --model_path repeats.pb -o out", "the limit is 4 GiB"),
+            ("compare x.npy x.npy --model repeats.pb", "the limit is 4 GiB"),
         ],
     );
 }
