@@ -5,7 +5,6 @@ use accelrig_feeds::{DType, Dim, Error, Result, Tensor};
 
 use super::attribute::{dtype_of, type_name};
 use super::messages::TensorProto;
-use crate::limits::check_expansion;
 
 impl TensorProto {
     pub fn to_tensor(&self) -> Result<Tensor> {
@@ -17,7 +16,6 @@ impl TensorProto {
         if !self.content.is_empty() {
             return Tensor::from_bytes(dtype, &shape, &self.content);
         }
-        check_expansion(dtype.bytes_for(&shape).unwrap_or(usize::MAX))?;
         let listed = self.listed_values(dtype)?;
         let mut tensor = Tensor::zeros(dtype, &shape)?;
         if listed.len() > tensor.len() {

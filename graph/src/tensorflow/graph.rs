@@ -14,7 +14,7 @@ use super::messages::{GraphDef, Value, VersionDef};
 use super::node::{TfNode, full_name, split_name};
 use super::order::sorted;
 use super::wiring::{Wiring, wiring};
-use crate::limits::read_whole;
+use crate::limits::{check_expansion, read_whole};
 use crate::onnx::MAX_ENTRIES;
 
 /// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
@@ -34,7 +34,12 @@ pub struct TfGraph {
 impl TfGraph {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_bytes(read_whole(path, "which no TensorFlow graph can be")?.into(), path)
+        let graph = Self::from_bytes(read_whole(path, "which no TensorFlow graph can be")?.into(), path)?;
+        let constants = graph.nodes.iter().filter_map(TfNode::constant_spec);
+        let sizes = constants.filter_map(|spec| spec.dtype.bytes_for(&spec.fixed_shape()?));
+        check_expansion(sizes.fold(0, usize::saturating_add))
+            .map_err(|cause| Error::in_file(path, format!("its constants {cause}")))?;
+        Ok(graph)
     }
 
     pub(super) fn from_bytes(source: Bytes, origin: &Path) -> Result<Self> {

@@ -3,11 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::Result;
 
 use super::{TfGraph, TfNode};
 use crate::OnnxModel;
-use crate::limits::check_expansion;
 use crate::onnx::{Outline, OutlineNode, OutlineWeight};
 
 impl TfGraph {
@@ -15,10 +14,6 @@ impl TfGraph {
     /// [`OnnxModel::frozen`] can run it. The inside of a branch or loop, which has no one value for each
     /// tensor, counts as part of the `Merge` or `Exit` that ends it.
     pub fn outline(&self) -> Result<OnnxModel> {
-        let constants = self.nodes().iter().filter_map(TfNode::constant_spec);
-        let sizes = constants.filter_map(|spec| spec.dtype.bytes_for(&spec.fixed_shape()?));
-        check_expansion(sizes.fold(0, usize::saturating_add))
-            .map_err(|cause| Error::in_file(&self.origin, format!("its constants {cause}")))?;
         let mut outline =
             Outline { inputs: self.inputs()?, outputs: self.output_names(), ..Outline::default() };
         let mut weights = HashMap::<String, OutlineWeight>::new();

@@ -54,7 +54,7 @@ fn small_files_that_fill_in_to_gigabytes() {
             ("BENCH --input_shape x:40000000,4 --feed bomb.npz", "the limit of memory here is 0.5 GiB"),
             ("real-data m.onnx x.npy --labels bomb.npz", "the limit is 100000000"),
             ("accelrig model print sparse.onnx --name w", "the limit is 4 GiB"),
-            ("compare x.npy x.npy --model repeats.pb", "the limit is 4 GiB"),
+            ("bench-callbacks repeats.pb", "the limit is 4 GiB"),
         ],
     );
 }
