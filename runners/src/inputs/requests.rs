@@ -7,12 +7,16 @@ use std::sync::Arc;
 use accelrig_feeds::{Dim, Error, Result, StoredTensor, Tensor, TensorSpec};
 
 use super::generate::Values;
+use super::memory::check_memory;
 use super::runs::{Padding, Runs};
 use super::shapes::{self, Sizes};
 use super::sources::{self, Source, Unfed};
 use crate::cli::InputArgs;
 use crate::console::{self, quoted_list};
 use crate::model::ModelFile;
+
+/// Samples without elements take no bytes, so the size of a file does not bound their number.
+const MOST_REQUESTS: u64 = 10_000_000_000;
 
 pub struct Requests {
     /// As the flags leave them.
@@ -46,7 +50,10 @@ impl Requests {
         let supplies = inputs.iter().zip(sources).map(supply).collect::<Result<_>>()?;
         let mut requests = Self { inputs, supplies, count: None, seed: flags.seed };
         requests.count = requests.agreed_count()?;
-        requests.note_default_batch()?;
+        let names = quoted_list(requests.inputs.iter().map(|input| &input.name));
+        check_memory(&format!("the inputs of one request ({names})"), requests.bytes(0)?)
+            .map_err(|error| error.advice("choose smaller shapes"))?;
+        requests.note_default_batch();
         if let Some(disagreement) = requests.first_disagreement() {
             console::warn(disagreement);
         }
@@ -95,7 +102,10 @@ impl Requests {
         }
         match first_runs.count() {
             0 => Err(Error::input(format!("the feed holds no samples for input '{}'", first.name))),
-            count => Ok(Some(count)),
+            count @ ..=MOST_REQUESTS => Ok(Some(count)),
+            count => Err(Error::input(format!(
+                "the feed makes {count} requests, and the limit is {MOST_REQUESTS}"
+            ))),
         }
     }
 
@@ -118,8 +128,7 @@ impl Requests {
         })
     }
 
-    fn note_default_batch(&self) -> Result<()> {
-        self.shapes(0)?;
+    fn note_default_batch(&self) {
         let known = self.named_sizes(0);
         let defaulted = self.made().filter(|(input, _)| match input.dims.iter().flatten().next() {
             Some(Dim::Named(name)) => !known.contains_key(name),
@@ -132,7 +141,6 @@ impl Requests {
                 "the open first axis of {names} is set to 1; --dim or --input_shape changes it"
             ));
         }
-        Ok(())
     }
 
     pub fn count(&self) -> Option<u64> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use accelrig_feeds::{Error, Result};
 use indexmap::IndexMap;
 
-use crate::console::{self, printable};
+use crate::console;
 use crate::inputs::table::{self, Row};
 
 const COSINE: &str = "cosinesimilarity";
@@ -94,7 +94,7 @@ fn is_split_number(row: &Row, header: &Row) -> bool {
 
 /// A cosine is at most 1, so a comma in it can only be a decimal one.
 fn cosine(cell: &str) -> std::result::Result<f64, String> {
-    let plain = cell
+    let plain = table::narrow_digits(cell)
         .replace(',', ".")
         .replace('\u{2212}', "-")
         .replace(|c: char| c.is_whitespace() || c == '=' || c == '"', "");
@@ -109,7 +109,7 @@ fn cosine(cell: &str) -> std::result::Result<f64, String> {
         Err(_) if !digits.starts_with(|c: char| c.is_ascii_digit()) => Ok(f64::NAN),
         _ => Err(format!(
             "the cosine '{}' is not a number from -1 to 1; import the CSV with . as the decimal mark",
-            printable(cell)
+            table::shown(cell)
         )),
     }
 }
