@@ -3,6 +3,7 @@
 mod ascend;
 mod limits;
 mod onnx;
+mod order;
 mod tensorflow;
 
 pub use ascend::{AscendModel, Descriptor, MappedTensor, NpuMapping, Operator, Partition, onnx_tensors};

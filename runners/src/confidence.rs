@@ -47,6 +47,23 @@ pub fn blocks_of(latencies: &[u64], count: usize) -> Vec<Block> {
     (0..count).map(|at| block(at).iter().map(|&value| (value, 1)).collect()).collect()
 }
 
+/// Each value once, in rising order. Blocks mostly repeat each other's values, so they are not all copied at once.
+pub fn joined(blocks: &[Block]) -> Block {
+    let (mut all, mut merged_len) = (Block::new(), 0);
+    for (index, block) in blocks.iter().enumerate() {
+        all.extend(block);
+        if all.len() >= 2 * merged_len || index + 1 == blocks.len() {
+            all.sort_unstable();
+            all.dedup_by(|later, kept| {
+                kept.1 += if later.0 == kept.0 { later.1 } else { 0 };
+                later.0 == kept.0
+            });
+            merged_len = all.len();
+        }
+    }
+    all
+}
+
 pub struct Tail<'a> {
     blocks: Vec<&'a Block>,
     /// Values from the slowest down, each with the number of samples up to and including it.
@@ -56,8 +73,8 @@ pub struct Tail<'a> {
 
 impl<'a> Tail<'a> {
     pub fn of(blocks: &'a [Block]) -> Self {
-        let (mut ranked, mut samples) = (blocks.concat(), 0);
-        ranked.sort_unstable_by(|a, b| b.cmp(a));
+        let (mut ranked, mut samples) = (joined(blocks), 0);
+        ranked.reverse();
         for (_, count) in &mut ranked {
             samples += *count;
             *count = samples;

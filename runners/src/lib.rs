@@ -17,11 +17,13 @@ mod load;
 mod measure;
 mod metrics;
 mod model;
+mod paths;
 mod process;
 mod ranks;
 mod report;
 mod sdk_feeds;
 mod shell;
+mod trust;
 mod verify;
 
 pub use process::main;

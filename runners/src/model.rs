@@ -11,9 +11,10 @@ use accelrig_ffi::{DeviceSpec, Model, Precision, Source, ascend, ipu};
 use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 
 use crate::cli::DeviceArgs;
-use crate::commands::trust;
+use crate::trust;
 use crate::report::ModelId;
 use crate::sdk_feeds::is_popef;
+use crate::paths::has_extension;
 
 #[derive(Clone)]
 pub struct ModelFile {
@@ -217,17 +218,13 @@ impl ModelFile {
     }
 }
 
-pub fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
-}
-
 fn is_xml(path: &Path) -> bool {
-    has_extension(path, "xml") && std::fs::File::open(path).is_ok_and(|mut file| file.read(&mut [0]).is_ok())
+    has_extension(path, &["xml"]) && std::fs::File::open(path).is_ok_and(|mut file| file.read(&mut [0]).is_ok())
 }
 
 /// A damaged `.om` counts too, so that the error speaks of the format that was meant.
 fn is_om(path: &Path) -> bool {
-    path.is_file() && (has_extension(path, "om") || AscendModel::is_om(path))
+    path.is_file() && (has_extension(path, &["om"]) || AscendModel::is_om(path))
 }
 
 /// Whether a file after the model on a command line is a further part of it rather than a feed.

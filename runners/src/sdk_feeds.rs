@@ -7,11 +7,11 @@ use accelrig_feeds::{FeedFile, FeedWriter, Result};
 use accelrig_ffi::{DeviceSpec, ipu};
 
 use crate::console;
-use crate::model::has_extension;
+use crate::paths::has_extension;
 
 /// A `.popef` that we cannot parse counts too: the SDK may read it, or the error should speak of that format.
 pub fn is_popef(path: &Path) -> bool {
-    Popef::is_popef(path) || has_extension(path, "popef")
+    Popef::is_popef(path) || has_extension(path, &["popef"])
 }
 
 pub fn can_read(path: &Path) -> bool {
@@ -28,7 +28,7 @@ pub fn open(path: &Path) -> Result<FeedFile> {
 
 /// An IPU's results are for Graphcore's tools, so its SDK writes their `.popef`.
 pub fn finish(writer: FeedWriter, path: &Path, device: &str) -> Result<()> {
-    if has_extension(path, "popef") && matches!(device.parse(), Ok(DeviceSpec::Ipu(_))) {
+    if has_extension(path, &["popef"]) && matches!(device.parse(), Ok(DeviceSpec::Ipu(_))) {
         match ipu::check_feeds() {
             Ok(()) => return writer.finish_with(ipu::write_feeds),
             Err(cause) => console::warn(format!("{} is written without the SDK: {cause}", path.display())),

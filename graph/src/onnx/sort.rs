@@ -6,7 +6,7 @@ use std::sync::Arc;
 use accelrig_feeds::Result;
 
 use super::OnnxModel;
-use super::index::topological_order;
+use crate::order::topological_order;
 use super::node::reads_of;
 use super::proto::{ModelProto, NodeProto};
 

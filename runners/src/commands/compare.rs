@@ -8,7 +8,7 @@ use accelrig_ffi::{DeviceSpec, LoadOptions};
 use accelrig_graph::{AscendModel, OnnxModel, is_graph_def};
 use serde::Serialize;
 
-use super::{debugger, outputs, recorded_target, trust};
+use super::{debugger, outputs, recorded_target};
 use crate::cli::CompareArgs;
 use crate::compare::{self, Comparison, LiveModel, Settings, Side, Stored, StoredOptions, Verdict};
 use crate::console;
@@ -17,6 +17,7 @@ use crate::layers::Executor;
 use crate::model::ModelFile;
 use crate::process::Exit;
 use crate::report::{self, ModelId, Versions};
+use crate::trust;
 
 #[derive(Serialize)]
 struct Content<'a> {

@@ -24,7 +24,6 @@ mod report;
 mod self_test;
 mod session;
 mod shell;
-pub mod trust;
 
 use accelrig_feeds::Result;
 
@@ -32,6 +31,7 @@ use crate::cli::{Command, Invocation, Links, Manner};
 use crate::console;
 use crate::measure::Feeding;
 use crate::process::Exit;
+use crate::trust;
 
 pub fn run(Invocation { command, manner, checksums }: Invocation) -> Result<Exit> {
     let command = match command {

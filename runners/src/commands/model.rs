@@ -4,11 +4,12 @@ use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
 
-use super::{outputs, trust};
+use super::{outputs};
 use crate::cli::{ModelCommand, ModifyArgs, PrintArgs};
 use crate::console::{self, printable};
 use crate::debugger::{self, Boundary, Source, Updates};
 use crate::report::plural;
+use crate::trust;
 
 pub fn run(command: &ModelCommand) -> Result<()> {
     match command {

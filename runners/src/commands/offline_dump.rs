@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::recorded_target::explained;
 use super::recording::Recording;
-use super::trust;
+use crate::trust;
 use crate::cli::{DumpArgs, InputArgs, Manner, ShapeArgs};
 use crate::compare::changed_by_exposing;
 use crate::console::{self, printable, quoted_list};

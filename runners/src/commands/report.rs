@@ -6,10 +6,11 @@ use super::outputs;
 use crate::cli::ReportArgs;
 use crate::console;
 use crate::report::{self, Document};
+use crate::paths::has_extension;
 
 pub fn run(args: &ReportArgs) -> Result<()> {
     // `-o *.json` would otherwise replace the first result.
-    if args.output.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+    if has_extension(&args.output, &["json"]) {
         return Err(Error::in_file(
             &args.output,
             "is named like a result; give the page a name that ends in .html",

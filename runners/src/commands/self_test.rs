@@ -9,7 +9,7 @@ use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, conformance};
 use serde::Serialize;
 
-use super::{outputs, trust};
+use super::{outputs};
 use crate::cli::{DeviceArgs, SurveyArgs};
 use crate::console::{self, printable};
 use crate::inputs::{Requests, Unfed, files_named, fix_outputs};
@@ -17,6 +17,7 @@ use crate::measure::Feeding;
 use crate::model::ModelFile;
 use crate::process::Exit;
 use crate::report::{self, ModelId, Versions};
+use crate::trust;
 
 /// Enough to show outputs that reach the wrong request.
 const SAMPLES: u64 = 4;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model};
 
-use super::{anchor, model_runner, outputs, trust};
+use super::{anchor, model_runner, outputs};
 use crate::cli::{DeviceArgs, ResultFiles, RunArgs};
 use crate::console;
 use crate::inputs::{Guesses, Requests, files_named, fix_outputs};
@@ -16,6 +16,7 @@ use crate::model::ModelFile;
 use crate::process::Exit;
 use crate::ranks::Rank;
 use crate::report::{self, BenchReport, ModelId, Setting};
+use crate::trust;
 
 /// A model without our own copy of its weights, so that peak memory is the device's.
 pub struct Subject {

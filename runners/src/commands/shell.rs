@@ -8,10 +8,11 @@ use crate::cli::ShellArgs;
 use crate::console;
 use crate::process::Exit;
 use crate::shell::{self, Shell};
+use crate::trust;
 
 pub fn run(args: &ShellArgs) -> Result<Exit> {
     let mut shell = Shell::open(args)?;
-    super::trust::take_warnings().iter().for_each(console::warn);
+    trust::take_warnings().iter().for_each(console::warn);
     if !args.command.is_empty() {
         shell.run_script(args.command.iter().flat_map(|it| it.lines()).map(|line| Ok(line.into())))
     } else if console::is_interactive() {

@@ -9,6 +9,7 @@ use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 
 use super::Outline;
 use super::outlining::{of_ascend, of_onnx, of_popef, of_tensorflow};
+use crate::paths::has_extension;
 
 pub enum Source {
     Onnx(OnnxModel),
@@ -24,7 +25,7 @@ impl Source {
             return Err(Error::in_file(path, "is not a regular file; name the model's file"));
         }
         // A damaged file goes by its extension, so that the error speaks of the format that was meant.
-        let is_named = |wanted| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+        let is_named = |wanted| has_extension(path, &[wanted]);
         if Popef::is_popef(path) || is_named("popef") {
             let file = Popef::open(path)?;
             match PackedModel::find(std::slice::from_ref(&file))? {

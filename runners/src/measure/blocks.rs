@@ -1,7 +1,7 @@
 //! Cuts a run of unknown length into 20 to 40 blocks, for the confidence bounds.
 
 use super::histogram::SharedHistogram;
-use crate::confidence::Block;
+use crate::confidence::{Block, joined};
 
 const MOST_BLOCKS: usize = 40;
 
@@ -44,12 +44,6 @@ impl Blocks {
 fn compact(mut block: Block) -> Block {
     block.shrink_to_fit();
     block
-}
-
-fn joined(blocks: &[Block]) -> Block {
-    let mut all = blocks.concat();
-    all.sort_unstable();
-    all.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, same.iter().map(|it| it.1).sum())).collect()
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use accelrig_feeds::{Error, FileNames, FileSet, Result, Tensor};
 use ndarray::ArrayViewD;
 
 use super::Shell;
-use super::places::name_of;
+use crate::paths::name_of;
 use super::tensors::not_a_file;
 use crate::console::{nearest, printable};
 use crate::debugger::Page;

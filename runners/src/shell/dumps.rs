@@ -6,14 +6,15 @@ use accelrig_feeds::{Error, Result};
 use accelrig_graph::{AscendModel, OnnxModel};
 use indexmap::IndexMap;
 
-use super::places::{Places, name_of};
+use super::places::Places;
 use super::{Shell, cached};
-use crate::commands::trust;
+use crate::trust;
 use crate::compare::{self, Comparison, Item, Side, Stored, StoredOptions};
 use crate::console::{self, nearest, printable};
 use crate::debugger::{NodeInfo, Outline, Source};
 use crate::dump::names::mangle;
 use crate::model::ModelFile;
+use crate::paths::name_of;
 
 /// The first sample of each side.
 pub struct Dumps {

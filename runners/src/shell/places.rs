@@ -6,6 +6,7 @@ use accelrig_feeds::{Error, Result};
 
 use crate::cli::ShellArgs;
 use crate::console;
+use crate::paths::{has_extension, name_of};
 
 #[derive(Clone)]
 pub struct Places {
@@ -75,14 +76,6 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut shown = Vec::from_iter(all.filter(|path| !name_of(path).starts_with('.')));
     shown.sort();
     shown
-}
-
-pub fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|it| extensions.iter().any(|wanted| it.eq_ignore_ascii_case(wanted)))
 }
 
 /// Each run adds a folder named for its time.

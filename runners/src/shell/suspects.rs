@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use accelrig_feeds::{Error, Result};
 
-use super::places::{entries, has_extension, name_of};
+use super::places::entries;
 use super::results::{self, Cosine, Operator};
 use super::{Passed, Shell};
 use crate::console::quoted_list;
 use crate::debugger::{Outline, Page};
 use crate::dump::names::mangle;
 use crate::report::plural;
+use crate::paths::{has_extension, name_of};
 
 /// How many NaN rows are named beyond the limit, since one NaN spreads through all that follows it.
 const MOST_OTHER_NAN: usize = 20;

@@ -6,7 +6,7 @@ use accelrig_feeds::npu::DumpFile;
 use accelrig_feeds::{AtomicFile, Error, FileNames, Result, Tensor};
 
 use super::convert::tensors_of;
-use super::places::name_of;
+use crate::paths::name_of;
 use super::{Passed, Shell};
 use crate::cli::PairArgs;
 use crate::compare::{Item, Stored, StoredOptions, Value};

@@ -10,6 +10,7 @@ use accelrig_feeds::{DType, Error, FeedFile, Result, StoredTensor};
 use super::value::Rows;
 use super::{Content, Item, Kind, Sample, Stored, Value};
 use crate::inputs::tensor_files;
+use crate::paths::has_extension;
 
 /// With more arrays than this, none stays open between samples.
 const MOST_OPEN: usize = 128;
@@ -145,7 +146,7 @@ pub fn open_folder(path: &Path, raw_dtype: Option<DType>) -> Result<Stored> {
     let mut columns: Vec<Column> = Vec::new();
     for (stem, file) in tensor_files(path)? {
         // A .bin beside a file with a header is a copy of it.
-        let is_raw = file.extension().is_some_and(|it| it.eq_ignore_ascii_case("bin"));
+        let is_raw = has_extension(&file, &["bin"]);
         if !is_raw || !["npy", "pb"].iter().any(|other| path.join(format!("{stem}.{other}")).exists()) {
             columns.extend(columns_of(&file, raw_dtype)?.1);
         }

@@ -7,7 +7,7 @@ use accelrig_feeds::npu::read_mapping;
 use accelrig_feeds::{Error, Result};
 use accelrig_graph::OnnxModel;
 
-use super::open::name_of;
+use crate::paths::name_of;
 use super::{Content, Item, Kind, Sample, Stored, Value};
 use crate::dump::names::{self, INPUT_PREFIX, mangle};
 

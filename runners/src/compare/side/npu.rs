@@ -8,9 +8,10 @@ use accelrig_ffi::DeviceSpec;
 use accelrig_graph::{AscendModel, OnnxModel, onnx_tensors};
 
 use super::msprobe::file_key;
-use super::open::{DUMP_DATA, name_of};
+use super::open::DUMP_DATA;
 use super::{Content, Item, Kind, Sample, Stored, StoredOptions, Value};
 use crate::dump::manifest::Manifest;
+use crate::paths::name_of;
 
 pub fn is_in(folder: &Path) -> Result<bool> {
     Ok(!find_runs(folder)?.is_empty())

@@ -12,6 +12,7 @@ use crate::console::quoted_list;
 use crate::dump::Tree;
 use crate::dump::manifest::{FILE, INCOMPLETE, Manifest};
 use crate::dump::names;
+use crate::paths::name_of;
 
 pub const DUMP_DATA: &str = "dump_data";
 
@@ -29,10 +30,6 @@ fn subfolders(folder: &Path) -> Vec<PathBuf> {
         entries.filter(|path| path.is_dir() && !name_of(path).starts_with('.')).collect();
     folders.sort();
     folders
-}
-
-pub fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Steps from an output folder into its one tree.

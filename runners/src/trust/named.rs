@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::cli::{Command, InputArgs, ModelCommand, PopefCommand};
 use crate::inputs::files_named;
-use crate::model::has_extension;
+use crate::paths::has_extension;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -34,7 +34,7 @@ impl Files {
 
     fn sides(self, paths: [&PathBuf; 2]) -> Self {
         paths.into_iter().fold(self, |files, path| {
-            let is_model = ["onnx", "xml", "om"].iter().any(|extension| has_extension(path, extension));
+            let is_model = has_extension(path, &["onnx", "xml", "om"]);
             files.add(if is_model { Role::Model } else { Role::ModelOrData }, [path])
         })
     }
