@@ -1,0 +1,119 @@
+//! Recorded arrival times, from plain lines or a table.
+
+mod parse;
+
+use std::path::Path;
+
+use accelrig_feeds::{Error, Result};
+
+use crate::console;
+use crate::inputs::table;
+use parse::parse;
+
+pub struct Trace {
+    /// From the first arrival, in order. The last is above zero.
+    seconds: Vec<f64>,
+}
+
+impl Trace {
+    pub fn read(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Err(Error::in_file(path, "is a folder; name a file of timestamps"));
+        }
+        let mut seconds = parse(table::read(path)?).map_err(|cause| Error::in_file(path, cause))?;
+        if !seconds.is_sorted() {
+            console::note(format!("{}: the timestamps were put in order", path.display()));
+            seconds.sort_by(f64::total_cmp);
+        }
+        let first = seconds[0];
+        seconds.iter_mut().for_each(|time| *time -= first);
+        let trace = Self { seconds };
+        match trace.rate() {
+            1e-6..=1e9 => Ok(trace),
+            0.0..1e-6 => Err(Error::in_file(path, "spans years; put the unit in a heading, such as time_ns")),
+            _ => Err(Error::in_file(path, "needs at least two different timestamps")),
+        }
+    }
+
+    pub fn arrivals(&self) -> u64 {
+        self.seconds.len() as u64
+    }
+
+    /// Arrivals a second, as recorded.
+    pub fn rate(&self) -> f64 {
+        (self.seconds.len() - 1) as f64 / self.seconds[self.seconds.len() - 1]
+    }
+
+    /// When arrival `index` is due, counted in mean gaps. One mean gap after its end, the trace starts over.
+    pub fn in_gaps(&self, index: u64) -> f64 {
+        let place = index % self.arrivals();
+        (index - place) as f64 + self.seconds[place as usize] * self.rate()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Trace> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        Trace::read(file.path())
+    }
+
+    #[test]
+    fn common_forms_give_the_same_times() {
+        for text in [
+            "0\n0.25\n1\n",
+            "1\n0.25\n0\n",
+            "\u{feff}time\r\n5.0\r\n\r\n5.25\r\n6\r\n",
+            "time (ms)\n0\n250\n1000",
+            "arrivalTimeMs\n0\n250\n1000",
+            "date,time,url\n2025-01-31,23:59:59.5,/a\n2025-01-31,23:59:59.75,/b\n2025-02-01,00:00:00.5,/c",
+            "# time_ms\n0.0e+00\n2.5e+02\n1.0e+03\n",
+            "# id,time (us)\n1,0\n2,250000\n3,1000000",
+            "# arrivals in us-east\n0\n0.25\n1",
+            "０．０\n0.25\n1",
+            "0ms\n250ms\n1s",
+            "1700000000000\n1700000000250\n1700000001000",
+            "id,arrival_us,response time\n1,0,9\n2,250000,9\n3,1000000,9",
+            "Export of 3 rows\nid;Timestamp\n1;0,0\n2;0,25\n3;1,0",
+            "2025-01-31 23:59:59.5\n2025-01-31 23:59:59.75\n2025-02-01 00:00:00.5",
+            "7,2025-01-31T12:00:00Z\n8,2025-01-31T13:00:00.25+01:00\n9,2025-01-31T12:00:01Z",
+            "9:00:00\n9:00:00.250\n9:00:01",
+        ] {
+            let trace = read(text).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+            let micros: Vec<_> = trace.seconds.iter().map(|time| (time * 1e6).round()).collect();
+            assert_eq!(micros, [0.0, 250_000.0, 1_000_000.0], "{text:?}");
+        }
+    }
+
+    #[test]
+    fn doubtful_traces_are_refused_by_line() {
+        for (text, phrase) in [
+            ("", "no timestamps"),
+            ("0\n1\nsoon\n3", "line 3: 'soon'"),
+            ("0\n#VALUE!\n2\n3", "line 2: '#VALUE!'"),
+            ("time,url\n0,/a\n1,\"/b\n2,/c\n3,/d", "line 3: a quote is not closed"),
+            ("id,time\n1,0\n2,\"1\n2\"", "line 3: '1\\n2'"),
+            ("1x\n2\n3", "line 1: '1x'"),
+            ("nan\n1\n2", "line 1: 'nan'"),
+            ("4\n4\n4", "two different"),
+            ("4", "two different"),
+            ("0,5\n1,5\n2,5", "line 1: cannot tell"),
+            ("time\n0,5\n1,5\n2,5", "line 2: cannot tell"),
+            ("id;time\n1;1,000\n2;2,000", "line 2: '1,000'"),
+            ("0.3\n0.1\n0.4\n0.2", "line 2: '0.1' is earlier"),
+            ("gap_ms\n1\n2\n3", "lengths of time"),
+        ] {
+            let error = read(text).err().unwrap_or_else(|| panic!("{text:?} was read")).to_string();
+            assert!(error.contains(phrase), "{text:?}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_trace_repeats_at_its_own_rate() {
+        let trace = read("0\n0.25\n1").unwrap();
+        assert_eq!([0, 1, 2, 3, 4].map(|index| trace.in_gaps(index)), [0.0, 0.5, 2.0, 3.0, 3.5]);
+    }
+}
