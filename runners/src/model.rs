@@ -11,10 +11,10 @@ use accelrig_ffi::{DeviceSpec, Model, Precision, Source, ascend, ipu};
 use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
 
 use crate::cli::DeviceArgs;
-use crate::trust;
+use crate::paths::has_extension;
 use crate::report::ModelId;
 use crate::sdk_feeds::is_popef;
-use crate::paths::has_extension;
+use crate::trust;
 
 #[derive(Clone)]
 pub struct ModelFile {
@@ -219,7 +219,8 @@ impl ModelFile {
 }
 
 fn is_xml(path: &Path) -> bool {
-    has_extension(path, &["xml"]) && std::fs::File::open(path).is_ok_and(|mut file| file.read(&mut [0]).is_ok())
+    has_extension(path, &["xml"])
+        && std::fs::File::open(path).is_ok_and(|mut file| file.read(&mut [0]).is_ok())
 }
 
 /// A damaged `.om` counts too, so that the error speaks of the format that was meant.

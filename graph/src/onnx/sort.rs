@@ -6,9 +6,9 @@ use std::sync::Arc;
 use accelrig_feeds::Result;
 
 use super::OnnxModel;
-use crate::order::topological_order;
 use super::node::reads_of;
 use super::proto::{ModelProto, NodeProto};
+use crate::order::topological_order;
 
 impl OnnxModel {
     /// Like [`sorted`](Self::sorted), at every depth, which is what onnx's checker demands.

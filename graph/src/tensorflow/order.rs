@@ -26,8 +26,9 @@ pub fn sorted(nodes: Vec<TfNode>) -> Result<Vec<TfNode>> {
             }
         }
     }
-    let order = topological_order(&dependencies)
-        .map_err(|node| Error::input(format!("the graph has a cycle through node {:?}", nodes[node].name())))?;
+    let order = topological_order(&dependencies).map_err(|node| {
+        Error::input(format!("the graph has a cycle through node {:?}", nodes[node].name()))
+    })?;
     let mut unplaced: Vec<Option<TfNode>> = nodes.into_iter().map(Some).collect();
     Ok(order.into_iter().filter_map(|position| unplaced[position].take()).collect())
 }

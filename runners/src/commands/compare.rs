@@ -15,6 +15,7 @@ use crate::console;
 use crate::inputs::{Requests, Unfed, files_named};
 use crate::layers::Executor;
 use crate::model::ModelFile;
+use crate::paths::has_extension;
 use crate::process::Exit;
 use crate::report::{self, ModelId, Versions};
 use crate::trust;
@@ -138,12 +139,11 @@ pub fn judge(args: &CompareArgs) -> Result<Comparison> {
 }
 
 pub fn is_model(path: &Path) -> bool {
-    let has_extension = |wanted: &&str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
     match Popef::is_popef(path) {
         _ if !path.is_file() => false,
         true => Popef::open(path).is_ok_and(|file| file.feeds.is_empty()),
         false => {
-            ["onnx", "xml", "om"].iter().any(has_extension)
+            has_extension(path, &["onnx", "xml", "om"])
                 || is_graph_def(path)
                 || crate::model::is_model_part(path)
                 || FeedFile::open(path).is_err() && OnnxModel::open(path).is_ok()

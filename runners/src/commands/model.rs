@@ -4,7 +4,7 @@ use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
 
-use super::{outputs};
+use super::outputs;
 use crate::cli::{ModelCommand, ModifyArgs, PrintArgs};
 use crate::console::{self, printable};
 use crate::debugger::{self, Boundary, Source, Updates};

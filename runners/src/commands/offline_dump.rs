@@ -10,7 +10,6 @@ use serde::Serialize;
 
 use super::recorded_target::explained;
 use super::recording::Recording;
-use crate::trust;
 use crate::cli::{DumpArgs, InputArgs, Manner, ShapeArgs};
 use crate::compare::changed_by_exposing;
 use crate::console::{self, printable, quoted_list};
@@ -20,6 +19,7 @@ use crate::inputs::{Requests, Unfed, input_named};
 use crate::layers::{Executor, Named};
 use crate::model::ModelFile;
 use crate::report::{ModelId, Versions, plural};
+use crate::trust;
 
 #[derive(Serialize)]
 pub struct Content {

@@ -5,8 +5,8 @@ use accelrig_feeds::{Error, Result};
 use super::outputs;
 use crate::cli::ReportArgs;
 use crate::console;
-use crate::report::{self, Document};
 use crate::paths::has_extension;
+use crate::report::{self, Document};
 
 pub fn run(args: &ReportArgs) -> Result<()> {
     // `-o *.json` would otherwise replace the first result.

@@ -9,7 +9,7 @@ use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, conformance};
 use serde::Serialize;
 
-use super::{outputs};
+use super::outputs;
 use crate::cli::{DeviceArgs, SurveyArgs};
 use crate::console::{self, printable};
 use crate::inputs::{Requests, Unfed, files_named, fix_outputs};

@@ -1,11 +1,12 @@
 //! `accelrig shell`: commands from `-c`, from a pipe, or from a person.
 
-use std::io::{self, BufRead};
+use std::io;
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::Result;
 
 use crate::cli::ShellArgs;
 use crate::console;
+use crate::inputs::text;
 use crate::process::Exit;
 use crate::shell::{self, Shell};
 use crate::trust;
@@ -18,7 +19,6 @@ pub fn run(args: &ShellArgs) -> Result<Exit> {
     } else if console::is_interactive() {
         shell::converse(&mut shell)
     } else {
-        let unreadable = |cause| Error::input(format!("cannot read commands from standard input: {cause}"));
-        shell.run_script(io::stdin().lock().lines().map(|line| line.map_err(unreadable)))
+        shell.run_script(text::commands(io::stdin().lock()))
     }
 }

@@ -68,7 +68,7 @@ impl Manifest {
             return Ok(None);
         }
         let damaged = |cause: &dyn std::fmt::Display| Error::in_file(&path, format!("is damaged: {cause}"));
-        let bytes = std::fs::read(&path).map_err(|cause| Error::in_file(&path, cause))?;
+        let bytes = crate::inputs::text::read(&path)?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         let json: serde_json::Value = serde_json::from_str(&text).map_err(|cause| damaged(&cause))?;
         if json["kind"] != KIND {

@@ -66,3 +66,12 @@ fn a_histogram_whose_sums_would_overflow_is_damaged() {
         assert_eq!(count(varints), None);
     }
 }
+
+#[test]
+fn results_with_extreme_numbers_are_drawn_merged_and_judged_or_refused() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/v1");
+    let kinds =
+        ["bench", "open-loop", "real-data", "share.rank0", "merged", "capacity", "compare", "self-test"];
+    let results = kinds.map(|kind| std::fs::read_to_string(stored.join(format!("{kind}.json"))).unwrap());
+    survives(super::grammars, "manifest.json", results.into(), NUMBERS, 200);
+}

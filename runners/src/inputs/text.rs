@@ -1,5 +1,6 @@
 //! Limits on the text that people hand in.
 
+use std::io::{BufRead, Read};
 use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
@@ -17,4 +18,17 @@ pub fn check_line(number: usize, line: &[u8]) -> Result<()> {
         return Ok(());
     }
     Err(Error::input(format!("line {number} is longer than the limit of {} MiB", LONGEST_LINE >> 20)))
+}
+
+/// The lines of a script as they come, because its writer may be waiting for an answer.
+pub fn commands(mut script: impl BufRead) -> impl Iterator<Item = Result<String>> {
+    let mut read = move |number| {
+        let mut line = Vec::new();
+        script.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line).map_err(Error::input)?;
+        check_line(number, &line)?;
+        let not_text = |_| Error::input(format!("line {number} is not UTF-8; save the script as UTF-8"));
+        String::from_utf8(line).map_err(not_text)
+    };
+    let lines = (1..).map(move |number| read(number).map_err(|error| error.context("standard input")));
+    lines.take_while(|line| !line.as_ref().is_ok_and(String::is_empty))
 }

@@ -7,10 +7,10 @@ use accelrig_feeds::{Error, FileNames, FileSet, Result, Tensor};
 use ndarray::ArrayViewD;
 
 use super::Shell;
-use crate::paths::name_of;
 use super::tensors::not_a_file;
 use crate::console::{nearest, printable};
 use crate::debugger::Page;
+use crate::paths::name_of;
 
 impl Shell {
     pub(super) fn convert(

@@ -8,13 +8,13 @@ use indexmap::IndexMap;
 
 use super::places::Places;
 use super::{Shell, cached};
-use crate::trust;
 use crate::compare::{self, Comparison, Item, Side, Stored, StoredOptions};
 use crate::console::{self, nearest, printable};
 use crate::debugger::{NodeInfo, Outline, Source};
 use crate::dump::names::mangle;
 use crate::model::ModelFile;
 use crate::paths::name_of;
+use crate::trust;
 
 /// The first sample of each side.
 pub struct Dumps {

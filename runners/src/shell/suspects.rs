@@ -10,8 +10,8 @@ use super::{Passed, Shell};
 use crate::console::quoted_list;
 use crate::debugger::{Outline, Page};
 use crate::dump::names::mangle;
-use crate::report::plural;
 use crate::paths::{has_extension, name_of};
+use crate::report::plural;
 
 /// How many NaN rows are named beyond the limit, since one NaN spreads through all that follows it.
 const MOST_OTHER_NAN: usize = 20;

@@ -6,13 +6,13 @@ use accelrig_feeds::npu::DumpFile;
 use accelrig_feeds::{AtomicFile, Error, FileNames, Result, Tensor};
 
 use super::convert::tensors_of;
-use crate::paths::name_of;
 use super::{Passed, Shell};
 use crate::cli::PairArgs;
 use crate::compare::{Item, Stored, StoredOptions, Value};
 use crate::console::printable;
 use crate::debugger::{Page, element_text, write_values};
 use crate::metrics::{self, Options};
+use crate::paths::name_of;
 use crate::report::plural;
 
 impl Shell {

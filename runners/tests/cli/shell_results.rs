@@ -77,3 +77,10 @@ fn a_script_runs_whatever_ends_its_lines() {
         assert_eq!(scratch.run("accelrig shell < script").exits(1).stdout, expected, "{end:?}");
     }
 }
+
+#[test]
+fn a_script_in_utf16_is_refused_by_name() {
+    let scratch = Scratch::new();
+    scratch.write("script", Vec::from_iter("\u{feff}exit\r\n".encode_utf16().flat_map(u16::to_le_bytes)));
+    scratch.run("accelrig shell < script").refuses(&["line 1", "save the script as UTF-8"]);
+}

@@ -7,9 +7,9 @@ use accelrig_feeds::npu::read_mapping;
 use accelrig_feeds::{Error, Result};
 use accelrig_graph::OnnxModel;
 
-use crate::paths::name_of;
 use super::{Content, Item, Kind, Sample, Stored, Value};
 use crate::dump::names::{self, INPUT_PREFIX, mangle};
+use crate::paths::name_of;
 
 /// A mangled node name and a slot.
 type Key = (String, usize);

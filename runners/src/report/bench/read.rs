@@ -8,7 +8,7 @@ use accelrig_feeds::{Error, Result};
 pub fn read_result(path: &Path) -> Result<serde_json::Value> {
     let refusal =
         |cause: String| Error::in_file(path, cause).advice("name a file that a benchmark's --json wrote");
-    let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
+    let bytes = crate::inputs::text::read(path)?;
     let result: serde_json::Value = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
         .map_err(|cause| refusal(format!("is not JSON: {cause}")))?;
     match (&result["kind"], &result["schema"]) {

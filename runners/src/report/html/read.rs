@@ -72,7 +72,7 @@ impl Document {
         if path.is_dir() {
             return Err(Error::in_file(path, "is a folder").advice(ADVICE));
         }
-        let bytes = std::fs::read(path).map_err(|cause| Error::in_file(path, cause))?;
+        let bytes = crate::inputs::text::read(path)?;
         // Follows a byte order mark, which Windows tools add.
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Self::parse(&text, &path.display().to_string()),
