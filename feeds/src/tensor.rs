@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ndarray::{ArrayViewD, ArrayViewMutD};
+use ndarray::ArrayViewD;
 
 use crate::{DType, Element, Error, Result};
 
@@ -21,7 +21,7 @@ pub struct Tensor {
 
 impl Tensor {
     /// The most axes that a tensor can have, as in NumPy.
-    pub const MAX_RANK: usize = 64;
+    pub(crate) const MAX_RANK: usize = 64;
 
     pub fn check_rank(rank: usize) -> Result<()> {
         if rank <= Self::MAX_RANK {
@@ -137,10 +137,6 @@ impl Tensor {
 
     pub fn view<T: Element>(&self) -> Option<ArrayViewD<'_, T>> {
         ArrayViewD::from_shape(self.shape.as_slice(), self.as_slice()?).ok()
-    }
-
-    pub fn view_mut<T: Element>(&mut self) -> Option<ArrayViewMutD<'_, T>> {
-        ArrayViewMutD::from_shape(self.shape.clone(), self.as_slice_mut()?).ok()
     }
 
     /// Every element as a float64, in row-major order. Convenient, not fast.

@@ -17,12 +17,8 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.len
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
     }
 
     /// The bytes as they are in the file; a compressed executable stays compressed.
