@@ -92,7 +92,7 @@ def dump(folder: Path, rounds: int) -> None:
 def same_tree(folder: Path) -> None:
     """Whether both tools write the same node outputs under the same names, apart from the time."""
     trees = []
-    for program, command in [(ACCELRIG, "offline-dump"), ("msprobe", "offline_dump")]:
+    for program, command in [(str(ACCELRIG), "offline-dump"), ("msprobe", "offline_dump")]:
         out = folder / command
         run(program, command, "--model_path", folder / "model.onnx", "-o", out, *input_flags(folder))
         files = out.glob("*/dump_data/onnx/*.npy")

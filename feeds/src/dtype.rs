@@ -72,6 +72,11 @@ impl DType {
         self.facts().2
     }
 
+    /// By NumPy's name, which is how a type is displayed.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|dtype| dtype.to_string() == name)
+    }
+
     pub fn from_onnx_code(code: i32) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.onnx_code() == code)
     }

@@ -1,6 +1,7 @@
 //! Models at rest: reading, writing and cutting graphs, with no device involved.
 
 mod ascend;
+mod floats;
 mod limits;
 mod onnx;
 mod order;

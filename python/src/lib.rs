@@ -64,7 +64,7 @@ fn write_feeds(py: Python<'_>, path: PathBuf, blobs: &Bound<'_, PyAny>) -> PyRes
 }
 
 fn dtype_named(wanted: &str, feed: &str) -> PyResult<DType> {
-    DType::ALL.iter().copied().find(|dtype| dtype.to_string() == wanted).ok_or_else(|| {
+    DType::from_name(wanted).ok_or_else(|| {
         let known = DType::ALL.iter().map(DType::to_string).collect::<Vec<_>>().join(", ");
         PyTypeError::new_err(format!("the feed {feed:?} is of type {wanted}; convert it to one of {known}"))
     })

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 pub(super) struct Marker {
     path: PathBuf,
-    _locked: File,
+    locked: Option<File>,
     /// Whether the file outlives this value. At first, only one that a killed process left does.
     pub stays: bool,
 }
@@ -19,15 +19,23 @@ impl Marker {
         loop {
             let stays = path.exists();
             if let Some(file) = lock(&path).map_err(|cause| Error::writing(&path, cause))? {
-                return Ok(Self { path, _locked: file, stays });
+                return Ok(Self { path, locked: Some(file), stays });
             }
         }
+    }
+
+    /// Keeps the mark, but neither the turn nor the file descriptor.
+    pub fn unlocked(mut self) -> Self {
+        self.locked = None;
+        self
     }
 }
 
 /// `None` if the holder that was waited for has removed the file.
 fn lock(path: &Path) -> io::Result<Option<File>> {
-    let file = File::options().append(true).create(true).mode(0o640).open(path)?;
+    let file = File::options().append(true).create(true).mode(0o640).open(path);
+    // Another user's marker can only be read, which is enough to wait for it.
+    let file = file.or_else(|cause| File::open(path).map_err(|_| cause))?;
     // Some cluster file systems are mounted without locks, which must not keep a lone writer out.
     let _ = file.lock();
     let identity = |file: Metadata| (file.dev(), file.ino());

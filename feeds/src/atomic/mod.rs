@@ -72,6 +72,18 @@ impl AtomicFile {
         finished.rename(&mut temporaries)
     }
 
+    /// Commits under the first of `names`, in this file's folder, that no file has. Returns that path.
+    pub fn commit_as_new(self, names: impl Iterator<Item = String>) -> Result<PathBuf> {
+        let mut file = self.finish()?;
+        let mut temporaries = Temporaries::lock();
+        let mut turn = Marker::hold(file.path.with_file_name(".accelrig-names.lock"))?;
+        turn.stays = false;
+        let mut paths = names.map(|name| file.path.with_file_name(name));
+        let free = paths.find(|path| path.symlink_metadata().is_err());
+        file.path = free.ok_or_else(|| Error::writing(&file.path, "every name is taken"))?;
+        file.rename(&mut temporaries).map(|()| file.path.clone())
+    }
+
     /// Commits this file and the `data` file that it names, so that it never meets another version's data.
     ///
     /// Two renames are not one step. In between, this file names a second link to the new data;

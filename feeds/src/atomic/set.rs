@@ -34,7 +34,11 @@ impl FileSet {
         let resolve = |folder: &Path| folder.canonicalize().map_err(|cause| Error::writing(folder, cause));
         let folders = folders.into_iter().map(resolve).collect::<Result<BTreeSet<_>>>()?;
         let mut temporaries = Temporaries::lock();
-        let markers = folders.iter().map(|folder| Marker::hold(folder.join(MARKER)));
+        // The first is the set's turn. The folders may be more than a process can hold open.
+        let markers = folders.iter().enumerate().map(|(index, folder)| {
+            Marker::hold(folder.join(MARKER))
+                .map(|marker| if index == 0 { marker } else { marker.unlocked() })
+        });
         let mut markers = markers.collect::<Result<Vec<_>>>()?;
         markers.iter_mut().for_each(|marker| marker.stays = true);
         self.files.iter().try_for_each(|file| file.rename(&mut temporaries))?;

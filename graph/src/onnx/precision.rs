@@ -36,13 +36,9 @@ fn signature_types(graph: &GraphProto) -> Vec<(Option<i32>, f64)> {
     tensors.map(|tensor| (tensor.element_type, 1.0)).collect()
 }
 
-/// Takes element types with their counts. A tie goes to the type that `DType::ALL` lists first.
 fn most_common_float(counts: Vec<(Option<i32>, f64)>) -> Option<DType> {
-    let total = |dtype: DType| -> f64 {
-        counts.iter().filter(|(code, _)| *code == Some(dtype.onnx_code())).map(|(_, count)| count).sum()
-    };
-    let totals = DType::ALL.iter().rev().filter(|dtype| dtype.is_float()).map(|&dtype| (dtype, total(dtype)));
-    totals.filter(|(_, total)| *total > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(dtype, _)| dtype)
+    let known = counts.into_iter().filter_map(|(code, count)| Some((DType::from_onnx_code(code?)?, count)));
+    crate::floats::most_common_float(known.collect())
 }
 
 fn is_quantised_op(op: &str) -> bool {

@@ -14,6 +14,7 @@ use super::messages::{GraphDef, Value, VersionDef};
 use super::node::{TfNode, full_name, split_name};
 use super::order::sorted;
 use super::wiring::{Wiring, wiring};
+use crate::floats::most_common_float;
 use crate::limits::{check_expansion, read_whole};
 use crate::onnx::MAX_ENTRIES;
 
@@ -150,13 +151,6 @@ impl TfGraph {
     pub fn sha256(&self) -> String {
         accelrig_feeds::sha256(&self.source)
     }
-}
-
-fn most_common_float(counts: Vec<(DType, f64)>) -> Option<DType> {
-    let total =
-        |dtype: DType| -> f64 { counts.iter().filter(|count| count.0 == dtype).map(|count| count.1).sum() };
-    let totals = DType::ALL.iter().rev().filter(|dtype| dtype.is_float()).map(|&dtype| (dtype, total(dtype)));
-    totals.filter(|(_, total)| *total > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(dtype, _)| dtype)
 }
 
 impl fmt::Debug for TfGraph {

@@ -75,11 +75,7 @@ impl CompareArgs {
 }
 
 fn dtype(name: &str) -> Result<DType, &'static str> {
-    DType::ALL
-        .iter()
-        .copied()
-        .find(|dtype| dtype.to_string() == name)
-        .ok_or("expected a name such as float32 or int64")
+    DType::from_name(name).ok_or("expected a name such as float32 or int64")
 }
 
 fn factor(text: &str) -> Result<f64, &'static str> {

@@ -33,7 +33,7 @@ pub struct InputArgs {
     pub seed: u64,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Device")]
 pub struct DeviceArgs {
     /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], tensorflow, ascend[:RANK], ipu[:ID] or null[:service=2ms]

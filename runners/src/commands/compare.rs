@@ -31,11 +31,13 @@ struct Content<'a> {
 }
 
 pub fn run(args: &CompareArgs) -> Result<Exit> {
-    Ok(if judge(args)?.verdict == Verdict::Pass { Exit::Success } else { Exit::CheckFailed })
+    let verdict = judge(args, args.csv.is_some())?.verdict;
+    console::say("").map(|()| if verdict == Verdict::Pass { Exit::Success } else { Exit::CheckFailed })
 }
 
-/// Compares, shows and saves.
-pub fn judge(args: &CompareArgs) -> Result<Comparison> {
+/// Compares, shows and saves. `for_csv` keeps all that a CSV needs.
+/// A failed standard output is left for the caller's last line to report.
+pub fn judge(args: &CompareArgs, for_csv: bool) -> Result<Comparison> {
     let open = |path: &PathBuf| ModelFile::open(std::slice::from_ref(path));
     let paths = [&args.reference, &args.target];
     let reference = is_model(&args.reference).then(|| open(&args.reference)).transpose()?;
@@ -117,7 +119,7 @@ pub fn judge(args: &CompareArgs) -> Result<Comparison> {
         (Some(model), None) => live(model.clone(), debugger::target_device(args, &model)?, load_options)?,
         (None, _) => Side::Stored(Box::new(Stored::open(paths[1], target_model, options)?)),
     };
-    let settings = settings(args, graph_is_targets && graph.is_some());
+    let settings = settings(args, graph_is_targets && graph.is_some(), for_csv);
     let mut comparison = compare::compare(reference, target, graph.as_ref(), requests, &settings)?;
     trust::confirm()?;
     comparison.warnings.splice(..0, trust::take_warnings());
@@ -127,11 +129,9 @@ pub fn judge(args: &CompareArgs) -> Result<Comparison> {
         comparison.target.runtime.clone().or(comparison.reference.runtime.clone()).unwrap_or("none".into()),
     );
     let content = Content { versions, seed: args.inputs.seed, model, comparison: &comparison };
+    let methods = report::method_lines(&comparison, &args.debugger.compare_method);
+    let _ = console::say(format!("{methods}{comparison}"));
     let views = [
-        console::say(format!(
-            "{}{comparison}",
-            report::method_lines(&comparison, &args.debugger.compare_method)
-        )),
         report::save(&args.saved, "compare", &content),
         args.csv.as_ref().map_or(Ok(()), |path| report::save_csv(path, &comparison)),
     ];
@@ -176,16 +176,16 @@ fn live(model: ModelFile, device: DeviceSpec, options: LoadOptions) -> Result<Si
     Ok(Side::Model(Box::new(LiveModel { path, graph, runnable, executor, aliases })))
 }
 
-fn settings(args: &CompareArgs, graph_is_targets: bool) -> Settings {
+fn settings(args: &CompareArgs, graph_is_targets: bool, for_csv: bool) -> Settings {
     let mut options = args.rule.options();
-    options.kl_divergence = args.kl || args.csv.is_some();
+    options.kl_divergence = args.kl || for_csv;
     Settings {
         rule: args.rule.rule(),
         options,
         precision: args.device.precision,
         local_tolerance: args.local_tolerance,
         whole: args.whole,
-        keep_all_rows: args.csv.is_some(),
+        keep_all_rows: for_csv,
         repro: args.repro.clone(),
         marks: debugger::marks(args),
         mapping: args.debugger.mark_io_mapping.clone(),

@@ -1,7 +1,7 @@
-//! `accelrig devices` and `accelrig setup`.
+//! `accelrig devices`.
 
 use accelrig_feeds::Result;
-use accelrig_ffi::{Availability, Runtime, ipu};
+use accelrig_ffi::Availability;
 use serde_json::json;
 
 use crate::cli::{ResultFiles, SurveyArgs};
@@ -32,18 +32,4 @@ fn list(saved: &ResultFiles) -> Result<()> {
     let content = json!({"devices": rows.iter().map(as_json).collect::<Vec<_>>()});
     let saved = report::save(saved, "devices", &content);
     console::say(String::from_iter(rows.iter().map(describe))).and(saved)
-}
-
-/// With no names, all that can be had here, but for TensorFlow, which is large.
-pub fn set_up(names: &[String]) -> Result<()> {
-    let is_named = |name: &str| names.iter().any(|it| it == name);
-    let named = Runtime::ALL.iter().filter(|runtime| is_named(runtime.name()));
-    let mut said = Ok(());
-    for runtime in named.chain(Runtime::USUAL.iter().filter(|_| names.is_empty())) {
-        said = console::say(format!("{runtime} is ready: {}", runtime.set_up()?.display()));
-    }
-    if is_named("ipu") || names.is_empty() && ipu::has_sdk() {
-        said = console::say(format!("The IPU shim is ready: {}", ipu::set_up()?.display()));
-    }
-    said
 }

@@ -8,6 +8,7 @@ use super::outputs;
 use crate::cli::MergeArgs;
 use crate::console;
 use crate::gate::Gates;
+use crate::paths::has_extension;
 use crate::process::Exit;
 use crate::ranks;
 use crate::report::{self, BenchReport};
@@ -15,9 +16,7 @@ use crate::report::{self, BenchReport};
 pub fn run(args: &MergeArgs) -> Result<Exit> {
     let gates = Gates::new(&args.gates)?;
     // A rank's feed stands for the result beside it, so that `out.rank*` names each rank once.
-    let is_feed = |path: &Path| {
-        path.extension().is_some_and(|it| ["npz", "popef", "safetensors"].iter().any(|feed| it == *feed))
-    };
+    let is_feed = |path: &Path| has_extension(path, &["npz", "popef", "safetensors"]);
     let (feeds, mut paths): (Vec<_>, Vec<_>) = args.results.iter().cloned().partition(|path| is_feed(path));
     for beside in feeds.iter().map(|feed| feed.with_extension("json")) {
         if !paths.contains(&beside) {

@@ -1,4 +1,4 @@
-//! One module a command.
+//! The commands, and what they share.
 
 mod accuracy;
 mod anchor;
@@ -9,7 +9,6 @@ mod completions;
 mod debugger;
 mod devices;
 mod example;
-mod links;
 mod merge;
 mod model;
 mod model_runner;
@@ -23,6 +22,7 @@ mod recording;
 mod report;
 mod self_test;
 mod session;
+mod setup;
 mod shell;
 
 use accelrig_feeds::Result;
@@ -63,8 +63,8 @@ fn dispatch(command: Command, manner: Manner) -> Result<Exit> {
         Command::Example { folder } => example::run(&folder).map(|()| Exit::Success),
         Command::Completions { shell } => completions::run(shell).map(|()| Exit::Success),
         Command::Setup { links: Some(Links::Links { folder }), .. } => {
-            links::run(&folder).map(|()| Exit::Success)
+            setup::links(&folder).map(|()| Exit::Success)
         }
-        Command::Setup { runtimes, .. } => devices::set_up(&runtimes).map(|()| Exit::Success),
+        Command::Setup { runtimes, .. } => setup::runtimes(&runtimes).map(|()| Exit::Success),
     }
 }

@@ -1,8 +1,6 @@
 //! `msprobe compare`: offline-dump and compare, with their files where msprobe puts them.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use accelrig_feeds::{Error, Result, create_folder};
 use accelrig_ffi::{DeviceSpec, LoadOptions};
@@ -15,6 +13,7 @@ use crate::dump::manifest::Manifest;
 use crate::dump::{Layers, SampleWriter, Selection, names};
 use crate::layers::Executor;
 use crate::model::ModelFile;
+use crate::paths::time_stamps;
 use crate::process::Exit;
 use crate::{console, report};
 
@@ -24,7 +23,7 @@ pub fn run(args: MsprobeCompareArgs) -> Result<Exit> {
     flags.device.precision = args.device.precision;
     let (verdict, result) = match args.mode {
         CompareMode::OfflineModel => models(args, flags)?,
-        CompareMode::OfflineData => dumps(&args.output_path, flags)?,
+        CompareMode::OfflineData => dumps(&args.output_path, &flags)?,
     };
     // msprobe says "successfully" whatever it found, and a script that waits for that would pass a wrong model.
     let (ending, exit) = match verdict {
@@ -35,26 +34,14 @@ pub fn run(args: MsprobeCompareArgs) -> Result<Exit> {
     Ok(exit)
 }
 
-fn dumps(folder: &Path, mut flags: CompareArgs) -> Result<(Verdict, PathBuf)> {
+fn dumps(folder: &Path, flags: &CompareArgs) -> Result<(Verdict, PathBuf)> {
     if let Some(model) = [&flags.reference, &flags.target].into_iter().find(|side| compare::is_model(side)) {
         return Err(Error::in_file(model, "is a model, not a dump; pass -m offline_model"));
     }
     create_folder(folder)?;
-    let unnamed = tempfile::Builder::new().prefix(".accelrig-").suffix(".partial").tempfile_in(folder);
-    let mut unnamed = unnamed.map_err(|cause| Error::writing(folder, cause.kind()))?.into_temp_path();
-    flags.csv = Some(unnamed.to_path_buf());
-    let verdict = compare::judge(&flags)?.verdict;
-    // If another comparison has taken this second, this one takes the next.
-    loop {
-        let time = jiff::ZonedDateTime::now().strftime("%Y%m%d%H%M%S");
-        let result = folder.join(format!("result_{time}.csv"));
-        match unnamed.persist_noclobber(&result) {
-            Ok(()) => return Ok((verdict, result)),
-            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => unnamed = taken.path,
-            Err(refused) => return Err(Error::writing(&result, refused.error)),
-        }
-        std::thread::sleep(Duration::from_millis(50));
-    }
+    let comparison = compare::judge(flags, true)?;
+    let file = report::csv_file(&folder.join("result_<time>.csv"), &comparison)?;
+    Ok((comparison.verdict, file.commit_as_new(time_stamps().map(|time| format!("result_{time}.csv")))?))
 }
 
 fn models(args: MsprobeCompareArgs, mut flags: CompareArgs) -> Result<(Verdict, PathBuf)> {
@@ -89,7 +76,7 @@ fn models(args: MsprobeCompareArgs, mut flags: CompareArgs) -> Result<(Verdict, 
     let is_sweep = folders.iter().any(|folder| !folder.is_empty());
     let result = root.join(if is_sweep { "result_summary.csv" } else { &name });
     (flags.target, flags.csv) = (root.clone(), Some(result.clone()));
-    let comparison = compare::judge(&flags)?;
+    let comparison = compare::judge(&flags, true)?;
     let verdict = comparison.verdict;
     if is_sweep {
         save_each_shape(comparison, &root, &folders, &name)?;
@@ -110,10 +97,12 @@ fn add_golden_dump(
     options.optimise = optimise;
     let usual = names::device_folder(&golden.default_device());
     let is_taken = folders.iter().any(|folder| root.join(folder).join("dump_data").join(&usual).exists());
+    // The tree already counts as whole, so the dump gets its name only when it is whole too.
+    let (partial, name) = (".accelrig-golden", if is_taken { "golden" } else { &usual });
     let layers = Layers {
         model: graph,
         selection: &Selection::new(graph, &[], &[])?,
-        device_folder: if is_taken { "golden" } else { &usual },
+        device_folder: partial,
         executor: &Executor::new(golden.default_device(), options, graph),
         with_inputs: false,
     };
@@ -123,6 +112,8 @@ fn add_golden_dump(
             Error::in_file(&golden.path, "has an input that the target lacks; use compare --mark_io_mapping")
         })?;
         SampleWriter::new(root, folder.clone()).write_layers(&layers, &inputs)?;
+        let [from, to] = [partial, name].map(|dump| root.join(folder).join("dump_data").join(dump));
+        std::fs::rename(from, &to).map_err(|cause| Error::writing(&to, cause))?;
     }
     Ok(())
 }

@@ -18,6 +18,7 @@ use crate::dump::{Layers, SampleWriter, Selection, Sweep, Tree, names};
 use crate::inputs::{Requests, Unfed, input_named};
 use crate::layers::{Executor, Named};
 use crate::model::ModelFile;
+use crate::paths::name_of;
 use crate::report::{ModelId, Versions, plural};
 use crate::trust;
 
@@ -90,9 +91,7 @@ pub fn dump(args: &DumpArgs, model: &ModelFile, source: Option<&OnnxModel>) -> R
     let model_file = match graph.frozen() {
         // Any of its tensors can be fetched as it is.
         Some(frozen) => {
-            let name = model.path.with_extension("pb");
-            let file =
-                Path::new("model").join(format!("new_{}", name.file_name().unwrap_or_default().display()));
+            let file = place_in_tree(&model.path, "pb");
             AtomicFile::save(&tree.root.join(&file), frozen.bytes()).map(|()| file)?
         }
         None => save_exposed(&model.path, graph, &tree.root)?,
@@ -162,10 +161,13 @@ fn sample_folder(
     [shape, number].into_iter().flatten().collect::<Vec<_>>().join("-")
 }
 
+fn place_in_tree(model: &Path, extension: &str) -> PathBuf {
+    Path::new("model").join(format!("new_{}", name_of(&model.with_extension(extension))))
+}
+
 /// Writes the model with every node's output exposed, and returns its place in the tree.
 pub fn save_exposed(path: &Path, graph: &OnnxModel, root: &Path) -> Result<PathBuf> {
-    let name = path.with_extension("onnx");
-    let file = Path::new("model").join(format!("new_{}", name.file_name().unwrap_or_default().display()));
+    let file = place_in_tree(path, "onnx");
     let every_output: Vec<_> = graph.nodes().iter().flat_map(|node| node.outputs()).cloned().collect();
     graph.exposing(&every_output).save(root.join(&file))?;
     Ok(file)

@@ -122,6 +122,7 @@ fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
     let (model_path, manifest_path) = (folder.join("model.onnx"), folder.join("manifest.json"));
     let array_paths: Vec<_> = arrays.iter().map(|array| folder.join(&array.2)).collect();
     outputs::check(array_paths.iter().chain([&model_path, &manifest_path]), std::slice::from_ref(path))?;
+    let earlier = unpacked_earlier(&manifest_path)?;
     let (mut written, mut files) = (FileSet::default(), Vec::new());
     if let Some(model) = model {
         written.add(AtomicFile::holding(&model_path, &model.onnx)?)?;
@@ -133,9 +134,35 @@ fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
     }
     written.add(report::json_file(&manifest_path, "unpacked", &json!({"files": files}))?)?;
     written.commit()?;
+    let new: HashSet<_> = files.iter().filter_map(|entry| entry["file"].as_str()).collect();
+    let left: Vec<_> =
+        earlier.iter().filter(|file| !new.contains(file.as_str()) && folder.join(file).exists()).collect();
+    if !left.is_empty() {
+        console::warn(format!(
+            "{} also holds {} from an earlier file",
+            folder.display(),
+            console::quoted_list(left)
+        ));
+    }
     console::say(format!(
         "Wrote {} and manifest.json to {}",
         report::plural(files.len(), "file"),
         folder.display()
     ))
+}
+
+/// The files that an earlier unpacking lists. Any other file of the manifest's name is not ours to replace.
+fn unpacked_earlier(manifest: &Path) -> Result<Vec<String>> {
+    if !manifest.exists() {
+        return Ok(Vec::new());
+    }
+    let earlier: serde_json::Value =
+        serde_json::from_slice(&crate::inputs::text::read(manifest)?).unwrap_or_default();
+    match earlier["files"].as_array().filter(|_| earlier["kind"] == "unpacked") {
+        Some(files) => Ok(files.iter().filter_map(|entry| entry["file"].as_str()).map(Into::into).collect()),
+        None => Err(Error::in_file(
+            manifest,
+            "was not written by unpack, and would be replaced; name another folder",
+        )),
+    }
 }

@@ -56,7 +56,7 @@ pub struct Origin {
 
 impl Entry {
     pub fn dtype(&self) -> Option<DType> {
-        DType::ALL.iter().copied().find(|dtype| dtype.to_string() == self.dtype)
+        DType::from_name(&self.dtype)
     }
 }
 

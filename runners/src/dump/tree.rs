@@ -1,11 +1,11 @@
 //! The folders of one dump.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use accelrig_feeds::{AtomicFile, Error, FileNames, Result, TensorSpec, claim_folder};
+use accelrig_feeds::{AtomicFile, Error, FileNames, Result, TensorSpec};
 
 use super::manifest::{self, INCOMPLETE};
+use crate::paths::claim_time_folder;
 
 const UNFINISHED: &[u8] = b"This dump has not finished.\n";
 
@@ -17,13 +17,7 @@ pub struct Tree {
 impl Tree {
     /// Makes `output/<local time>`. If another dump has taken this second, it takes the next.
     pub fn create(output: &Path) -> Result<Self> {
-        let root = loop {
-            let root = output.join(jiff::ZonedDateTime::now().strftime("%Y%m%d%H%M%S").to_string());
-            if claim_folder(&root)? {
-                break root;
-            }
-            std::thread::sleep(Duration::from_millis(50));
-        };
+        let root = claim_time_folder(output)?;
         AtomicFile::save(&root.join(INCOMPLETE), UNFINISHED)
             .inspect_err(|_| drop(std::fs::remove_dir(&root)))?;
         Ok(Self { root, folder_names: FileNames::default() })

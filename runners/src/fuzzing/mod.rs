@@ -8,17 +8,21 @@ mod tests;
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use accelrig_feeds::npu::{Layout, read_mapping};
 use accelrig_feeds::{DType, Dim, TensorSpec};
 use accelrig_ffi::{DeviceSpec, parse_duration};
+use accelrig_graph::OnnxModel;
 
 use crate::cli::{self, ShapeArgs};
+use crate::debugger::{Boundary, Updates};
 use crate::dump::{Sweep, names};
 use crate::gate::Slo;
 use crate::inputs::{self, Labels};
 use crate::load::Trace;
 use crate::shell;
+use crate::trust::Checksums;
 use refusal::accepted;
 
 pub fn trace(path: &Path) {
@@ -52,12 +56,28 @@ pub fn grammars(path: &Path) {
         shell::parse_line(line).for_each(drop);
     } else if text.starts_with("accelrig ") {
         accepted(cli::parse(None, text.split(' ').map(OsString::from).collect()));
+    } else if text.starts_with("# sums") {
+        // No path of the text's choosing is opened.
+        let lines = text.lines().filter(|line| !line.contains('/')).map(OsString::from);
+        for flag in lines.chain([path.into()]) {
+            assert!(Checksums::check(&[flag], &[]).is_err(), "no file here has such a hash");
+        }
+    } else if let Some(pairs) = text.strip_prefix("modify ") {
+        changes(&Vec::from_iter(pairs.split(' ').filter(|pair| !pair.contains('/')).map(String::from)));
     } else if text.starts_with('{') {
         results::json(path);
     } else {
         values(&text);
         shapes(&text);
     }
+}
+
+fn changes(pairs: &[String]) {
+    static MODEL: LazyLock<OnnxModel> = LazyLock::new(|| {
+        let bytes = include_bytes!("../../../examples/digits.onnx");
+        OnnxModel::from_bytes(bytes.to_vec(), Path::new("digits.onnx")).unwrap()
+    });
+    drop((Boundary::parse(pairs, &MODEL), Updates::parse(pairs, &MODEL, 0)));
 }
 
 fn values(text: &str) {

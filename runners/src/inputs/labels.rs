@@ -7,6 +7,7 @@ use accelrig_feeds::{DType, Error, Result, StoredTensor};
 use super::sources::entry_in;
 use super::table::{self, Row};
 use crate::console;
+use crate::paths::has_extension;
 
 const HEADINGS: &[&str] = &["label", "labels", "class", "target", "y", "class_id", "class_index", "label_id"];
 /// These count rows. Taken for classes, they would give a plausible and wrong accuracy.
@@ -23,8 +24,7 @@ pub struct Labels {
 
 impl Labels {
     pub fn read(path: &Path) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default();
-        let classes = match TENSOR_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        let classes = match has_extension(path, TENSOR_EXTENSIONS) {
             true => from_tensor(path)?,
             false => from_rows(&table::read(path)?).map_err(|cause| Error::in_file(path, cause))?,
         };

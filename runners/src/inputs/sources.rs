@@ -9,6 +9,7 @@ use accelrig_feeds::{Error, FeedEntry, FeedFile, FileNames, Result, StoredTensor
 use super::generate::Filler;
 use super::shapes::{input_named, other_spelling};
 use crate::console::{self, quoted_list};
+use crate::paths::has_extension;
 use crate::sdk_feeds;
 
 pub enum Source {
@@ -172,7 +173,7 @@ impl Assignment<'_> {
 }
 
 pub fn is_tensor_file(path: &Path) -> bool {
-    path.extension().is_some_and(|it| ["npy", "pb", "bin"].iter().any(|known| it.eq_ignore_ascii_case(known)))
+    has_extension(path, &["npy", "pb", "bin"])
 }
 
 /// The tensor files in a folder, with their names less the extension.

@@ -20,12 +20,17 @@ pub struct Row {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Row>> {
+    read_with_comments(path).map(|(rows, _)| rows)
+}
+
+/// Also returns the comments above the first row, other than one that became its heading.
+pub fn read_with_comments(path: &Path) -> Result<(Vec<Row>, Vec<String>)> {
     read_with(path, None)
 }
 
 /// For a table whose cells hold delimiters too: the line with `heading`, one lower-case word, shows which is meant.
 pub fn read_headed(path: &Path, heading: &str) -> Result<Vec<Row>> {
-    read_with(path, Some(heading))
+    read_with(path, Some(heading)).map(|(rows, _)| rows)
 }
 
 /// A number as Chinese and Japanese keyboards type it, in ASCII.
@@ -42,7 +47,7 @@ pub fn shown(cell: &str) -> String {
     printable(&cell.chars().take(40).collect::<String>())
 }
 
-fn read_with(path: &Path, heading: Option<&str>) -> Result<Vec<Row>> {
+fn read_with(path: &Path, heading: Option<&str>) -> Result<(Vec<Row>, Vec<String>)> {
     let bytes = text::read(path)?;
     check_size(&bytes).map_err(|error| error.context(path.display()))?;
     parse(&bytes, heading).map_err(|cause| Error::in_file(path, cause))
@@ -78,7 +83,7 @@ fn commented_heading<'a>(comment: &'a str, first_row: &str, delimiter: Option<u8
     (is_number(first_row) && width(heading) == width(first_row)).then_some(heading)
 }
 
-fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, String> {
+fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<(Vec<Row>, Vec<String>), String> {
     if bytes.starts_with(b"PK\x03\x04") {
         return Err("is a spreadsheet or an archive; save it as CSV".into());
     }
@@ -103,6 +108,8 @@ fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, S
         let comment = text.lines().nth(above).unwrap_or_default();
         content[above] = commented_heading(comment, content[above + 1], delimiter).unwrap_or(" ");
     }
+    let above = text.lines().zip(&content).take_while(|(_, kept)| **kept == " ");
+    let comments = above.filter(|(line, _)| line.starts_with('#')).map(|(line, _)| line.to_owned()).collect();
     content.push(END);
     let content = content.join("\n");
     let mut reader = csv::ReaderBuilder::new();
@@ -122,6 +129,6 @@ fn parse(bytes: &[u8], heading: Option<&str>) -> std::result::Result<Vec<Row>, S
     }
     match rows.pop() {
         Some(last) if last.cells != [END] => Err(format!("line {}: a quote is not closed", last.line)),
-        _ => Ok(rows),
+        _ => Ok((rows, comments)),
     }
 }

@@ -24,6 +24,11 @@ pub fn as_cell(text: &str) -> Cow<'_, str> {
 }
 
 pub fn save_csv(path: &Path, comparison: &Comparison) -> Result<()> {
+    csv_file(path, comparison)?.commit()
+}
+
+/// Leaves the commit to the caller.
+pub fn csv_file(path: &Path, comparison: &Comparison) -> Result<AtomicFile> {
     let failed = |cause: csv::Error| Error::writing(path, cause);
     // msprobe has a file for each shape; here a last column tells several samples apart.
     let has_samples = comparison.samples > 1;
@@ -34,7 +39,7 @@ pub fn save_csv(path: &Path, comparison: &Comparison) -> Result<()> {
         let sample = has_samples.then(|| as_cell(row.sample.as_deref().unwrap_or_default()).into_owned());
         table.write_record(cells(index, row, is_culprit).into_iter().chain(sample)).map_err(failed)?;
     }
-    table.into_inner().map_err(|cause| Error::writing(path, cause.error()))?.commit()
+    table.into_inner().map_err(|cause| Error::writing(path, cause.error()))
 }
 
 fn cells(index: usize, row: &Row, is_culprit: bool) -> Vec<String> {

@@ -25,7 +25,7 @@ pub use bench_load::OpenLoop;
 pub use bench_stages::StageMeans;
 pub use bench_text::anchors;
 pub use capacity::{Candidate, CapacityReport, ProbeRow, Tuning};
-pub use compare_csv::{as_cell, save_csv};
+pub use compare_csv::{as_cell, csv_file, save_csv};
 pub use compare_methods::{Method, method_lines};
 pub use hlog::save_hlog;
 pub use html::{Document, save_page};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use accelrig_feeds::npu::find_runs;
-use accelrig_feeds::{Error, Result, claim_folder};
+use accelrig_feeds::{Error, Result};
 
 use super::dumps::Models;
 use super::places::Places;
@@ -11,6 +11,7 @@ use super::{Passed, Shell};
 use crate::compare::{Content, Verdict};
 use crate::console::quoted_list;
 use crate::debugger::Page;
+use crate::paths::{claim_time_folder, name_of};
 use crate::report::{self, plural};
 
 const SUSPECT_COSINE: f64 = 0.98;
@@ -91,12 +92,8 @@ impl Shell {
         let comparison = self.comparison()?;
         comparison.to_string().lines().for_each(|line| page.line(0, line));
         let passed = comparison.verdict == Verdict::Pass;
-        let (results, mut time) = (self.places.results(), jiff::ZonedDateTime::now().datetime());
-        let stamp = |time: jiff::civil::DateTime| time.strftime("%Y%m%d%H%M%S").to_string();
-        while !claim_folder(&results.join(stamp(time)))? {
-            time = time.saturating_add(jiff::SignedDuration::from_secs(1));
-        }
-        let csv = results.join(stamp(time)).join(format!("result_{}.csv", stamp(time)));
+        let folder = claim_time_folder(&self.places.results())?;
+        let csv = folder.join(format!("result_{}.csv", name_of(&folder)));
         report::save_csv(&csv, comparison)?;
         page.line(0, format!("Wrote {}", csv.display()));
         self.csv = Some(csv);

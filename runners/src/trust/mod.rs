@@ -13,7 +13,7 @@ use accelrig_feeds::{Error, Result};
 use accelrig_graph::OnnxModel;
 
 use crate::cli::Command;
-use checksums::Checksums;
+pub use checksums::Checksums;
 use exposure::Exposure;
 
 #[derive(Default)]

@@ -15,9 +15,7 @@ pub fn several(flag: Arg, help: &str) -> Arg {
 
 impl DeviceList {
     pub fn each(&self) -> Vec<DeviceArgs> {
-        let copy =
-            |it: &DeviceArgs| DeviceArgs { device: it.device.clone(), vendor: it.vendor.clone(), ..*it };
-        self.0.iter().map(copy).collect()
+        self.0.clone()
     }
 }
 

@@ -20,7 +20,8 @@ impl Trace {
         if path.is_dir() {
             return Err(Error::in_file(path, "is a folder; name a file of timestamps"));
         }
-        let mut seconds = parse(table::read(path)?).map_err(|cause| Error::in_file(path, cause))?;
+        let (rows, comments) = table::read_with_comments(path)?;
+        let mut seconds = parse(rows, &comments).map_err(|cause| Error::in_file(path, cause))?;
         if !seconds.is_sorted() {
             console::note(format!("{}: the timestamps were put in order", path.display()));
             seconds.sort_by(f64::total_cmp);
@@ -92,6 +93,8 @@ mod tests {
     fn doubtful_traces_are_refused_by_line() {
         for (text, phrase) in [
             ("", "no timestamps"),
+            ("# arrival times in ms\n0\n100\n200", "'time_ms'"),
+            ("# timestamp_us\n\n0\n100\n200", "'time_us'"),
             ("0\n1\nsoon\n3", "line 3: 'soon'"),
             ("0\n#VALUE!\n2\n3", "line 2: '#VALUE!'"),
             ("time,url\n0,/a\n1,\"/b\n2,/c\n3,/d", "line 3: a quote is not closed"),

@@ -31,7 +31,7 @@ fn unit_named(word: &str) -> Option<f64> {
 }
 
 /// At least one time, in seconds and in the file's order.
-pub fn parse(mut rows: Vec<Row>) -> std::result::Result<Vec<f64>, String> {
+pub fn parse(mut rows: Vec<Row>, comments: &[String]) -> std::result::Result<Vec<f64>, String> {
     let cells = rows.iter_mut().flat_map(|row| &mut row.cells);
     cells.filter(|cell| !cell.is_ascii()).for_each(|cell| *cell = table::narrow_digits(cell));
     rows.iter_mut().for_each(join_date_and_time);
@@ -69,7 +69,25 @@ pub fn parse(mut rows: Vec<Row>) -> std::result::Result<Vec<f64>, String> {
             row.line
         ));
     }
-    read_column(&data, column, words(&title).iter().find_map(|word| unit_named(word)))
+    let unit = words(&title).iter().find_map(|word| unit_named(word));
+    let first = data[0].cells.get(column).and_then(|cell| moment(cell));
+    let would_be_seconds =
+        unit.is_none() && matches!(first, Some(Moment::Number(it)) if unit_by_size(it) == 1.0);
+    match comments.iter().find_map(|comment| small_unit_in(comment)).filter(|_| would_be_seconds) {
+        Some(word) => Err(format!(
+            "a comment speaks of {word}, but the times have no unit; head them 'time_{word}' or 'time_s'"
+        )),
+        None => read_column(&data, column, unit),
+    }
+}
+
+/// A unit under a second. In running text, "us" is more often a word or a region, so it has to end the comment.
+fn small_unit_in(comment: &str) -> Option<String> {
+    let words: Vec<_> = words(comment).into_iter().filter(|word| !word.is_empty()).collect();
+    let is_small = |word: &&String| {
+        unit_named(word).is_some_and(|unit| unit < 1.0) && (*word != "us" || words.last() == Some(*word))
+    };
+    words.iter().find(is_small).cloned()
 }
 
 fn is_time_heading(cell: &str) -> bool {

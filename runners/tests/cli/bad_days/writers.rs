@@ -54,6 +54,7 @@ fn with_inputs() -> Scratch {
     });
     let scratch = Scratch::new();
     files.put_in(&scratch.path(""));
+    scratch.run("accelrig setup links links").succeeds();
     scratch
 }
 
@@ -119,6 +120,11 @@ writers! {
     offline_dump:
         "offline-dump --model_path m$V.onnx --dim N=1-40 -o written",
         0, Reader::MayRefuse(READ_LAST_TREE);
+    msprobe_dumps:
+        "links/msprobe compare -m offline_data -gp good -tp tree$V -o written", 1, Reader::None;
+    example: "accelrig example written/$V", 0, Reader::None;
+    real_data_on_two_devices:
+        "real-data good.onnx x$V.npy -o written/y.npz --device cpu --device cpu --threads 1", 0, Reader::None;
     compare_results:
         "compare good tree$V --json written/r.json --html written/r.html --csv written/r.csv",
         1, Reader::None;
@@ -220,4 +226,42 @@ fn a_case_that_is_written_again_keeps_no_tensor_of_the_earlier_one() {
     scratch.run(&format!("{line}; {more}; {line}")).succeeds();
     assert_eq!(scratch.list("written/2_C"), ["model.onnx", "notes", "target_output_0.pb", "test_data_set_0"]);
     assert_eq!(scratch.list("written/2_C/test_data_set_0"), ["input_0.pb", "output_0.pb"]);
+}
+
+#[test]
+fn a_golden_dump_that_was_cut_short_is_not_there() {
+    let scratch = with_inputs();
+    let line = "links/msprobe compare -m offline_model -gp good.onnx -tp m$V.onnx -o written";
+    let writer = Writer { line, code: 1, reader: Reader::None };
+    let trial = Trial::new(&scratch, &writer, false);
+    let mut seen = std::collections::BTreeSet::new();
+    for (step, _) in trial.steps().rmatch_indices('r').take(5) {
+        trial.spoil("KILL", step).exits(137);
+        seen.insert(scratch.run("ls written/*/dump_data/golden | wc -l").stdout.trim().to_owned());
+    }
+    assert_eq!(Vec::from_iter(seen), ["0", "5"]);
+    scratch.run(&format!("rm -r written; V=1; {line} >/dev/full")).fails(3, &["standard output"]);
+    scratch.run("test -s written/*/result_*.csv").succeeds();
+}
+
+#[test]
+fn more_sample_folders_are_written_than_files_can_be_open() {
+    let scratch = with_inputs();
+    scratch.python("np.save('many.npy', ramp(100, 1, 32))");
+    let compare = "compare good.onnx good.onnx --dim N=1 --input_data many.npy --mark_outputs c --dump_data";
+    scratch.run(&format!("ulimit -n 64; {compare} --dump_dir written")).succeeds();
+    assert_eq!(scratch.list("written").len(), 100);
+}
+
+#[test]
+fn unpacking_spares_another_manifest_and_names_what_is_left_of_an_earlier_file() {
+    let scratch = with_inputs();
+    let unpack = "accelrig popef unpack f1.popef -o";
+    scratch
+        .run(&format!("mkdir mine; echo {{}} > mine/manifest.json; {unpack} mine"))
+        .refuses(&["manifest.json"]);
+    assert_eq!(scratch.read("mine/manifest.json"), b"{}\n");
+    let fewer =
+        "accelrig popef pack --feed a=written/a.npy -o a.popef; accelrig popef unpack a.popef -o written";
+    scratch.run(&format!("{unpack} written; {fewer}")).succeeds().remarks("b.npy");
 }

@@ -1,12 +1,28 @@
-//! `accelrig setup links`: the names of the tools that we replace, as links to this program.
+//! `accelrig setup`.
 
 use std::path::{Path, PathBuf};
 
 use accelrig_feeds::{Error, Result, create_folder};
+use accelrig_ffi::{Runtime, ipu};
 
 use crate::{cli, console};
 
-pub fn run(folder: &Path) -> Result<()> {
+/// With no names, all that can be had here, but for TensorFlow, which is large.
+pub fn runtimes(names: &[String]) -> Result<()> {
+    let is_named = |name: &str| names.iter().any(|it| it == name);
+    let named = Runtime::ALL.iter().filter(|runtime| is_named(runtime.name()));
+    let mut said = Ok(());
+    for runtime in named.chain(Runtime::USUAL.iter().filter(|_| names.is_empty())) {
+        said = console::say(format!("{runtime} is ready: {}", runtime.set_up()?.display()));
+    }
+    if is_named("ipu") || names.is_empty() && ipu::has_sdk() {
+        said = console::say(format!("The IPU shim is ready: {}", ipu::set_up()?.display()));
+    }
+    said
+}
+
+/// The names of the tools that we replace, as links to this program.
+pub fn links(folder: &Path) -> Result<()> {
     let program = std::env::current_exe()
         .map_err(|cause| Error::system(format!("cannot find this program's own file: {cause}")))?;
     // A link to an accelrig that has since moved is ours too.
