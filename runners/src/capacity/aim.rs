@@ -1,6 +1,6 @@
 //! Where the percentile is expected to meet the limit, going by the trials so far. Nothing here has confidence.
 
-use super::queue::{quantile_of, simulate};
+use super::queue::ideal_latency;
 use super::trial::{Calibration, Run};
 use crate::confidence::{LONGEST_BURST, burst_behind};
 use crate::gate::Slo;
@@ -56,7 +56,7 @@ impl Aim {
         Self { slo, calibration, odds, suggestions: Vec::new(), peaks: vec![(calibration.peak_rate, 1.0)] }
     }
 
-    fn peak(&self) -> f64 {
+    pub fn peak(&self) -> f64 {
         median(&self.peaks)
     }
 
@@ -73,9 +73,8 @@ impl Aim {
         self.rate_at(odds_of(rate, self.peak()) * factor)
     }
 
-    /// How far a latency lies beyond the service time.
-    pub fn excess(&self, latency_ns: u64) -> f64 {
-        latency_ns.saturating_sub(self.calibration.service_ns.min(self.slo.limit_ns / 10 * 9)).max(1) as f64
+    fn excess(&self, latency_ns: u64) -> f64 {
+        self.calibration.excess(self.slo, latency_ns)
     }
 
     /// How much longer than usual an ideal queue waits on this very schedule. Most of a short trial's noise
@@ -86,9 +85,9 @@ impl Aim {
         }
         let service_ns = (1e9 * self.calibration.width() as f64 / peak) as u64;
         let wait = |count| {
-            let mut latencies = simulate(load, count, self.calibration.streams, || service_ns).0;
+            let latency_ns = ideal_latency(load, count, self.slo, &self.calibration, peak);
             // Half a service time keeps the ratio steady where there is hardly any wait.
-            quantile_of(&mut latencies, self.slo.quantile()).saturating_sub(service_ns / 2).max(1) as f64
+            latency_ns.saturating_sub(service_ns / 2).max(1) as f64
         };
         wait(count) / wait((TYPICAL_LENGTHS * count).min(4 * MOST_LUCKY_ARRIVALS))
     }

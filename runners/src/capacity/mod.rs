@@ -1,12 +1,14 @@
 //! How much load a device takes within a latency limit. See docs/capacity.md.
 
 mod aim;
+mod miss;
 mod queue;
 mod search;
 #[cfg(test)]
 mod tests;
 mod trial;
 mod verdict;
+mod whole_trace;
 
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ use crate::measure::{Ending, Figures, Limit, Measurement, Plan, Rig};
 pub use search::{Obstacle, Search};
 use trial::{Bench, Trial};
 pub use trial::{Calibration, Probe};
+pub use verdict::{CONFIDENCE, Confirmed};
 
 const CALIBRATIONS: u32 = 3;
 /// A rate at which every arrival is due at once.

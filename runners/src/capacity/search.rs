@@ -1,10 +1,14 @@
 //! Finds the highest rate that holds a latency limit. It sees the device and the clock only through [`Bench`].
 
+use std::cmp::Reverse;
+
 use accelrig_feeds::Result;
 
 use super::aim::Aim;
+use super::miss::Miss;
 use super::trial::{BLOCKS_A_RUN, Bench, Calibration, Probe, Run, Stage};
 use super::verdict::{Confirmed, FEWEST_RUNS, bounded, highest_confirmed, may_be_steady};
+use super::whole_trace::{WholeTrace, share_covered};
 use crate::confidence::{samples_needed, student_t};
 use crate::gate::Slo;
 use crate::load::Load;
@@ -28,10 +32,20 @@ const LEAST_MOVE: f64 = 1.18;
 pub enum Obstacle {
     /// Requests take longer than the limit even without waiting.
     Limit,
+    /// This many runs missed the limit by more than queueing explains.
+    Stalls(usize),
+    /// The trace has so many arrivals at one moment that even an ideal queue misses the limit at any rate.
+    Bursts,
     /// Every probe missed the limit, down to this rate.
     NoneHeld(f64),
     /// There were too few requests to tell. It takes a budget of this many seconds, or more.
     Budget(f64),
+}
+
+/// The highest rate from `most` down to a quarter of it that at most one run counts against; else `most`.
+fn clear_of_misses(runs: &[Run], most: f64) -> f64 {
+    let mut rates = (0..14).map(|step| most * STEP_DOWN.powi(step));
+    rates.find(|&rate| runs.iter().filter(|run| run.counts_against(rate)).count() <= 1).unwrap_or(most)
 }
 
 pub struct Search {
@@ -41,6 +55,12 @@ pub struct Search {
     aim: Aim,
     /// For each probe, the part of its requests whose service alone broke the limit.
     too_slow: Vec<f64>,
+    /// The highest rate at which an ideal queue holds the limit over the whole trace; infinite without one.
+    trace_cap: f64,
+    /// For each probe of a trace, its first arrival and their number.
+    replayed: Vec<(u64, u64)>,
+    /// The runs that missed the limit. An exploring one may count against a rate, but never for one.
+    missed: Vec<Run>,
     pub probes: Vec<Probe>,
 }
 
@@ -53,12 +73,20 @@ impl Search {
             load,
             aim: Aim::new(slo, calibration),
             too_slow: Vec::new(),
+            trace_cap: f64::INFINITY,
+            replayed: Vec::new(),
+            missed: Vec::new(),
             probes: Vec::new(),
         }
     }
 
-    /// Whether the service time alone breaks the limit: always, or in all probes by more than they differ.
+    /// Whether no rate can hold the limit.
     pub fn is_hopeless(&self) -> bool {
+        self.is_too_slow() || self.trace_cap == 0.0
+    }
+
+    /// Whether the service time alone breaks the limit: always, or in all probes by more than they differ.
+    fn is_too_slow(&self) -> bool {
         let count = self.too_slow.len() as f64;
         let mean = self.too_slow.iter().sum::<f64>() / count;
         let variance = self.too_slow.iter().map(|share| (share - mean).powi(2)).sum::<f64>() / (count - 1.0);
@@ -67,10 +95,26 @@ impl Search {
     }
 
     /// Where the percentile is expected to meet the limit, without any confidence; `None` if it was over the
-    /// limit in every probe.
+    /// limit in every probe, or the search is hopeless.
     pub fn estimate(&self) -> Option<f64> {
         let is_within = |probe: &Probe| probe.arrivals > 0 && probe.latency_ns <= self.slo.limit_ns;
-        self.probes.iter().any(is_within).then(|| self.aim.rate())
+        (self.probes.iter().any(is_within) && !self.is_hopeless())
+            .then(|| self.aim.rate().min(self.trace_cap))
+    }
+
+    /// Orders settings by their promise. Among those that never held the limit, the quickest is the likeliest to.
+    pub fn merit(&self, items_per_arrival: f64) -> impl PartialOrd + use<> {
+        let estimate = self.estimate().map(|rate| rate * items_per_arrival);
+        (!self.is_hopeless(), estimate, Reverse(self.calibration.service_ns))
+    }
+
+    /// The part of a trace's arrivals that any probe sent to the device.
+    pub fn share_replayed(&self) -> Option<f64> {
+        self.load.arrivals.trace().map(|trace| share_covered(trace.arrivals(), &self.replayed))
+    }
+
+    fn whole_trace(&self) -> Option<WholeTrace> {
+        WholeTrace::of(&self.load, self.slo, self.calibration, self.aim.peak())
     }
 
     /// Each probe has a schedule that no earlier one had.
@@ -85,6 +129,8 @@ impl Search {
         self.aim.learn(&self.load, &run);
         self.probes.push(run.probe);
         self.too_slow.push(run.too_slow);
+        let first = self.load.arrivals.trace().map(|trace| self.load.first_of(trace));
+        self.replayed.extend(first.map(|first| (first, run.probe.arrivals)));
         Ok(run)
     }
 
@@ -96,8 +142,10 @@ impl Search {
             if self.is_hopeless() || count as f64 / rate > time_left * 1.01 {
                 break;
             }
-            self.probe(bench, Stage::Explore, rate, count)?;
+            let run = self.probe(bench, Stage::Explore, rate, count)?;
+            self.missed.extend(run.miss.is_some().then_some(run));
         }
+        self.trace_cap = self.whole_trace().map_or(f64::INFINITY, |trace| trace.cap(self.aim.peak()));
         Ok(())
     }
 
@@ -108,16 +156,48 @@ impl Search {
 
     /// Runs on fresh schedules, a little under the expected limit, until they confirm a rate.
     pub fn confirm(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<Option<Confirmed>> {
+        let mut runs = std::mem::take(&mut self.missed);
+        let confirmed = self.run_until_confirmed(bench, until_s, &mut runs);
+        runs.retain(|run| run.miss.is_some());
+        self.missed = runs;
+        Ok(confirmed?.and_then(|confirmed| self.over_whole_trace(confirmed)))
+    }
+
+    /// The cap is checked again, since the runs may have shown the device to be slower than it first seemed.
+    fn over_whole_trace(&mut self, confirmed: Confirmed) -> Option<Confirmed> {
+        let Some(trace) = self.whole_trace() else { return Some(confirmed) };
+        let rate = trace.cap(confirmed.rate.min(self.trace_cap));
+        if rate < confirmed.rate {
+            self.trace_cap = rate;
+        }
+        (rate > 0.0).then(|| Confirmed {
+            rate,
+            latency_ns: confirmed.latency_ns.max(trace.latency_ns(rate)),
+            upper_bound_ns: confirmed.upper_bound_ns.max(trace.upper_bound_ns(rate)),
+            is_capped: rate >= self.trace_cap,
+            ..confirmed
+        })
+    }
+
+    /// Adds to `runs`, which starts with the exploring runs that missed.
+    fn run_until_confirmed(
+        &mut self,
+        bench: &mut dyn Bench,
+        until_s: f64,
+        runs: &mut Vec<Run>,
+    ) -> Result<Option<Confirmed>> {
+        let (explored, end) = (runs.len(), runs.len() + CONFIRMING_RUNS);
         // An attempt is the runs from `first` on. One that cannot succeed gives way to another at a lower rate.
-        let (mut runs, mut first, mut ceiling) = (Vec::<Run>::new(), 0, f64::INFINITY);
-        while runs.len() < CONFIRMING_RUNS && !self.is_hopeless() {
-            let (time_left, runs_left) = (until_s - bench.now_s(), CONFIRMING_RUNS - runs.len());
+        let (mut first, mut ceiling) = (explored, self.trace_cap);
+        while runs.len() < end && !self.is_hopeless() {
+            let (time_left, runs_left) = (until_s - bench.now_s(), end - runs.len());
             let seconds = time_left / runs_left as f64;
             if runs_left >= FEWEST_RUNS && self.is_lost(&runs[first..], runs_left) {
-                (first, ceiling) = (runs.len(), self.under(&runs[first..], runs_left));
+                ceiling = clear_of_misses(runs, self.under(&runs[first..], runs_left).min(self.trace_cap));
+                first = runs.len();
             }
             // The last runs are held back for a last attempt.
-            let planned = (CONFIRMING_RUNS - first).saturating_sub(FEWEST_RUNS).max(FEWEST_RUNS);
+            let planned = (end - first).saturating_sub(FEWEST_RUNS).max(FEWEST_RUNS);
             let arrivals = (self.aim.rate() * seconds).min(MOST_ARRIVALS as f64);
             let candidate = self.aim.candidate(planned, arrivals).min(ceiling);
             let is_near = |rate: &f64| {
@@ -126,20 +206,23 @@ impl Search {
             };
             let rate = runs[first..].last().map(|run| run.probe.rate).filter(is_near).unwrap_or(candidate);
             // Slower than this, too few requests would arrive in the time that is left.
-            let missing =
-                self.fewest_to_confirm().saturating_sub(runs.iter().map(|it| it.probe.arrivals).sum());
+            let missing = self
+                .fewest_to_confirm()
+                .saturating_sub(runs[explored..].iter().map(|it| it.probe.arrivals).sum());
             let rate = rate.max(missing as f64 / time_left).max(BLOCKS_A_RUN as f64 / seconds);
             if time_left <= 0.0 || rate >= self.calibration.peak_rate {
                 break;
             }
             runs.push(self.probe(bench, Stage::Confirm, rate, (rate * seconds).ceil() as u64)?);
-            if runs.len() >= FIRST_LOOK
-                && let Some(confirmed) = highest_confirmed(self.slo, &runs)
+            // A stall is forgiven only once all the runs have had their chance to show another.
+            if runs.len() >= explored + FIRST_LOOK
+                && let Some(confirmed) = highest_confirmed(self.slo, runs)
+                && confirmed.set_aside.is_none()
             {
                 return Ok(Some(confirmed));
             }
         }
-        Ok(highest_confirmed(self.slo, &runs))
+        Ok(highest_confirmed(self.slo, runs))
     }
 
     /// Whether more runs are unlikely to save an attempt.
@@ -148,7 +231,8 @@ impl Search {
         if !may_be_steady(&runs, spare) {
             return true;
         }
-        let room_used = |latency_ns| self.aim.excess(latency_ns) / self.aim.excess(self.slo.limit_ns);
+        let excess = |latency_ns| self.calibration.excess(self.slo, latency_ns);
+        let room_used = |latency_ns| excess(latency_ns) / excess(self.slo.limit_ns);
         // Bounding many latencies takes time from the budget, so it is left out where they are far from the limit.
         runs.iter().any(|run| room_used(run.probe.latency_ns) > 0.25)
             && bounded(self.slo, &runs)
@@ -169,14 +253,21 @@ impl Search {
     /// For a search that confirmed nothing in `seconds`.
     pub fn obstacle(&self, seconds: f64) -> Obstacle {
         if self.is_hopeless() {
-            return Obstacle::Limit;
+            return if self.is_too_slow() { Obstacle::Limit } else { Obstacle::Bursts };
         }
         // Bounds are loose on the fewest requests, and the runs stay well under the estimate.
         let needed_s = 5.0 * self.fewest_to_confirm() as f64 / self.aim.rate();
         let has_missed_throughout = self.probes.len() >= FIRST_LOOK && self.estimate().is_none();
-        match self.probes.iter().map(|probe| probe.rate).reduce(f64::min) {
-            Some(lowest) if has_missed_throughout => Obstacle::NoneHeld(lowest),
-            _ => Obstacle::Budget(needed_s.max(2.0 * seconds).ceil()),
+        let lowest = self.probes.iter().map(|probe| probe.rate).fold(f64::INFINITY, f64::min);
+        let is_stalled =
+            |run: &&Run| run.counts_against(lowest) && run.miss.as_ref().is_some_and(Miss::is_partial);
+        let stalled = self.missed.iter().filter(is_stalled).count();
+        if stalled > 1 {
+            Obstacle::Stalls(stalled)
+        } else if has_missed_throughout {
+            Obstacle::NoneHeld(lowest)
+        } else {
+            Obstacle::Budget(needed_s.max(2.0 * seconds).ceil())
         }
     }
 

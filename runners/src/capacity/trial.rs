@@ -3,6 +3,7 @@
 use accelrig_feeds::Result;
 use serde::Serialize;
 
+use super::miss::Miss;
 use super::queue::quantile_of;
 use crate::confidence::{Block, blocks_of};
 use crate::gate::Slo;
@@ -47,6 +48,11 @@ impl Calibration {
     pub fn width(&self) -> usize {
         self.streams * self.batch
     }
+
+    /// How far a latency lies beyond the service time.
+    pub fn excess(&self, slo: Slo, latency_ns: u64) -> f64 {
+        latency_ns.saturating_sub(self.service_ns.min(slo.limit_ns / 10 * 9)).max(1) as f64
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -78,22 +84,30 @@ pub struct Run {
     pub too_slow: f64,
     pub gave_up: bool,
     pub blocks: Vec<Block>,
+    /// `None` if the run held the limit.
+    pub miss: Option<Miss>,
 }
 
 impl Run {
     pub fn new(trial: Trial, stage: Stage, load: &Load, slo: Slo, calibration: &Calibration) -> Self {
-        let Trial { mut latencies, mean_service_ns, too_slow, gave_up } = trial;
+        let Trial { latencies, mean_service_ns, too_slow, gave_up } = trial;
         let (rate, arrivals) = (load.rate, latencies.len() as u64);
         let (blocks, seconds) = (blocks_of(&latencies, BLOCKS_A_RUN), arrivals.max(1) as f64 / rate);
 
         // Any limit holds for a while under a growing backlog, so the latencies alone cannot be trusted.
         let utilisation =
             rate * (mean_service_ns + calibration.overhead_ns) / 1e9 / calibration.width() as f64;
-        let latency_ns = quantile_of(&mut latencies, slo.quantile());
+        let latency_ns = quantile_of(&mut latencies.clone(), slo.quantile());
         let violations = latencies.iter().filter(|&&latency| latency > slo.limit_ns).count() as u64;
         let saturated = gave_up || utilisation >= 1.0;
         let held = !saturated && arrivals > 0 && latency_ns <= slo.limit_ns;
         let probe = Probe { stage, rate, arrivals, latency_ns, violations, saturated, held };
-        Self { probe, seconds, utilisation, too_slow, gave_up, blocks }
+        let miss = (!held).then(|| Miss::new(&latencies, latency_ns, load, slo, calibration));
+        Self { probe, seconds, utilisation, too_slow, gave_up, blocks, miss }
+    }
+
+    /// Whether it missed the limit in a way that `rate` would not cure.
+    pub fn counts_against(&self, rate: f64) -> bool {
+        self.miss.as_ref().is_some_and(|miss| !miss.is_explained_at(rate))
     }
 }

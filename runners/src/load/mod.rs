@@ -78,6 +78,11 @@ impl Load {
         self.rate / self.share.count as f64
     }
 
+    /// Later rounds start elsewhere, spread by the golden ratio, or short runs would all replay the start.
+    pub fn first_of(&self, trace: &Trace) -> u64 {
+        ((self.round as f64 * 0.618_033_988_75).fract() * trace.arrivals() as f64) as u64
+    }
+
     /// Endless, and made as it is read, so that a backlog takes no memory.
     pub fn schedule(&self) -> Schedule {
         let gap_ns = 1e9 / self.rate;
@@ -85,8 +90,7 @@ impl Load {
         match self.arrivals.clone() {
             Arrivals::Constant => Box::new(own.map(move |index| ((index + 1) as f64 * gap_ns) as u64)),
             Arrivals::Trace(trace) => {
-                // Later rounds start elsewhere, spread by the golden ratio, or short runs would all replay the start.
-                let first = ((self.round as f64 * 0.618_033_988_75).fract() * trace.arrivals() as f64) as u64;
+                let first = self.first_of(&trace);
                 let start = trace.in_gaps(first);
                 Box::new(own.map(move |index| ((trace.in_gaps(first + index) - start) * gap_ns) as u64))
             }

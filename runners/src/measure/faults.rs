@@ -32,7 +32,7 @@ fn measure(flaw: Flaw, feeding: Feeding, timeout: Duration, sink: Option<Sink>) 
     let device: Arc<dyn Device> = Arc::new(Faulty::new(flaw));
     let limit = Limit::Requests(REQUESTS);
     let plan = Plan::new(feeding, limit, 3, 4, timeout);
-    Rig::warm_up(device, Arc::new(Samples::streamed(requests, 0)), &plan).unwrap().measure(&plan, sink)
+    Rig::warm_up(device, Arc::new(Samples::streamed(requests, 0, 0)), &plan).unwrap().measure(&plan, sink)
 }
 
 fn collect(flaw: Flaw, refuse: Option<u64>) -> (Measurement, Vec<f32>) {

@@ -1,6 +1,6 @@
 //! What goes into a slot for each request.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Slot;
@@ -12,7 +12,7 @@ use crate::inputs::Requests;
 const MOST_BYTES_HELD: usize = 1 << 30;
 
 pub struct Samples {
-    requests: Arc<Mutex<Requests>>,
+    requests: Mutex<Requests>,
     /// The input whose rows are the items.
     anchor: usize,
     /// The feed's request that is sent first.
@@ -30,14 +30,15 @@ enum Mode {
 }
 
 impl Samples {
-    /// Every sample in order, read as it is needed.
-    pub fn streamed(requests: Requests, anchor: usize) -> Self {
-        Self { requests: Arc::new(Mutex::new(requests)), anchor, first: 0, mode: Mode::Streamed }
+    /// Every sample in order from request `first` on, read as it is needed. Each device needs its own: going
+    /// back in a compressed feed decompresses it again.
+    pub fn streamed(requests: Requests, anchor: usize, first: u64) -> Self {
+        Self { requests: Mutex::new(requests), anchor, first, mode: Mode::Streamed }
     }
 
-    /// The same feed, from request `first` on.
-    pub fn streamed_from(&self, first: u64) -> Self {
-        Self { requests: self.requests.clone(), anchor: self.anchor, first, mode: Mode::Streamed }
+    /// Puts the reader just before the first request, so that getting there is not measured.
+    pub fn rewind(&self) -> Result<()> {
+        self.first.checked_sub(1).map_or(Ok(()), |before| self.inputs(before).map(drop))
     }
 
     /// For a benchmark that runs at most `needed` requests.
@@ -46,13 +47,13 @@ impl Samples {
             None | Some(1) => Mode::Resident,
             Some(count) => hold(&mut requests, anchor, count.min(needed))?,
         };
-        Ok(Self { requests: Arc::new(Mutex::new(requests)), anchor, first: 0, mode })
+        Ok(Self { requests: Mutex::new(requests), anchor, first: 0, mode })
     }
 
     /// Cycles through the first `count` samples, made-up ones too: request `n` holds sample `n % count`.
     pub fn pooled(mut requests: Requests, anchor: usize, count: u64) -> Result<Self> {
         let mode = held(&mut requests, anchor, count)?;
-        Ok(Self { requests: Arc::new(Mutex::new(requests)), anchor, first: 0, mode })
+        Ok(Self { requests: Mutex::new(requests), anchor, first: 0, mode })
     }
 
     fn requests(&self) -> MutexGuard<'_, Requests> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::units::{plural, significant, time};
 use super::{Check, ModelId, Versions};
-use crate::capacity::Probe;
+use crate::capacity::{CONFIDENCE, Probe};
 use crate::gate::Slo;
 
 #[derive(Serialize)]
@@ -29,6 +29,10 @@ pub struct CapacityReport {
     /// The least budget worth trying, where this one was too short to tell.
     pub budget_needed_s: Option<f64>,
     pub best: Option<Tuning>,
+    /// The part of a trace's arrivals that the device was sent, in the setting that was confirmed or tried last.
+    pub trace_replayed: Option<f64>,
+    /// Whether an ideal queue on the whole trace set `max_rate`.
+    pub capped_by_trace: bool,
     pub demand: Option<f64>,
     pub headroom: f64,
     pub devices_needed: Option<u64>,
@@ -102,6 +106,14 @@ impl CapacityReport {
     }
 }
 
+/// How much of a trace the answer rests on.
+pub(super) fn trace_use(replayed: f64, is_capped: bool) -> String {
+    // Rounding must not make it the whole.
+    let percent = (1e4 * replayed).floor() / 100.0;
+    let cap = if is_capped { ", and its bursts cap the rate" } else { "" };
+    format!("{percent}% of its arrivals were replayed on the device; all of it was simulated{cap}")
+}
+
 impl Display for Tuning {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let threads = self.threads.map_or("default threads".into(), |threads| plural(threads, "thread"));
@@ -138,6 +150,9 @@ impl Display for CapacityReport {
         }
         writeln!(f)?;
         self.verify.iter().try_for_each(|check| check.fmt(f))?;
+        if let Some(share) = self.trace_replayed {
+            writeln!(f, "Trace: {}", trace_use(share, self.capped_by_trace))?;
+        }
         self.write_answer(f)
     }
 }
@@ -150,7 +165,11 @@ impl CapacityReport {
         let [latency, bound] = [self.latency_ns, self.upper_bound_ns].map(|it| time(it.unwrap_or(0) as f64));
         writeln!(f, "Best setting: {best}")?;
         writeln!(f, "Capacity: {} items / sec a device", significant(rate, 4))?;
-        writeln!(f, "At that rate: {} {latency}, and at most {bound} with 99% confidence", self.slo.name())?;
+        writeln!(
+            f,
+            "At that rate: {} {latency}, and at most {bound} with {CONFIDENCE}% confidence",
+            self.slo.name()
+        )?;
         let headroom = format!("{:.0}% headroom", 100.0 * self.headroom);
         if let Some((demand, devices)) = self.demand.zip(self.devices_needed) {
             writeln!(f, "Devices needed: {devices} for {demand} items / sec, with {headroom}")?;

@@ -61,6 +61,32 @@ fn no_rate_is_reported_for_an_impossible_limit_a_short_budget_or_wrong_answers()
 }
 
 #[test]
+fn a_sweep_without_hope_names_the_setting_that_it_speaks_of() {
+    let flags = "--device null:service=5ms --slo p99=4ms --budget 1s --dim batch=1,2";
+    let run = Scratch::new().run(&format!("{CAPACITY} {flags}"));
+    run.exits(1).prints("No rate: with batch ").prints("no rate can hold");
+}
+
+#[test]
+fn a_burst_anywhere_in_a_trace_caps_the_rate() {
+    let scratch = Scratch::new();
+    // A tenth of the arrivals come a hundred times as fast as the rest.
+    scratch.python("np.savetxt('t.txt', np.cumsum([1.0] * 36000 + [0.01] * 4000), fmt='%.2f')");
+    let flags =
+        "--device null:service=2ms --slo p95=1s --budget 5s --arrivals t.txt --json r.json --html r.html";
+    scratch
+        .run(&format!("{CAPACITY} {flags}"))
+        .succeeds()
+        .prints("its bursts cap the rate")
+        .prints("95% confidence");
+    let report = scratch.json("r.json");
+    // The middle of the burst waits 1 s when its gaps are 1.5 ms, which makes the mean gap 135 ms.
+    assert!(report["max_rate"].as_f64().unwrap() < 7.5 && report["capped_by_trace"] == true, "{report}");
+    assert!((1e-4..0.2).contains(&report["trace_replayed"].as_f64().unwrap()));
+    assert!(String::from_utf8(scratch.read("r.html")).unwrap().contains("its bursts cap the rate"));
+}
+
+#[test]
 fn bad_flags_are_refused_before_any_search() {
     let scratch = Scratch::new();
     for (flags, phrase) in [

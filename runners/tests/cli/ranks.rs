@@ -125,6 +125,21 @@ fn repeated_devices_are_reported_apart_and_merged() {
 }
 
 #[test]
+fn several_devices_do_not_read_a_compressed_feed_over_and_over() {
+    let feed = "np.savez_compressed('x.npz', x=np.random.default_rng(0).random((400, 1, 1000), 'float32'))";
+    let scratch = Scratch::with_model("g (float[1,1000] x) => (float[1,1000] y) { y = Relu(x) }", feed);
+    // A shell's count of bytes read includes those of the children that it has waited for.
+    let read = |devices| {
+        let devices = " --device null".repeat(devices);
+        let run = scratch
+            .run(&format!("real-data m.onnx x.npz{devices} -o y.npz >&2; grep rchar /proc/$$/io; true"));
+        run.succeeds().stdout.trim_start_matches("rchar:").trim().parse::<usize>().unwrap()
+    };
+    let (size, alone, together) = (scratch.read("x.npz").len(), read(1), read(2));
+    assert!(alone > size && together < alone + 6 * size, "{size}, {alone}, {together}");
+}
+
+#[test]
 fn real_data_on_several_devices_gives_the_feed_and_verdicts_of_one() {
     let scratch = Scratch::with_model(OPEN_BATCH, "np.save('x.npy', ramp(13, 4))");
     let digits =

@@ -3,6 +3,7 @@
 mod explored;
 mod shapes;
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,14 @@ struct Sweep<'a> {
     reference: Option<Reference>,
     verifiers: Vec<Arc<Verifier>>,
     report: CapacityReport,
+}
+
+/// What it takes to load one setting.
+struct Recipe<'a> {
+    shaped: Rc<Shaped>,
+    device: &'a DeviceArgs,
+    samples: Arc<Samples>,
+    pool: Option<Arc<Pool>>,
 }
 
 pub fn run(args: &CapacityArgs) -> Result<Exit> {
@@ -82,6 +91,8 @@ fn empty_report(args: &CapacityArgs, subject: &Subject, load: &Load) -> Capacity
         reason: None,
         budget_needed_s: None,
         best: None,
+        trace_replayed: None,
+        capped_by_trace: false,
         demand: args.demand,
         headroom: args.headroom,
         devices_needed: None,
@@ -99,8 +110,13 @@ fn empty_report(args: &CapacityArgs, subject: &Subject, load: &Load) -> Capacity
     }
 }
 
+/// The first of the most promising settings.
+fn best_of(settings: &[(Explored, Recipe)]) -> usize {
+    (0..settings.len()).fold(0, |best, at| if settings[at].0.beats(&settings[best].0) { at } else { best })
+}
+
 impl Sweep<'_> {
-    /// Each setting is loaded once, and only the best so far stays loaded.
+    /// Only the best setting so far stays loaded.
     fn run(&mut self, shapes: Vec<Shape>, began_s: f64) -> Result<()> {
         let args = self.args;
         let devices = args.device.each();
@@ -108,33 +124,64 @@ impl Sweep<'_> {
             args.streams.iter().flat_map(|&streams| devices.iter().map(move |it| (streams, it))).collect();
         let mut left = shapes.len() * tunings.len();
         let explored_by_s = began_s + self.report.budget_s * EXPLORING[usize::from(left > 1)];
-        let mut best = None::<Explored>;
+        let (mut settings, mut loaded) = (Vec::new(), None);
         for Shape { dims, shaped, mut requests } in shapes {
             let most_slots = 2 * args.streams.iter().max().unwrap_or(&1);
             let pool =
                 self.reference.clone().map(|it| Pool::compute(it, &mut requests, most_slots).map(Arc::new));
             let pool = pool.transpose()?;
             let samples = Arc::new(bench::samples(requests, shaped.anchor, pool.as_deref(), u64::MAX)?);
+            let shaped = Rc::new(shaped);
             for &(streams, device) in &tunings {
                 let mut tuning =
                     Tuning { batch: shaped.setting.batch, streams, threads: None, dims: dims.clone() };
-                let bench = self.load(&shaped, device, &samples, pool.as_ref(), &mut tuning)?;
-                let explored = self.explore(tuning, bench, (explored_by_s - now_s()) / left as f64)?;
-                best = best.filter(|best| best.merit() >= explored.merit()).or(Some(explored));
+                let recipe =
+                    Recipe { shaped: shaped.clone(), device, samples: samples.clone(), pool: pool.clone() };
+                let mut bench = self.load(&recipe, &mut tuning)?;
+                let explored = self.explore(tuning, &mut bench, (explored_by_s - now_s()) / left as f64)?;
+                settings.push((explored, recipe));
+                if best_of(&settings) == settings.len() - 1 {
+                    loaded = Some(bench);
+                }
                 left -= 1;
             }
         }
-        best.map_or(Ok(()), |best| self.confirm(best, began_s + self.report.budget_s))
+        loaded.map_or(Ok(()), |bench| self.confirm_best(&mut settings, bench, began_s + self.report.budget_s))
     }
 
-    fn load(
+    /// `bench` is that of the best setting. One that proves hopeless gives way to the next.
+    fn confirm_best(
         &mut self,
-        shaped: &Shaped,
-        device: &DeviceArgs,
-        samples: &Arc<Samples>,
-        pool: Option<&Arc<Pool>>,
-        tuning: &mut Tuning,
-    ) -> Result<DeviceBench> {
+        settings: &mut [(Explored, Recipe)],
+        mut bench: DeviceBench,
+        until_s: f64,
+    ) -> Result<()> {
+        let mut at = best_of(settings);
+        while !self.confirm(&mut settings[at].0, &mut bench, until_s)? {
+            let next = best_of(settings);
+            let (failed, other) = (&settings[at].0, &settings[next].0);
+            if !failed.search.is_hopeless() || other.search.is_hopeless() {
+                failed.explain(&mut self.report);
+                break;
+            } else if now_s() >= until_s {
+                failed.explain(&mut self.report);
+                self.report
+                    .warnings
+                    .push(format!("there was no time to confirm {}; raise --budget", other.tuning));
+                break;
+            }
+            self.report
+                .warnings
+                .push(format!("{} was given up, since it cannot hold the limit", failed.tuning));
+            drop(bench);
+            let (explored, recipe) = &mut settings[next];
+            (at, bench) = (next, self.load(recipe, &mut explored.tuning)?);
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, recipe: &Recipe, tuning: &mut Tuning) -> Result<DeviceBench> {
+        let Recipe { shaped, device, samples, pool } = recipe;
         let (args, report) = (self.args, &mut self.report);
         // A batch stays open until a stream is free for it.
         let inflight = if args.max_batch_delay.is_some() { tuning.streams } else { 2 * tuning.streams };
@@ -142,7 +189,7 @@ impl Sweep<'_> {
         let mut plan = Plan::new(Feeding::Callbacks, Limit::Requests(0), warmup, inflight, args.timeout);
         let (device, mut setting) = shaped.load(device, tuning.streams, &plan)?;
         plan.verifier =
-            pool.map(|pool| bench::verifier(pool, &*device, &mut setting, &args.verify, inflight));
+            pool.as_ref().map(|pool| bench::verifier(pool, &*device, &mut setting, &args.verify, inflight));
         self.verifiers.extend(plan.verifier.clone());
 
         let info = device.info();
@@ -158,7 +205,7 @@ impl Sweep<'_> {
         Ok(DeviceBench { rig, plan, limit_ns: args.slo.limit_ns })
     }
 
-    fn explore(&mut self, tuning: Tuning, mut bench: DeviceBench, seconds: f64) -> Result<Explored> {
+    fn explore(&mut self, tuning: Tuning, bench: &mut DeviceBench, seconds: f64) -> Result<Explored> {
         console::note(format!("exploring {tuning}"));
         let (report, until_s) = (&mut self.report, now_s() + seconds);
         let batching =
@@ -167,37 +214,26 @@ impl Sweep<'_> {
         let (calibration, items_per_arrival) =
             bench.calibrate((CALIBRATING * seconds).min(5.0), tuning.streams, &load)?;
         let mut search = Search::new(report.slo, calibration, load);
-        let outcome = search.explore(&mut bench, until_s);
+        let outcome = search.explore(bench, until_s);
         if outcome.is_ok() && search.probes.is_empty() && !search.is_hopeless() {
             report.warnings.push(format!("there was no time to explore {tuning}; raise --budget"));
         }
-        let explored = Explored { tuning, bench, search, calibration, items_per_arrival };
+        let explored = Explored { tuning, search, calibration, items_per_arrival };
         report.settings.push(explored.candidate());
         report.probes.extend(explored.rows(0));
         outcome.map(|()| explored)
     }
 
-    fn confirm(&mut self, mut best: Explored, until_s: f64) -> Result<()> {
+    /// Whether a rate was confirmed.
+    fn confirm(&mut self, best: &mut Explored, bench: &mut DeviceBench, until_s: f64) -> Result<bool> {
         let (report, earlier) = (&mut self.report, best.search.probes.len());
         if !best.search.is_hopeless() {
             console::note(format!("confirming {} on fresh seeds", best.tuning));
         }
-        let outcome = best.search.confirm(&mut best.bench, until_s);
+        let outcome = best.search.confirm(bench, until_s);
         report.probes.extend(best.rows(earlier));
-        let Some(confirmed) = outcome? else {
-            best.explain(report);
-            return Ok(());
-        };
-        let delay_ns = report.max_batch_delay_ns.filter(|_| best.tuning.batch > 1).unwrap_or(0);
-        if delay_ns + best.calibration.service_ns > report.slo.limit_ns {
-            let warning =
-                "lower rates miss the limit, since their batches wait out --max-batch-delay; shorten it";
-            report.warnings.push(warning.into());
-        }
-        (report.latency_ns, report.upper_bound_ns) =
-            (Some(confirmed.latency_ns), Some(confirmed.upper_bound_ns));
-        (report.max_rate, report.best) = (Some(confirmed.rate * best.items_per_arrival), Some(best.tuning));
-        Ok(())
+        report.trace_replayed = best.search.share_replayed();
+        Ok(outcome?.map(|confirmed| best.answer(confirmed, report)).is_some())
     }
 
     fn publish(mut self, outcome: Result<()>, began_s: f64) -> Result<Exit> {

@@ -27,6 +27,7 @@ struct Lane {
     setting: Setting,
     plan: Plan,
     first: u64,
+    samples: Arc<Samples>,
     collector: Arc<Mutex<Collector>>,
 }
 
@@ -41,18 +42,20 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
     let inputs = [model_files, model.side_files(), files_named(&feeds), others];
     let place = Place::new(&args.run, args.output.as_ref(), inputs.concat())?;
 
-    let requests = Requests::new(&model, &args.run.inputs, &feeds, Unfed::Refuse)?;
+    let open_feed = |_| Requests::new(&model, &args.run.inputs, &feeds, Unfed::Refuse);
+    let readers = place.devices.iter().map(open_feed).collect::<Result<Vec<_>>>()?;
+    let requests = &readers[0];
     let shares = Share::of_each(place.rank.as_ref(), place.devices.len());
-    let count = count(args, asked, &requests, shares[0])?;
+    let count = count(args, asked, requests, shares[0])?;
     let labels = args.labels.as_deref().map(Labels::read).transpose()?.map(Arc::new);
     let reference = args.check.then(|| Reference::new(&model, args.reference.as_deref())).transpose()?;
     let names: Vec<_> = model.runnable.outputs.iter().map(|output| output.name.clone()).collect();
     let mut writer = place.output.as_ref().map(|path| FeedWriter::create(path, &names)).transpose()?;
-    let batch_axes = batch_axes(&model, &requests);
-    let shaped = Shaped::announce(model, &requests, &args.run)?;
+    let batch_axes = batch_axes(&model, requests);
+    let shaped = Shaped::announce(model, requests, &args.run)?;
 
     let mut lanes = Vec::new();
-    for (device, share) in place.devices.iter().zip(shares) {
+    for ((device, share), requests) in place.devices.iter().zip(shares).zip(readers) {
         let own = share.of(count);
         let plan = session::plan(&args.run, Feeding::Queues, Limit::Requests(own.end - own.start));
         let (device, setting) = shaped.load(device, args.run.streams, &plan)?;
@@ -69,23 +72,24 @@ pub fn run(args: &RealDataArgs) -> Result<Exit> {
             setting,
             plan,
             first: own.start,
+            samples: Arc::new(Samples::streamed(requests, shaped.anchor, own.start)),
             collector: Arc::new(Mutex::new(collector)),
         });
     }
-    let samples = Samples::streamed(requests, shaped.anchor);
-    let mut measurements = measure(&lanes, &samples)?;
+    let mut measurements = measure(&lanes)?;
     let mut reports: Vec<_> =
         lanes.iter().zip(&mut measurements).map(|(lane, measured)| lane.report(&shaped, measured)).collect();
     reports[0].feed_share = place.rank.as_ref().map(|_| FeedShare { first: lanes[0].first, of: count });
     // Unloads the devices, before the reference takes their memory.
-    let collectors: Vec<_> = lanes.into_iter().map(|lane| lane.collector).collect();
+    let (collectors, samples): (Vec<_>, Vec<_>) =
+        lanes.into_iter().map(|lane| (lane.collector, lane.samples)).unzip();
 
     if reports.iter().all(|report| report.complete) {
         let judge = Judge::new(args.rule.rule(), args.rule.options());
         let concluded = write(&collectors, &place, &names, &mut reports[0]).and_then(|()| {
             let Some(reference) = &reference else { return Ok(()) };
-            for (collector, report) in collectors.iter().zip(&mut reports) {
-                report.check = Some(lock(collector).check(reference, &judge, &samples)?);
+            for ((collector, samples), report) in collectors.iter().zip(&samples).zip(&mut reports) {
+                report.check = Some(lock(collector).check(reference, &judge, samples)?);
             }
             Ok(())
         });
@@ -106,10 +110,11 @@ fn lock(collector: &Mutex<Collector>) -> MutexGuard<'_, Collector> {
 }
 
 /// All devices are warm before any is measured.
-fn measure(lanes: &[Lane], samples: &Samples) -> Result<Vec<Measurement>> {
+fn measure(lanes: &[Lane]) -> Result<Vec<Measurement>> {
     process::catch_interrupts();
     let warm = |lane: &Lane| {
-        Rig::warm_up(lane.device.clone(), Arc::new(samples.streamed_from(lane.first)), &lane.plan)
+        let rig = Rig::warm_up(lane.device.clone(), lane.samples.clone(), &lane.plan)?;
+        lane.samples.rewind().map(|()| rig)
     };
     let rigs = lanes.iter().map(warm).collect::<Result<Vec<_>>>()?;
     ranks::at_once(rigs.into_iter().zip(lanes), |(mut rig, lane)| {

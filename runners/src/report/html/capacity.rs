@@ -7,7 +7,9 @@ use super::axis::{Axis, Scale, plain, round_time};
 use super::chart::{AMBER, BLUE, Chart, GREEN, GREY, Mark, Point, RED, TALL};
 use super::parts::{Text, badge, duration, figure, grouped, provenance, tiles, verdict, warnings};
 use super::read::Origin;
+use crate::capacity::CONFIDENCE;
 use crate::gate::Slo;
+use crate::report::capacity::trace_use;
 use crate::report::{Check, Tuning};
 
 #[derive(Deserialize)]
@@ -21,6 +23,9 @@ pub struct Capacity {
     upper_bound_ns: Option<u64>,
     reason: Option<Text>,
     best: Option<Tuning>,
+    trace_replayed: Option<f64>,
+    #[serde(default)]
+    capped_by_trace: bool,
     demand: Option<f64>,
     headroom: f64,
     devices_needed: Option<u64>,
@@ -71,6 +76,7 @@ pub fn section(origin: &Origin, it: &Capacity) -> Markup {
                 (it.device) " (" (it.precision) "), holding " b { (it.slo) } " under " (it.arrivals) " arrivals"
             }
             @if let Some(rate) = it.max_rate { (answer(it, rate)) }
+            @if let Some(share) = it.trace_replayed { p { "Trace: " (trace_use(share, it.capped_by_trace)) } }
             @if let Some(reason) = &it.reason { (verdict(false, reason)) }
             @if let Some(check) = &it.verify { (verdict(check.passed(), &check.to_string())) }
             (warnings(&it.warnings))
@@ -86,10 +92,11 @@ fn answer(it: &Capacity, rate: f64) -> Markup {
     let headroom = format!("{:.0}% headroom", 100.0 * it.headroom);
     let at_rate = format!("{} at that rate", it.slo.name());
     let devices = format!("devices for {} items / sec, {headroom}", plain(it.demand.unwrap_or_default()));
+    let at_most = format!("at most, with {CONFIDENCE}% confidence");
     let mut figures = vec![
         ("items / sec a device", figure(rate)),
         (&at_rate, duration(it.latency_ns)),
-        ("at most, with 99% confidence", duration(it.upper_bound_ns)),
+        (&at_most, duration(it.upper_bound_ns)),
     ];
     figures.extend(it.devices_needed.map(|count| (devices.as_str(), grouped(count))));
     figures.extend(it.cost_per_million_items.map(|cost| ("cost per million items", figure(cost))));
