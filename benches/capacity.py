@@ -60,6 +60,8 @@ def capacity(args: Settings, *flags: Word) -> tuple[float, float]:
     result = accelrig("capacity", *flags, "--budget", args.budget, codes=(0, 1))
     probes = ", ".join(f"{it['rate']:.4g}: {it['latency_ns'] / 1e6:.1f}" for it in result["probes"])
     print(f"Probes, as rate: p99 in ms, in {result['elapsed_s']:.0f} s\n  {probes}")
+    for warning in result["warnings"]:
+        print(f"  Warning: {warning}")
     if result["reason"]:
         print(f"  No rate: {result['reason']}")
     return result["max_rate"] or 0.0, result["settings"][0]["peak_rate"]

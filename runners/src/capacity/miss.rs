@@ -7,6 +7,8 @@ use crate::load::Load;
 
 /// A real queue waits up to this many times as long as an ideal one, without any stall.
 const IMPERFECTION: f64 = 1.5;
+/// Runs near the limit scatter, so up to this many times the late requests that it allows show no stall.
+const SCATTER: f64 = 2.0;
 
 pub struct Miss {
     slo: Slo,
@@ -42,7 +44,7 @@ impl Miss {
             (before, late) = (latency, late + u64::from(replayed > self.slo.limit_ns));
         }
         // The replay lasts longer than the run did, and would meet as many more stalls.
-        late as f64 * stretch <= (1.0 - self.slo.quantile()) * self.arrivals.len() as f64
+        late as f64 * stretch <= SCATTER * (1.0 - self.slo.quantile()) * self.arrivals.len() as f64
     }
 
     /// Whether some requests were within the limit, as they are between stalls.

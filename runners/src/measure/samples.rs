@@ -1,6 +1,6 @@
 //! What goes into a slot for each request.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Slot;
@@ -17,6 +17,8 @@ pub struct Samples {
     anchor: usize,
     /// The feed's request that is sent first.
     first: u64,
+    /// Its inputs, if it is not the feed's first: each slot would otherwise decompress its way there.
+    first_inputs: OnceLock<Result<Vec<Tensor>>>,
     mode: Mode,
 }
 
@@ -30,10 +32,14 @@ enum Mode {
 }
 
 impl Samples {
+    fn new(requests: Requests, anchor: usize, first: u64, mode: Mode) -> Self {
+        Self { requests: Mutex::new(requests), anchor, first, first_inputs: OnceLock::new(), mode }
+    }
+
     /// Every sample in order from request `first` on, read as it is needed. Each device needs its own: going
     /// back in a compressed feed decompresses it again.
     pub fn streamed(requests: Requests, anchor: usize, first: u64) -> Self {
-        Self { requests: Mutex::new(requests), anchor, first, mode: Mode::Streamed }
+        Self::new(requests, anchor, first, Mode::Streamed)
     }
 
     /// Puts the reader just before the first request, so that getting there is not measured.
@@ -47,13 +53,13 @@ impl Samples {
             None | Some(1) => Mode::Resident,
             Some(count) => hold(&mut requests, anchor, count.min(needed))?,
         };
-        Ok(Self { requests: Mutex::new(requests), anchor, first: 0, mode })
+        Ok(Self::new(requests, anchor, 0, mode))
     }
 
     /// Cycles through the first `count` samples, made-up ones too: request `n` holds sample `n % count`.
     pub fn pooled(mut requests: Requests, anchor: usize, count: u64) -> Result<Self> {
         let mode = held(&mut requests, anchor, count)?;
-        Ok(Self { requests: Mutex::new(requests), anchor, first: 0, mode })
+        Ok(Self::new(requests, anchor, 0, mode))
     }
 
     fn requests(&self) -> MutexGuard<'_, Requests> {
@@ -69,7 +75,11 @@ impl Samples {
         let mut requests = self.requests();
         // From a feed, the first sample: a later one may be past what was asked for.
         let request = if requests.count().is_some() { self.first } else { index as u64 };
-        let mut slot = Slot::new(index, requests.sample(request)?);
+        let inputs = match self.first {
+            0 => requests.sample(request),
+            _ => self.first_inputs.get_or_init(|| requests.sample(request)).clone(),
+        };
+        let mut slot = Slot::new(index, inputs?);
         slot.items = requests.items(request, self.anchor)?;
         Ok(slot)
     }

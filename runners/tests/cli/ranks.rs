@@ -136,7 +136,7 @@ fn several_devices_do_not_read_a_compressed_feed_over_and_over() {
         run.succeeds().stdout.trim_start_matches("rchar:").trim().parse::<usize>().unwrap()
     };
     let (size, alone, together) = (scratch.read("x.npz").len(), read(1), read(2));
-    assert!(alone > size && together < alone + 6 * size, "{size}, {alone}, {together}");
+    assert!(alone > size && together < alone + 3 * size, "{size}, {alone}, {together}");
 }
 
 #[test]
