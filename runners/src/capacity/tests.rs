@@ -241,7 +241,8 @@ fn bursty(burst: std::ops::Range<usize>) -> Simulated {
 
 #[test]
 fn the_rate_holds_over_the_whole_trace_though_probes_replay_little_of_it() {
-    for burst in [1_000..3_000, 6_500..7_000] {
+    // A confirming run meets the first burst, and the search steps down by itself. None meets the others.
+    for (burst, is_capped) in [(1_000..3_000, false), (4_000..4_500, true), (17_000..17_500, true)] {
         let mut bench = bursty(burst);
         let mut search = bench.explored(20.0);
         let found = search.confirm(&mut bench, 20.0).unwrap().unwrap();
@@ -251,8 +252,8 @@ fn the_rate_holds_over_the_whole_trace_though_probes_replay_little_of_it() {
                 0.99,
             )
         };
-        assert!(found.is_capped && p99(found.rate) <= found.latency_ns);
-        assert!(found.upper_bound_ns <= LOOSE.limit_ns && p99(1.1 * found.rate) > LOOSE.limit_ns);
+        assert!(p99(found.rate) <= found.latency_ns && found.upper_bound_ns <= LOOSE.limit_ns);
+        assert_eq!([found.is_capped, p99(1.1 * found.rate) > LOOSE.limit_ns], [is_capped; 2]);
         assert!((0.05..0.2).contains(&search.share_replayed().unwrap()));
     }
     assert!(!bursty(0..0).confirmed(20.0).unwrap().is_capped);
