@@ -242,6 +242,7 @@ impl Sweep<'_> {
         if report.model_loads == 0 {
             outcome.clone()?;
         }
+        crate::trust::confirm()?;
         let checks = self.verifiers.iter().map(|it| bench::verdict(it, &args.verify, &mut report.warnings));
         report.verify = checks.reduce(|mut all, check| {
             all.add(&check);

@@ -122,7 +122,6 @@ writers! {
         0, Reader::MayRefuse(READ_LAST_TREE);
     msprobe_dumps:
         "links/msprobe compare -m offline_data -gp good -tp tree$V -o written", 1, Reader::None;
-    example: "accelrig example written/$V", 0, Reader::None;
     real_data_on_two_devices:
         "real-data good.onnx x$V.npy -o written/y.npz --device cpu --device cpu --threads 1", 0, Reader::None;
     compare_results:
@@ -264,4 +263,14 @@ fn unpacking_spares_another_manifest_and_names_what_is_left_of_an_earlier_file()
     let fewer =
         "accelrig popef pack --feed a=written/a.npy -o a.popef; accelrig popef unpack a.popef -o written";
     scratch.run(&format!("{unpack} written; {fewer}")).succeeds().remarks("b.npy");
+}
+
+/// It writes nothing over its own files, so it does not fit the table.
+#[test]
+fn example() {
+    let (scratch, writer) =
+        (with_inputs(), Writer { line: "accelrig example written", code: 0, reader: Reader::None });
+    let trial = Trial::new(&scratch, &writer, false);
+    trial.spoil_steps(&[("KILL", 2), ("INT", 1), ("full", 2)]);
+    trial.close_the_screen();
 }
