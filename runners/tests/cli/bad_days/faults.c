@@ -1,6 +1,6 @@
 // Preloaded into a command: numbers the steps that change a folder called "written", and spoils one.
 //
-// FAULT is "NAME STEP". Each step adds a letter to the file "steps".
+// FAULT is "NAME STEP", or "NAME STEP LETTER" to number one kind alone. Each step adds a letter to the file "steps".
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,13 +20,13 @@
 
 enum step { CREATE = 'c', WRITE = 'w', LINK = 'l', SYNC = 's', CLOSE = 'x', RENAME = 'r', REMOVE = 'u' };
 
-static char fault[32];
+static char fault[32], only_kind;
 static int spoilt, log_file;
 static atomic_int steps;
 static atomic_bool is_open_there[DESCRIPTORS];
 
 __attribute__((constructor)) static void start(void) {
-    sscanf(getenv("FAULT"), "%31s %d", fault, &spoilt);
+    sscanf(getenv("FAULT"), "%31s %d %c", fault, &spoilt, &only_kind);
     log_file = open("steps", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     unsetenv("LD_PRELOAD");
 }
@@ -37,9 +37,10 @@ static int is_watched(int file) { return file >= 0 && file < DESCRIPTORS && is_o
 
 // Sets errno where the step is to fail.
 static int fails(enum step step) {
-    int number = steps++;
     char letter = step;
     if (REAL(write)(log_file, &letter, 1) != 1) abort();
+    if (only_kind && letter != only_kind) return 0;
+    int number = steps++;
     if (IS("slow") && step == RENAME) usleep(1000 * ((getpid() + 7 * number) % 20));
     if (IS("no-links") && step == LINK) return errno = EPERM;
     if (IS("full") && number >= spoilt && strchr("cwl", step)) return errno = ENOSPC;

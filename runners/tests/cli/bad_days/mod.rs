@@ -7,6 +7,8 @@ mod scale;
 mod trial;
 mod writers;
 
+use std::fmt::Display;
+
 use crate::support::Scratch;
 
 /// Builds a library for `LD_PRELOAD` as `NAME.so`.
@@ -16,6 +18,6 @@ fn compile(scratch: &Scratch, name: &str) {
 }
 
 /// What goes before a command to give it a fault of `faults.c` at a step.
-fn with_fault(fault: &str, step: usize) -> String {
+fn with_fault(fault: &str, step: impl Display) -> String {
     format!("LD_PRELOAD=$PWD/faults.so FAULT='{fault} {step}'")
 }

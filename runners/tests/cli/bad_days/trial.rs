@@ -1,6 +1,7 @@
 //! Runs one writing command under each fault, and checks what it leaves.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -164,13 +165,13 @@ impl<'a> Trial<'a> {
         }
     }
 
-    pub fn spoil(&self, fault: &str, step: usize) -> Run {
+    pub fn spoil(&self, fault: &str, step: impl Display) -> Run {
         let code = match fault {
             "KILL" => 137,
             "INT" | "TERM" => 130,
             _ => 3,
         };
-        let run = self.run(&with_fault(fault, step), "");
+        let run = self.run(&with_fault(fault, &step), "");
         self.judge(&run, &format!("{fault} at step {step}"), code);
         run
     }
@@ -188,11 +189,12 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// Files that belong together are most at risk between their renames.
+    /// Files that belong together are most at risk between their renames. Only those are counted, since
+    /// threads that race to make one folder take a varying number of steps.
     pub fn kill_between_renames(&self) {
         if !matches!(self.writer.reader, Reader::None) {
-            for (step, _) in self.steps.rmatch_indices('r').take(2) {
-                self.spoil("KILL", step).exits(137);
+            for rename in (0..self.steps.matches('r').count()).rev().take(2) {
+                self.spoil("KILL", format!("{rename} r")).exits(137);
             }
         }
     }
