@@ -1,5 +1,6 @@
 //! The interface that every runtime is driven through.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use accelrig_feeds::{Error, Result, Tensor};
@@ -57,6 +58,8 @@ pub struct DeviceInfo {
     pub threads: Option<usize>,
     pub fed_by: FedBy,
     pub warnings: Vec<String>,
+    /// The kinds of operator of which some node is not computed by the device.
+    left_to_cpu: BTreeSet<String>,
 }
 
 impl DeviceInfo {
@@ -71,7 +74,32 @@ impl DeviceInfo {
             threads: None,
             fed_by: FedBy::Adapter,
             warnings: Vec::new(),
+            left_to_cpu: BTreeSet::new(),
         }
+    }
+
+    /// Takes in the warnings of another part of the same model.
+    pub fn add_part(&mut self, part: &Self) {
+        for warning in &part.warnings {
+            if !self.warnings.contains(warning) && *warning != part.cpu_warning() {
+                self.warnings.push(warning.clone());
+            }
+        }
+        self.leave_to_cpu(part.left_to_cpu.clone());
+    }
+
+    pub(crate) fn leave_to_cpu(&mut self, operators: BTreeSet<String>) {
+        if !operators.is_empty() {
+            let earlier = self.cpu_warning();
+            self.warnings.retain(|warning| *warning != earlier);
+            self.left_to_cpu.extend(operators);
+            self.warnings.push(self.cpu_warning());
+        }
+    }
+
+    fn cpu_warning(&self) -> String {
+        let kinds = Vec::from_iter(self.left_to_cpu.iter().map(String::as_str)).join(", ");
+        format!("{} does not take every operator; nodes of these kinds run on the CPU: {kinds}", self.name)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::onnxruntime;
 pub enum DeviceSpec {
     /// ONNX Runtime on the CPU, which is also the reference.
     Cpu,
-    /// Another execution provider of ONNX Runtime, in lower case.
+    /// Another execution provider of ONNX Runtime, in lower case, such as `cuda` or `cuda:1`.
     Ort(String),
     /// An OpenVINO plugin, such as `CPU` or `GPU.1`.
     OpenVino(String),
@@ -33,7 +33,7 @@ impl FromStr for DeviceSpec {
         let (family, detail) = text.split_once(':').map_or((text.as_str(), None), |(a, b)| (a, Some(b)));
         match (family, detail) {
             ("cpu" | "ort" | "onnxruntime", None) | ("ort", Some("cpu")) => Ok(Self::Cpu),
-            ("ort", Some(provider)) => onnxruntime::check_provider_name(provider).map(Self::Ort),
+            ("ort", Some(provider)) => provider.parse::<onnxruntime::Choice>().map(|it| Self::Ort(it.to_string())),
             ("openvino", plugin) => {
                 let plugin = plugin.unwrap_or("cpu").to_ascii_uppercase();
                 // AUTO, HETERO and their kin choose the hardware themselves, so no figure could be attributed.
@@ -58,7 +58,7 @@ impl FromStr for DeviceSpec {
                 Some(time) => parse_duration(time).map(Self::Null),
                 None => Err("expected null or null:service=2ms".into()),
             },
-            _ => Err("expected cpu, ort:<provider>, openvino[:CPU|GPU|NPU], tensorflow, ascend[:RANK], ipu[:ID] or null"
+            _ => Err("expected cpu, ort:<provider>[:N], openvino[:CPU|GPU|NPU], tensorflow, ascend[:RANK], ipu[:ID] or null"
                 .into()),
         }
     }
@@ -112,6 +112,7 @@ mod tests {
         for name in [
             "cpu",
             "ort:cuda",
+            "ort:cuda:1",
             "tensorflow",
             "ascend:3",
             "ipu",
@@ -125,7 +126,18 @@ mod tests {
         }
         assert_eq!("OpenVINO".parse(), Ok(DeviceSpec::OpenVino("CPU".into())));
         assert_eq!("ort:cpu".parse(), Ok(DeviceSpec::Cpu));
-        for name in ["gpu", "cpu:1", "ort:nothing", "openvino:AUTO", "null:2ms", "null:service=2"] {
+        assert_eq!("ort:CUDA:0".parse(), Ok(DeviceSpec::Ort("cuda".into())));
+        for name in [
+            "gpu",
+            "cpu:1",
+            "ort:nothing",
+            "ort:cuda:-1",
+            "ort:cuda:",
+            "ort:dnnl:1",
+            "openvino:AUTO",
+            "null:2ms",
+            "null:service=2",
+        ] {
             assert!(name.parse::<DeviceSpec>().is_err(), "{name}");
         }
     }

@@ -1,5 +1,7 @@
 //! `cpu` and `ort:<provider>`: ONNX Runtime behind the worker adapter.
 
+mod nvidia;
+mod placement;
 mod prebound;
 mod providers;
 mod request;
@@ -20,14 +22,16 @@ use ort::value::{Outlet, ValueType};
 use crate::adapter::Workers;
 use crate::runtimes::{OnMissing, loading_error, one_line};
 use crate::{Availability, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Runtime, Source};
-use providers::Provider;
-pub use providers::check_provider_name;
+use placement::PlacementApi;
+pub use providers::Choice;
 
 /// Opened once and never closed: ONNX Runtime allows one environment a process.
 struct Library {
     environment: Environment,
     path: PathBuf,
     title: String,
+    /// From version 1.24 on.
+    placement: Option<&'static PlacementApi>,
 }
 
 fn library(on_missing: OnMissing) -> Result<&'static Library> {
@@ -36,13 +40,13 @@ fn library(on_missing: OnMissing) -> Result<&'static Library> {
 }
 
 fn open(path: &Path) -> Result<Library> {
-    let version = version_of(path).map_err(loading_error)?;
+    let (version, placement) = version_of(path).map_err(loading_error)?;
     let builder = ort::init_from(path).map_err(Error::system)?;
     let environment = builder.with_name("accelrig").with_telemetry(false).build().map_err(vendor_error)?;
     // Failures reach the user as our errors; its log would print each a second time.
     environment.set_log_level(LogLevel::Fatal);
     share_one_arena(&environment)?;
-    Ok(Library { environment, path: path.to_owned(), title: format!("ONNX Runtime {version}") })
+    Ok(Library { environment, path: path.to_owned(), title: format!("ONNX Runtime {version}"), placement })
 }
 
 /// For one-shot sessions, which would each fault fresh pages into an arena of their own.
@@ -55,14 +59,20 @@ fn share_one_arena(environment: &Environment) -> Result<()> {
     })
 }
 
-fn version_of(path: &Path) -> std::result::Result<String, libloading::Error> {
+fn version_of(
+    path: &Path,
+) -> std::result::Result<(String, Option<&'static PlacementApi>), libloading::Error> {
     type GetApiBase = unsafe extern "C" fn() -> *const ort::sys::OrtApiBase;
     // SAFETY: the user or our cache names this file as ONNX Runtime, whose entry point has this type
     // and returns a static table. The library stays loaded, because unloading it is not supported.
     unsafe {
         let library = std::mem::ManuallyDrop::new(libloading::Library::new(path)?);
         let base = library.get::<GetApiBase>(c"OrtGetApiBase")?();
-        Ok(std::ffi::CStr::from_ptr(((*base).GetVersionString)()).to_string_lossy().into_owned())
+        let version = std::ffi::CStr::from_ptr(((*base).GetVersionString)()).to_string_lossy().into_owned();
+        // Asked for a table that it lacks, the runtime prints a complaint.
+        let minor = version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+        let table = (minor >= Some(placement::API_VERSION)).then(|| ((*base).GetApi)(placement::API_VERSION));
+        Ok((version, table.and_then(|table| PlacementApi::of(table))))
     }
 }
 
@@ -78,10 +88,11 @@ fn vendor_error<R>(error: ort::Error<R>) -> Error {
 pub fn load(provider: Option<&str>, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
     let name = provider.map_or(DeviceSpec::Cpu, |name| DeviceSpec::Ort(name.into())).to_string();
     let library = library(OnMissing::SetUp)?;
-    let provider = provider.map(|name| providers::available(name, library)).transpose()?;
+    let provider = provider.map(|name| Choice::available(name, library)).transpose()?;
 
     let mut info = DeviceInfo::new(&name, &library.title, options.streams);
     info.library = Some(library.path.clone());
+    info.hardware = provider.and_then(|it| it.hardware());
     info.precision = provider.and_then(|it| it.converts_to(options.precision)).unwrap_or(model.precision);
     // Left alone, each stream's pool would take every core.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -93,9 +104,12 @@ pub fn load(provider: Option<&str>, model: &Model, options: &LoadOptions) -> Res
         Err(_) if provider.is_some() => (create(true)?, true),
         strict => (strict?, false),
     };
-    if cpu_helps {
-        info.warnings
-            .push(format!("{name} does not take every operator: some or all of the model runs on the CPU"));
+    match library.placement {
+        _ if !cpu_helps => {}
+        Some(placement) => info.leave_to_cpu(placement.operators_on_cpu(&first)?),
+        None => info
+            .warnings
+            .push(format!("{name} does not take every operator: some or all of the model runs on the CPU")),
     }
     let others = (1..options.streams).map(|_| create(cpu_helps));
     let sessions = std::iter::once(Ok(first)).chain(others).collect::<Result<_>>()?;
@@ -104,7 +118,7 @@ pub fn load(provider: Option<&str>, model: &Model, options: &LoadOptions) -> Res
 
 fn create_session(
     library: &Library,
-    provider: Option<&Provider>,
+    provider: Option<Choice>,
     cpu_may_help: bool,
     threads: Option<usize>,
     model: &Model,
@@ -125,9 +139,11 @@ fn create_session(
     }
     if let Some(provider) = provider {
         provider.register(&mut builder, options.precision)?;
-        if !cpu_may_help {
-            builder = builder.with_disable_cpu_fallback().map_err(vendor_error)?;
+        builder = match cpu_may_help {
+            true => builder.with_config_entry(placement::RECORD, "1"),
+            false => builder.with_disable_cpu_fallback(),
         }
+        .map_err(vendor_error)?;
     }
     let session = match &model.source {
         Source::OnnxFile(path) => builder.commit_from_file(path),
@@ -183,22 +199,27 @@ pub fn survey() -> Vec<Availability> {
         Ok(library) => library,
         Err(error) => return vec![Availability::unusable("cpu, ort:<provider>", error)],
     };
-    let usable =
-        |device: DeviceSpec| Availability::usable(device, &library.title, Some(library.path.clone()));
-    let mut rows = vec![usable(DeviceSpec::Cpu)];
+    let usable = |device: DeviceSpec, hardware: Option<String>| {
+        let hardware = hardware.map_or(String::new(), |name| format!(" on {name}"));
+        Availability::usable(device, format!("{}{hardware}", library.title), Some(library.path.clone()))
+    };
+    let mut rows = vec![usable(DeviceSpec::Cpu, None)];
     let mut absent = Vec::new();
     for provider in providers::ALL {
-        let device = DeviceSpec::Ort(provider.name.into());
         if !provider.is_built_in() {
             absent.push(provider.name);
             continue;
         }
-        // Being built in is not enough: registering is what loads the vendor's libraries.
-        let builder = SessionBuilder::new(&library.environment).map_err(vendor_error);
-        rows.push(match builder.and_then(|mut builder| provider.register(&mut builder, None)) {
-            Ok(()) => usable(device),
-            Err(error) => Availability::unusable(device, error),
-        });
+        for number in (0..=u8::MAX).take(provider.accelerators().len().max(1)) {
+            let choice = Choice { provider, number };
+            let device = DeviceSpec::Ort(choice.to_string());
+            // Being built in is not enough: registering is what loads the vendor's libraries.
+            let builder = SessionBuilder::new(&library.environment).map_err(vendor_error);
+            rows.push(match builder.and_then(|mut builder| choice.register(&mut builder, None)) {
+                Ok(()) => usable(device, choice.hardware()),
+                Err(error) => Availability::unusable(device, error),
+            });
+        }
     }
     let advice = format!("this build lacks {}\n{}", absent.join(", "), providers::ADVICE);
     rows.push(Availability::unusable("ort:<other>", advice));

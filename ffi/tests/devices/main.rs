@@ -68,7 +68,7 @@ fn an_output_may_outgrow_its_declared_shape() {
 #[test]
 fn a_provider_that_leaves_operators_to_the_cpu_says_so() {
     let model = doubling(Some(2));
-    assert!(load("ort:azure", &model, 1).info().warnings[0].contains("runs on the CPU"));
+    assert!(load("ort:azure", &model, 1).info().warnings[0].ends_with("run on the CPU: Add"));
     assert!(load("cpu", &model, 1).info().warnings.is_empty());
 }
 

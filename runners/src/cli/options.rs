@@ -36,8 +36,8 @@ pub struct InputArgs {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Device")]
 pub struct DeviceArgs {
-    /// cpu, ort:<provider>, openvino[:CPU|GPU|NPU], tensorflow, ascend[:RANK], ipu[:ID] or null[:service=2ms]
-    /// [default: by the model's format].
+    /// cpu, ort:<provider>[:N], openvino[:CPU|GPU|NPU], tensorflow, ascend[:RANK], ipu[:ID] or
+    /// null[:service=2ms] [default: by the model's format].
     #[arg(long)]
     pub device: Option<DeviceSpec>,
     /// f32, f16 or bf16. A device that would compute in anything else is an error.

@@ -15,7 +15,7 @@ pub fn mangle(node: &str) -> String {
 pub fn device_folder(device: &DeviceSpec) -> String {
     match device {
         DeviceSpec::Cpu => "onnx".into(),
-        DeviceSpec::Ort(provider) => format!("ort_{provider}"),
+        DeviceSpec::Ort(provider) => format!("ort_{}", provider.split(':').next().unwrap_or_default()),
         other => other.to_string().split(':').next().unwrap_or_default().into(),
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a part of an ONNX model, or the whole of it, once on a device.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Precision, Source};
@@ -22,7 +22,7 @@ pub struct Executor {
     precision: Precision,
     /// Small parts stay loaded for the next sample, keyed by their bytes.
     kept: Mutex<HashMap<Bytes, Arc<dyn Device>>>,
-    info: OnceLock<DeviceInfo>,
+    info: Mutex<Option<DeviceInfo>>,
 }
 
 impl Executor {
@@ -30,7 +30,7 @@ impl Executor {
         accelrig_ffi::reuse_freed_memory();
         options.one_shot = true;
         let precision = model.float_type().and_then(Precision::of).unwrap_or(Precision::F32);
-        Self { device, options, precision, kept: Mutex::default(), info: OnceLock::new() }
+        Self { device, options, precision, kept: Mutex::default(), info: Mutex::default() }
     }
 
     /// The reference runtime, computing each operator as it is written.
@@ -45,9 +45,13 @@ impl Executor {
         if model.frozen().is_some() { DeviceSpec::TensorFlow } else { DeviceSpec::Cpu }
     }
 
-    /// Known once anything has run.
-    pub fn info(&self) -> Option<&DeviceInfo> {
-        self.info.get()
+    /// Known once anything has run. It has the warnings of every part so far.
+    pub fn info(&self) -> Option<DeviceInfo> {
+        self.locked_info().clone()
+    }
+
+    fn locked_info(&self) -> MutexGuard<'_, Option<DeviceInfo>> {
+        self.info.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The untouched model, as a user would run it.
@@ -141,7 +145,7 @@ impl Executor {
         inputs: &Named,
         names: impl Iterator<Item = String>,
     ) -> Result<Named> {
-        self.info.get_or_init(|| device.info().clone());
+        self.locked_info().get_or_insert_with(|| device.info().clone()).add_part(device.info());
         let outputs =
             accelrig_ffi::run_once(device, inputs.iter().map(|(_, tensor)| Tensor::clone(tensor)).collect())?;
         Ok(names.zip(outputs.into_iter().map(Arc::new)).collect())

@@ -187,6 +187,7 @@ impl Side {
         match self {
             Self::Model(model) => {
                 let info = model.executor.info();
+                let info = info.as_ref();
                 SideInfo {
                     path: model.path.display().to_string(),
                     kind: "model",
