@@ -96,7 +96,9 @@ fn write_operators(f: &mut Formatter<'_>, title: &str, operators: &[Culprit], mo
 impl Comparison {
     fn write_worst(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut rows: Vec<_> = self.tensors.iter().filter(|row| row.status != Status::Unchecked).collect();
-        let severity = |row: &Row| (row.status == Status::Fail, row.distance());
+        // An excused mask is infinitely far off, and would crowd out the real errors.
+        let severity =
+            |row: &Row| (row.status == Status::Fail, row.status != Status::Inherited, row.distance());
         rows.sort_by(|a, b| severity(b).partial_cmp(&severity(a)).unwrap_or(std::cmp::Ordering::Equal));
         if rows.iter().all(|row| {
             row.status == Status::Pass && row.metrics.as_ref().is_some_and(|it| it.worst_index.is_none())

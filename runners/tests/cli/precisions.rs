@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Scratch, culprits, warns};
+use crate::support::{Scratch, culprits, tensor, warns};
 
 /// Rewrites the dump of `network` as a bfloat16 device would have written it, with `w2` changed first.
 const IN_BFLOAT16: &str = "
@@ -74,6 +74,38 @@ fn a_float16_conversion_is_clean_until_it_overflows() {
     let report = scratch.compare("large.onnx large16.onnx --input_data x.npy", 1);
     assert_eq!(culprits(&report), ["C"]);
     assert!(report["culprits"][0]["reason"].as_str().unwrap().contains("overflows float16"));
+}
+
+#[test]
+fn masks_and_epsilons_beyond_float16_are_no_fault_and_hide_none() {
+    let scratch = Scratch::with_model(
+        "g (float[4,8] x, float[8] is_padding) => (float[4,8] y) <float[8] gain = {9, 8, 9, 7, 9, 8, 9, 7}> {
+            lowest = Constant<value = float {-3.4028235e38}>() epsilon = Constant<value = float {1e-12}>()
+            scores = Mul(x, gain) mask = Mul(is_padding, lowest) masked = Add(scores, mask)
+            weights = Softmax(masked) y = Add(weights, epsilon) }",
+        "
+        os.environ['ORT_DISABLE_TELEMETRY'] = '1'
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+        np.savez('x.npz', x=-3 * np.abs(np.cos(ramp(4, 8))), is_padding=np.float32(ramp(8) > 4))
+        def save(source, path, end):
+            onnx.save(convert_float_to_float16(onnx.load(source), keep_io_types=True, max_finite_val=end), path)
+        save('m.onnx', 'full.onnx', 65504), save('m.onnx', 'short.onnx', 1e4), save('m.onnx', 'leaky.onnx', 100)
+        edit_model('m.onnx', 'bad.onnx', gain=lambda it: it * np.float32(1.001)), save('bad.onnx', 'bad.onnx', 1e4)
+        ",
+    );
+    for target in ["full", "short"] {
+        let report = scratch.compare(&format!("m.onnx {target}.onnx --input_data x.npz"), 0);
+        assert_eq!(report["inherited"], 4, "{target}");
+        assert_eq!(tensor(&report, "masked")["target_inf"] != 0, target == "full");
+    }
+    assert!(culprits(&scratch.compare("m.onnx leaky.onnx --input_data x.npz", 1)).contains(&"Constant_0"));
+    // Too small for the replay, and behind the converter's cast of the input.
+    assert_eq!(culprits(&scratch.compare("m.onnx bad.onnx --input_data x.npz", 1)), ["Mul_2"]);
+
+    // A device hands float16 over as float32, in which a mask of -1e4 would swamp the wrong scores beside it.
+    scratch.run("offline-dump --model_path short.onnx --input_data x.npz; rm -r output/*/model").succeeds();
+    scratch.python("edit_tensor('output', 'masked', lambda it: np.float32(it + 0.5 * (it > -1e3)))");
+    assert_eq!(culprits(&scratch.compare("m.onnx output --precision f16", 1)), ["Add_4"]);
 }
 
 #[test]

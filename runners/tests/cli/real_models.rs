@@ -75,6 +75,22 @@ fn minilm_on_openvino_is_close_to_onnxruntime() {
 }
 
 #[test]
+fn minilm_converted_to_float16_has_no_culprit() {
+    let scratch = minilm("model.onnx");
+    scratch.python(
+        "
+        os.environ['ORT_DISABLE_TELEMETRY'] = '1'
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+        onnx.save(convert_float_to_float16(onnx.load('model.onnx'), keep_io_types=True), 'half.onnx')
+        np.savez('first.npz', **{name: it[0] for name, it in np.load('feed.npz').items()})
+        ",
+    );
+    let report = scratch.compare("model.onnx half.onnx --input_data first.npz --whole", 0);
+    // The mask and its product, six masked scores, and thirteen epsilons.
+    assert!(report["replayed"] == 637 && report["inherited"] == 21, "{}", report["inherited"]);
+}
+
+#[test]
 fn a_sample_of_onnx_operator_cases_passes() {
     let run = Scratch::new().run(r#""$PYTHON" "$REPOSITORY/scripts/operator_cases.py" --sample 80 --seed 1"#);
     run.succeeds().prints("cases: 80\n").prints("\nfailed: 0\n");

@@ -8,6 +8,8 @@ use super::limits::Limits;
 use crate::metrics::{LocalError, local_error};
 
 const F16_MAX: f64 = 65504.0;
+/// Anything smaller merely rounds to the largest float16.
+const F16_OVERFLOW: f64 = 65520.0;
 
 fn index_in(shape: &[usize], mut flat: usize) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
@@ -46,7 +48,7 @@ pub fn wrong_values(expected: &Tensor, actual: &Tensor, error: &LocalError, prec
     let is_half = precision == Precision::F16;
     let overflows = |a: f64, b: f64| {
         a.is_finite()
-            && a.abs() > F16_MAX
+            && a.abs() >= F16_OVERFLOW
             && (b.abs() == F16_MAX || b.is_infinite() && (is_half || a.abs() < 1e38))
     };
     let worst = error

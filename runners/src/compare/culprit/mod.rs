@@ -4,6 +4,7 @@
 mod evidence;
 mod explain;
 mod limits;
+mod narrowing;
 mod probe;
 mod quantised;
 mod repro;
@@ -22,7 +23,9 @@ use crate::layers::{Executor, Live, Named};
 use crate::metrics::{LocalError, local_error};
 pub use evidence::{ErrorHistogram, Neighbour, Neighbourhood, add_neighbourhoods};
 use limits::Limits;
-pub use limits::{changed_by_exposing, infer_precision};
+pub use limits::{changed_by_exposing, coarsest, infer_precision};
+pub use narrowing::{is_converted_constant, without_masks};
+use probe::Probe;
 use quantised::Quantisation;
 use structure::Structure;
 
@@ -44,6 +47,8 @@ pub struct Replayer<'a> {
 pub struct Observed<'a> {
     pub tensor: Arc<Tensor>,
     pub value: Option<&'a Value>,
+    /// The reference's own run, which tells a mask from an overflow.
+    pub reference: Option<Arc<Tensor>>,
 }
 
 pub enum Finding {
@@ -117,7 +122,7 @@ impl<'a> Replayer<'a> {
             replay: None,
         };
         if let Some(replay) = self.replay(node, live, observed, &mut outcome)? {
-            outcome.finding = self.judge(node, &replay, &mut outcome)?;
+            outcome.finding = self.judge(node, &replay, observed, &mut outcome);
             // Runtimes differ on what NaN does to Relu or Max, and whoever made it has been blamed already.
             if after_fault && matches!(outcome.finding, Finding::Culprit(_)) && replay.reads_nan() {
                 outcome.finding = Finding::NotReplayed;
@@ -195,63 +200,69 @@ impl<'a> Replayer<'a> {
         Ok(Some(replay))
     }
 
-    fn judge(&self, node: usize, replay: &Replay, outcome: &mut Outcome) -> Result<Finding> {
+    fn judge(
+        &self,
+        node: usize,
+        replay: &Replay,
+        observed: &[Option<Observed>],
+        outcome: &mut Outcome,
+    ) -> Finding {
         let mut finding = Finding::Clean;
         for (position, ((_, expected), (slot, actual))) in
             replay.expected.iter().zip(&replay.actual).enumerate()
         {
-            let verdict = if expected.shape() == actual.shape() {
-                let error = outcome.local_errors[*slot].insert(local_error(expected, actual));
-                self.judge_values(node, &outcome.nodes, replay, position, error)?
-            } else {
+            let operands = replay.inputs.iter().map(|(_, input)| input.dtype());
+            let precision = coarsest(self.precision, operands.chain([expected.dtype(), actual.dtype()]));
+            let verdict = if expected.shape() != actual.shape() {
                 Finding::Culprit(explain::wrong_shape(expected, actual))
+            } else if self.is_constant(node) && is_converted_constant(expected, actual, precision) {
+                Finding::Clean
+            } else {
+                let reference = observed[*slot].as_ref().and_then(|it| it.reference.as_ref());
+                let unmasked = without_masks(reference.unwrap_or(expected), [expected, actual], precision);
+                let pair = unmasked.as_ref().map_or([&**expected, &**actual], <[_; 2]>::each_ref);
+                let error = outcome.local_errors[*slot].insert(local_error(pair[0], pair[1]));
+                let (graph, executor, nodes) = (self.graph, &self.executor, &outcome.nodes);
+                self.judge_values(node, &Probe { graph, executor, nodes, replay, position }, error, precision)
+                    .unwrap_or_else(|| {
+                        Finding::Culprit(explain::wrong_values(pair[0], pair[1], error, precision))
+                    })
             };
             if !matches!(finding, Finding::Culprit(_)) && !matches!(verdict, Finding::Clean) {
                 finding = verdict;
             }
         }
-        Ok(finding)
+        finding
     }
 
+    /// `None` if nothing explains the error.
     fn judge_values(
         &self,
         node: usize,
-        nodes: &[usize],
-        replay: &Replay,
-        position: usize,
+        probe: &Probe,
         error: &LocalError,
-    ) -> Result<Finding> {
-        let ((name, expected), (_, actual)) = (&replay.expected[position], &replay.actual[position]);
-        let dtypes =
-            replay.inputs.iter().map(|(_, input)| input.dtype()).chain([expected.dtype(), actual.dtype()]);
-        let precision = limits::coarsest(self.precision, dtypes);
-        let limits = Limits::of(precision).times(self.tolerance * (nodes.len() as f64).sqrt());
+        precision: Precision,
+    ) -> Option<Finding> {
+        let (name, expected) = probe.expected();
+        let limits = Limits::of(precision).times(self.tolerance * (probe.nodes.len() as f64).sqrt());
         if limits.admit(error, expected.dtype()) {
-            return Ok(Finding::Clean);
+            return Some(Finding::Clean);
         }
         if let Some(reason) = self.structure.as_ref().and_then(|it| it.fault_in(node, &self.executor, None)) {
-            return Ok(Finding::Culprit(reason));
+            return Some(Finding::Culprit(reason));
         }
-        let probe = probe::Probe { graph: self.graph, executor: &self.executor, nodes, replay, position };
-        let is_innocent = if !expected.dtype().is_float() {
-            probe.explains_integers(&self.graph.nodes()[node], precision, error)
-        } else if let Some(region) = self.quantisation.as_ref().and_then(|it| it.region(name, nodes)) {
-            let noise = region.expected_noise(&probe);
-            if limits.widened(&noise.times(self.tolerance)).admit(error, expected.dtype()) {
-                return Ok(Finding::QuantisationLoss(format!(
-                    "its step sizes predict about {:.2e}",
-                    noise.rel_l2
-                )));
-            }
-            false
+        if !expected.dtype().is_float() {
+            probe.explains_integers(&self.graph.nodes()[node], precision, error).then_some(Finding::Clean)
+        } else if let Some(region) = self.quantisation.as_ref().and_then(|it| it.region(name, probe.nodes)) {
+            let noise = region.expected_noise(probe);
+            let is_loss = limits.widened(&noise.times(self.tolerance)).admit(error, expected.dtype());
+            is_loss.then(|| {
+                Finding::QuantisationLoss(format!("its step sizes predict about {:.2e}", noise.rel_l2))
+            })
         } else {
-            probe.explains_floats(precision, &limits, self.tolerance)?
-        };
-        Ok(if is_innocent {
-            Finding::Clean
-        } else {
-            Finding::Culprit(explain::wrong_values(expected, actual, error, precision))
-        })
+            let noise = probe.rounding_noise(precision).times(self.tolerance);
+            limits.widened(&noise).admit(error, expected.dtype()).then_some(Finding::Clean)
+        }
     }
 }
 

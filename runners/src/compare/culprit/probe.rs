@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use accelrig_feeds::{DType, Result, Tensor, bf16};
+use accelrig_feeds::{DType, Tensor};
 use accelrig_ffi::Precision;
 use accelrig_graph::{Node, OnnxModel};
 use rand::{RngExt, SeedableRng};
@@ -91,7 +91,8 @@ impl Probe<'_> {
         })
     }
 
-    pub fn explains_floats(&self, precision: Precision, limits: &Limits, tolerance: f64) -> Result<bool> {
+    /// The largest errors that rounding is seen to cause in a float output.
+    pub fn rounding_noise(&self, precision: Precision) -> Limits {
         let (expected, is_reduced) =
             (&self.expected().1, matches!(precision, Precision::F16 | Precision::BF16));
         let rounded = is_reduced
@@ -102,10 +103,8 @@ impl Probe<'_> {
         let size = rounding_unit(precision) * if is_reduced { 1.0 } else { 4.0 };
         let draws = if expected.len() < 64 { 8 } else { 1 };
         let probes = rounded.into_iter().chain((0..draws).filter_map(|seed| self.jittered(size, seed)));
-        let noise = probes
-            .fold(Limits::default(), |noise, it| noise.max(&Limits::reached_by(&local_error(expected, &it))));
-        let error = local_error(expected, &*without_rounded_masks(expected, self.actual(), precision)?);
-        Ok(limits.widened(&noise.times(tolerance)).admit(&error, expected.dtype()))
+        probes
+            .fold(Limits::default(), |noise, it| noise.max(&Limits::reached_by(&local_error(expected, &it))))
     }
 
     /// Whether each wrong integer is one that the operator also gives when its operands are rounded differently.
@@ -134,20 +133,4 @@ impl Probe<'_> {
             !unexplained.contains(&true)
         })
     }
-}
-
-/// The lowest float32, a common mask, rounds to minus infinity in bfloat16. That is rounding, so it is undone.
-fn without_rounded_masks(
-    expected: &Tensor,
-    actual: &Arc<Tensor>,
-    precision: Precision,
-) -> Result<Arc<Tensor>> {
-    if precision != Precision::BF16 || !actual.values_f64().any(f64::is_infinite) {
-        return Ok(actual.clone());
-    }
-    let pairs = expected.values_f64().zip(actual.values_f64());
-    let restored = pairs.map(|(wanted, found)| {
-        if found.is_infinite() && bf16::from_f64(wanted).to_f64() == found { wanted } else { found }
-    });
-    Tensor::from_f64(DType::F64, actual.shape(), restored).map(Arc::new)
 }

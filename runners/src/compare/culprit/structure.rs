@@ -9,7 +9,8 @@ use accelrig_graph::{Node, OnnxModel};
 
 use super::Replay;
 use super::explain::{element, pure_scale};
-use super::limits::{Limits, coarsest, round};
+use super::limits::{Limits, coarsest};
+use super::narrowing::is_converted;
 use super::probe::{mapped, noise};
 use crate::compare::Tally;
 use crate::console::quoted_list;
@@ -136,13 +137,21 @@ impl<'a> Structure<'a> {
     }
 }
 
-/// The target's node that computes the same tensor from the same tensors, weights aside.
+/// The target's node that computes the same tensor from the same tensors, weights and a converter's casts aside.
 fn twin_of<'a>(node: &Node, graph: &OnnxModel, target: &'a OnnxModel) -> Option<(usize, &'a Node)> {
-    let place = target.producer(node.outputs().iter().find(|name| !name.is_empty())?)?;
+    let before_cast = |name: &str| {
+        let cast = Some(&target.nodes()[target.producer(name)?]).filter(|it| it.op() == "Cast")?;
+        cast.inputs().first().filter(|_| node.op() != "Cast")
+    };
+    // Only a tensor that the reference lacks is a converter's.
+    let is_added = |name: &&String| graph.producer(name).is_none() && !graph.is_weight(name);
+    let output = node.outputs().iter().find(|name| !name.is_empty())?;
+    let uncast = before_cast(output).filter(is_added).and_then(|name| target.producer(name));
+    let place = uncast.or(target.producer(output))?;
     let twin = &target.nodes()[place];
     let is_same = |(ours, theirs): (&String, &String)| match (graph.is_weight(ours), target.is_weight(theirs))
     {
-        (false, false) => ours == theirs,
+        (false, false) => ours == theirs || is_added(&theirs) && before_cast(theirs) == Some(ours),
         (ours, theirs) => ours == theirs,
     };
     (node.reads().len() == twin.reads().len() && node.reads().iter().zip(twin.reads()).all(is_same))
@@ -170,18 +179,12 @@ fn weight_difference(
     }
     let pairs = || ours.values_f64().zip(theirs.values_f64());
     let stored_as = Precision::of(theirs.dtype()).filter(|_| theirs.dtype() != ours.dtype());
-    let is_rounded = |a: f64, b: f64, to: Precision| {
-        // Converters also move what float16 cannot hold to its ends: 1e-7, and 1e4 or 65504.
-        let is_clamped =
-            a * b >= 0.0 && (a.abs().max(b.abs()) < 2e-7 || b.abs() >= 1e4 && a.abs() >= b.abs());
-        round(a, to) == b || a.is_nan() && b.is_nan() || to == Precision::F16 && is_clamped
-    };
     let is_only_rounded =
-        ours.dtype().is_float() && pairs().all(|(a, b)| is_rounded(a, b, stored_as.unwrap_or(precision)));
+        ours.dtype().is_float() && pairs().all(|(a, b)| is_converted(a, b, stored_as.unwrap_or(precision)));
     let error = local_error(&ours, &theirs);
     let Some(worst) = error.worst_index.filter(|_| !is_only_rounded) else { return Ok(None) };
     let count =
-        pairs().filter(|&(a, b)| a != b && stored_as.is_none_or(|to| !is_rounded(a, b, to))).count().max(1);
+        pairs().filter(|&(a, b)| a != b && stored_as.is_none_or(|to| !is_converted(a, b, to))).count().max(1);
     let how =
         pure_scale(&error).filter(|_| count > 1).unwrap_or(format!("{count} of {} elements", ours.len()));
     Ok(Some(format!("weight '{name}' differs ({how}), most {}", element(&ours, &theirs, worst))))

@@ -7,7 +7,9 @@ use accelrig_feeds::{Result, Tensor};
 
 use super::Context;
 use super::stream::Stream;
-use crate::compare::culprit::{Finding, Observed, Outcome, changed_by_exposing};
+use crate::compare::culprit::{
+    Finding, Observed, Outcome, changed_by_exposing, coarsest, is_converted_constant, without_masks,
+};
 use crate::compare::side::Sample;
 use crate::compare::{Row, Status, Tally, flat};
 use crate::layers::{Live, Named};
@@ -99,7 +101,11 @@ impl<'a, 'b> Walk<'a, 'b> {
             }
             let effective =
                 |tensor| replayer.as_ref().map_or(Arc::clone(&tensor), |it| it.as_consumed(name, tensor));
-            observed.push(theirs.map(effective).map(|tensor| Observed { tensor, value }));
+            observed.push(theirs.map(effective).map(|tensor| Observed {
+                tensor,
+                value,
+                reference: ours.clone(),
+            }));
             expected.push(ours);
         }
 
@@ -135,6 +141,9 @@ impl<'a, 'b> Walk<'a, 'b> {
                 [row.local_error, row.local_peak, row.local_channel] =
                     [local.rel_l2, local.peak, local.channel_l2].map(Some);
             }
+            if let Some((ours, theirs)) = expected[slot].as_ref().zip(observed[slot].as_ref()) {
+                self.excuse_narrowing(&mut row, ours, &theirs.tensor)?;
+            }
             excuse(&mut row, history.random, node.is_random(), inherits);
             history.fault |= row.status == Status::Fail;
             self.differs
@@ -163,6 +172,30 @@ impl<'a, 'b> Walk<'a, 'b> {
             };
             self.live.advance(index, &outcome.kept.into_iter().enumerate().map(typed).collect::<Vec<_>>());
         }
+        Ok(())
+    }
+
+    /// Masks and constants that a 16-bit type cannot hold. What users receive has no such excuse.
+    fn excuse_narrowing(&self, row: &mut Row, ours: &Tensor, theirs: &Tensor) -> Result<()> {
+        let Some(device) =
+            self.tally.target_precision.filter(|_| row.status == Status::Fail && !row.is_output)
+        else {
+            return Ok(());
+        };
+        let precision = coarsest(device, [theirs.dtype()].into_iter());
+        let what = if self.context.graph.is_weight(&row.name)
+            && is_converted_constant(ours, theirs, precision)
+        {
+            "the constant is"
+        } else if let Some([ours, theirs]) = without_masks(ours, [ours, theirs], precision)
+            && Row::default().judged_in_memory(&ours, &theirs, self.context.settings)?.status == Status::Pass
+        {
+            "only its masks differ, which are"
+        } else {
+            return Ok(());
+        };
+        (row.status, row.reason) =
+            (Status::Inherited, Some(format!("{what} beyond the range of {precision}")));
         Ok(())
     }
 
