@@ -14,16 +14,34 @@ from typing import Any
 import numpy as np
 import onnx
 from faults import KINDS, plant
+from narrow import narrowed
 from resnet import resnet18
 from side_by_side import RELEASE, Word, accelrig, minilm, run
 
 CRITERIA = ["local_error", "local_peak", "local_channel"]
-TARGETS = {
-    "cpu-f32": ["--device", "cpu"],
-    "openvino-f32": ["--device", "openvino", "--precision", "f32"],
-    "openvino-bf16": ["--device", "openvino", "--precision", "bf16"],
-}
 Report = dict[str, Any]
+
+
+@dataclass
+class Target:
+    flags: list[str]
+    converted_to: int | None = None
+
+    def save(self, model: onnx.ModelProto, path: Path) -> Path:
+        onnx.save(narrowed(model, self.converted_to) if self.converted_to else model, path)
+        return path
+
+
+# A target's place in this table seeds its faults.
+TARGETS = {
+    "cpu-f32": Target(["--device", "cpu"]),
+    "openvino-f32": Target(["--device", "openvino", "--precision", "f32"]),
+    "openvino-bf16": Target(["--device", "openvino", "--precision", "bf16"]),
+    "cuda-f32": Target(["--device", "ort:cuda"]),
+    "cuda-f16": Target(["--device", "ort:cuda"], onnx.TensorProto.FLOAT16),
+    "cuda-bf16": Target(["--device", "ort:cuda"], onnx.TensorProto.BFLOAT16),
+    "cpu-f16": Target(["--device", "cpu"], onnx.TensorProto.FLOAT16),
+}
 
 
 @dataclass
@@ -78,8 +96,15 @@ def size(report: Report, node: str, criterion: str) -> float:
     return math.inf if row[criterion] is None else float(row[criterion])
 
 
-def clean_noise(cases: list[Case], flags: list[str], folder: Path, counts: Counter[str]) -> dict[str, float]:
-    reports = [report for case in cases for report in examine(case, case.model, flags, folder)]
+def clean_noise(cases: list[Case], target: Target, folder: Path, counts: Counter[str]) -> dict[str, float]:
+    reports: list[Report] = []
+    for case in cases:
+        reports += examine(
+            case, target.save(onnx.load(case.model), folder / "clean.onnx"), target.flags, folder
+        )
+    for report in reports:
+        for culprit in report["culprits"]:
+            print(f"blamed in a clean run: {culprit['node']}: {culprit['reason']}", file=sys.stderr)
     counts["clean runs"] = len(reports)
     counts["clean runs with a culprit"] = sum(bool(culprits(report)) for report in reports)
     rows = [row for report in reports for row in report["tensors"]]
@@ -106,14 +131,13 @@ def score(live: Report, trees: Report, planted: dict[str, str], noise: dict[str,
 
 
 def trial_target(name: str, cases: list[Case], trials: int, seed: int, folder: Path) -> None:
-    flags, damaged = TARGETS[name], folder / "damaged.onnx"
-    if not run(
-        RELEASE / "accelrig", "bench-queues", cases[1].model, "-n1", *flags, codes=[0, 3]
-    ).stdout.count("/ sec"):
-        print(f"{name}: not run, because this machine cannot compute in that precision\n")
+    target = TARGETS[name]
+    probe = run(RELEASE / "accelrig", "bench-queues", cases[1].model, "-n1", *target.flags, codes=[0, 3])
+    if "/ sec" not in probe.stdout:
+        print(f"{name}: not run, because this machine lacks that device or precision\n")
         return
     counts: Counter[str] = Counter()
-    noise = clean_noise(cases, flags, folder, counts)
+    noise = clean_noise(cases, target, folder, counts)
     for trial in range(trials):
         case, random = (
             cases[trial % len(cases)],
@@ -121,8 +145,8 @@ def trial_target(name: str, cases: list[Case], trials: int, seed: int, folder: P
         )
         model = onnx.load(case.model)
         planted = plant(model, case.floats, int(random.integers(1, 4)), random)
-        onnx.save(model, damaged)
-        counts.update(score(*examine(case, damaged, flags, folder), planted, noise))
+        damaged = target.save(model, folder / "damaged.onnx")
+        counts.update(score(*examine(case, damaged, target.flags, folder), planted, noise))
 
     print(f"{name}: noise " + ", ".join(f"{criterion} {value:.1e}" for criterion, value in noise.items()))
     print("; ".join(f"{key}: {int(count)}" for key, count in counts.items() if ": " not in key))
@@ -144,6 +168,8 @@ def main() -> None:
         cases = make_cases(Path(name))
         for target in args.targets:
             trial_target(target, cases, args.trials, args.seed, Path(name))
+        if "cpu-f32" not in args.targets:
+            return
         report = accelrig(
             "compare", minilm(), minilm("model_quantized.onnx"), "--input_data", cases[2].inputs, codes=[0, 1]
         )

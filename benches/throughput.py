@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -25,6 +26,10 @@ def python_loop(model: Path, inputs: dict[str, np.ndarray], threads: int, second
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return session_rate(session, inputs, seconds)
+
+
+def session_rate(session: Any, inputs: dict[str, np.ndarray], seconds: float) -> float:
     names = [output.name for output in session.get_outputs()]
 
     def timed(count: int) -> float:
