@@ -62,6 +62,29 @@ fn a_wrong_mask_is_seen_beside_huge_values() {
 }
 
 #[test]
+fn moderate_masks_hide_no_fault_and_cause_none() {
+    for (mask, precision) in [(-1e4, "f16"), (-1e4, "f32"), (-1e9, "f32")] {
+        // The last row is masked whole, as that of a padding token is.
+        let scratch = Scratch::with_model(
+            "g (float[4,32] x, float[4,32] mask) => (float[4,32] y) { masked = Add(x, mask) y = Softmax(masked) }",
+            &format!(
+                "np.savez('x.npz', x=np.cos(ramp(4, 32)) * (ramp(4, 32) <= 80), mask=np.float32({mask}) * (ramp(4, 32) > 80))"
+            ),
+        );
+        let arguments = format!("m.onnx output --precision {precision}");
+        dump(&scratch, "--input_data x.npz");
+        scratch.compare(&arguments, 0);
+        scratch.python("edit_tensor('output', 'y', lambda y: y * np.float32(1.02))");
+        assert_eq!(culprits(&scratch.compare(&arguments, 1)), ["Softmax_1"], "{mask} in {precision}");
+        dump(&scratch, "--input_data x.npz");
+        // Softmax does not see a shift of whole rows.
+        scratch
+            .python("edit_tensor('output', 'masked', lambda it: it + np.float32(0.01) * (ramp(4, 32) < 64))");
+        assert_eq!(culprits(&scratch.compare(&arguments, 1)), ["Add_0"], "{mask} in {precision}");
+    }
+}
+
+#[test]
 fn the_reason_is_told_where_it_can_be() {
     let scratch = Scratch::with_model(
         "g (float[4,32] x) => (float[4,32] y) { y = Mul(x, x) }",

@@ -63,11 +63,9 @@ fn bfloat16_on_openvino_is_clean_or_refused() {
 fn a_float16_conversion_is_clean_until_it_overflows() {
     let scratch = with_network(
         "
-        os.environ['ORT_DISABLE_TELEMETRY'] = '1'
-        from onnxruntime.transformers.float16 import convert_float_to_float16
         edit_model('m.onnx', 'large.onnx', w1=lambda w: w * 300, w2=lambda w: w * 300)
         for name in ['m', 'large']:
-            onnx.save(convert_float_to_float16(onnx.load(f'{name}.onnx'), keep_io_types=True), f'{name}16.onnx')
+            to_float16(f'{name}.onnx', f'{name}16.onnx')
         ",
     );
     assert_eq!(scratch.compare("m.onnx m16.onnx --input_data x.npy", 0)["replayed"], 5);
@@ -84,11 +82,9 @@ fn masks_and_epsilons_beyond_float16_are_no_fault_and_hide_none() {
             scores = Mul(x, gain) mask = Mul(is_padding, lowest) masked = Add(scores, mask)
             weights = Softmax(masked) y = Add(weights, epsilon) }",
         "
-        os.environ['ORT_DISABLE_TELEMETRY'] = '1'
-        from onnxruntime.transformers.float16 import convert_float_to_float16
         np.savez('x.npz', x=-3 * np.abs(np.cos(ramp(4, 8))), is_padding=np.float32(ramp(8) > 4))
         def save(source, path, end):
-            onnx.save(convert_float_to_float16(onnx.load(source), keep_io_types=True, max_finite_val=end), path)
+            to_float16(source, path, max_finite_val=end)
         save('m.onnx', 'full.onnx', 65504), save('m.onnx', 'short.onnx', 1e4), save('m.onnx', 'leaky.onnx', 100)
         edit_model('m.onnx', 'bad.onnx', gain=lambda it: it * np.float32(1.001)), save('bad.onnx', 'bad.onnx', 1e4)
         ",
@@ -106,6 +102,82 @@ fn masks_and_epsilons_beyond_float16_are_no_fault_and_hide_none() {
     scratch.run("offline-dump --model_path short.onnx --input_data x.npz; rm -r output/*/model").succeeds();
     scratch.python("edit_tensor('output', 'masked', lambda it: np.float32(it + 0.5 * (it > -1e3)))");
     assert_eq!(culprits(&scratch.compare("m.onnx output --precision f16", 1)), ["Add_4"]);
+}
+
+#[test]
+fn a_large_constant_may_be_clamped_but_not_shrunk() {
+    let scratch = Scratch::with_model(
+        "g (float[2] x) => (float[2] y) <float[2] w = {60000, 1}> { y = PRelu(x, w) }",
+        "
+        np.save('x.npy', np.float32([0.3, -0.7]))
+        for name, value in [('clamped', 1e4), ('shrunk', 12000)]:
+            edit_model('m.onnx', f'{name}.onnx', w=lambda _: np.float32([value, 1]))
+            to_float16(f'{name}.onnx', f'{name}.onnx')
+        ",
+    );
+    scratch.compare("m.onnx clamped.onnx --input_data x.npy", 0);
+    assert_eq!(culprits(&scratch.compare("m.onnx shrunk.onnx --input_data x.npy", 1)), ["PRelu_0"]);
+}
+
+#[test]
+fn casts_between_two_float32_tensors_count_as_their_precision() {
+    let scratch = Scratch::with_model(
+        "g (float[64] x) => (float[64] y) { y = Tanh(x) }",
+        "to_float16('m.onnx', 'half.onnx')",
+    );
+    assert!(tensor(&scratch.compare("m.onnx half.onnx", 0), "y")["local_error"].as_f64().unwrap() > 1e-5);
+}
+
+#[test]
+fn a_change_under_the_noise_of_float16_is_found_in_a_converted_model() {
+    let model = |alpha, op| {
+        format!(
+            "g (float[4,8] x) => (float[4,8] y) <float small = {{1e-5}}> {{
+            a = LeakyRelu<alpha={alpha}>(x) b = Cos(a) [shift] y = {op}(b, small) }}"
+        )
+    };
+    let scratch = Scratch::with_model(
+        &model(0.01, "Add"),
+        &format!(
+            "save_model('bad.onnx', {:?})\nto_float16('bad.onnx', 'bad.onnx'), to_float16('m.onnx', 'good.onnx')",
+            model(0.0101, "Sub")
+        ),
+    );
+    scratch.compare("m.onnx good.onnx", 0);
+    assert_eq!(culprits(&scratch.compare("m.onnx bad.onnx", 1)), ["LeakyRelu_0", "shift"]);
+}
+
+#[test]
+fn infinite_and_largest_values_still_mask_in_16_bits() {
+    for (mask, precision, stored) in [
+        ("-np.inf", "f16", "-65504"),
+        ("np.finfo('f').max", "bf16", "np.inf"),
+        ("-np.inf", "bf16", "-3.39e38"),
+    ] {
+        let scratch = Scratch::with_model(
+            "g (float[3] x, float[3] mask) => (float[3] y) { masked = Add(x, mask) y = Tanh(masked) }",
+            &format!("np.savez('x.npz', x=np.float32([1, 2, 3]), mask=np.float32([0, 0, {mask}]))"),
+        );
+        scratch.run("offline-dump --model_path m.onnx --input_data x.npz").succeeds();
+        for (second, code) in [(2, 0), (3, 1)] {
+            scratch.python(&format!(
+                "edit_tensor('output', 'masked', lambda _: np.float32([1, {second}, {stored}]))"
+            ));
+            let report = scratch.compare(&format!("m.onnx output --precision {precision}"), code);
+            assert_eq!(culprits(&report).contains(&"Add_0"), code == 1, "{mask} in {precision}");
+        }
+    }
+}
+
+#[test]
+fn bfloat16_does_not_excuse_a_cast_that_rounds() {
+    let scratch = Scratch::with_model(
+        "g (float[2] x) => (int64[2] y) { y = Cast<to=7>(x) }",
+        "np.save('x.npy', np.float32([40.5, 50.5]))",
+    );
+    scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+    scratch.python("edit_tensor('output', 'y', lambda y: y + 1)");
+    assert_eq!(culprits(&scratch.compare("m.onnx output --precision bf16", 1)), ["Cast_0"]);
 }
 
 #[test]

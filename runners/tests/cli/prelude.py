@@ -12,7 +12,8 @@ from onnx import numpy_helper
 
 __all__ = ["Path", "assert_allclose", "json", "np", "numpy_helper", "onnx", "os", "subprocess"]
 __all__ += ["minilm", "ramp", "reference", "same", "save_model"]
-__all__ += ["dumped", "edit_model", "edit_tensor", "manifest", "network"]
+__all__ += ["dumped", "edit_model", "edit_tensor", "manifest", "network", "to_float16"]
+__all__ += ["field", "varint"]
 
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 
@@ -77,6 +78,25 @@ def edit_model(source, path, **changes):
             changed = changes[weight.name](numpy_helper.to_array(weight).copy())
             weight.CopyFrom(numpy_helper.from_array(changed, weight.name))
     onnx.save(model, path)
+
+
+def to_float16(source, path, **options):
+    """Save a copy as onnxruntime's converter makes it, with float32 inputs and outputs."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    onnx.save(convert_float_to_float16(onnx.load(source), keep_io_types=True, **options), path)
+
+
+def varint(number):
+    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def field(number, value):
+    """A protobuf field of an integer or of bytes."""
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    return varint(number << 3 | 2) + varint(len(value)) + value
 
 
 def network(path, activation="Relu"):

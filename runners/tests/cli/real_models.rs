@@ -79,9 +79,7 @@ fn minilm_converted_to_float16_has_no_culprit() {
     let scratch = minilm("model.onnx");
     scratch.python(
         "
-        os.environ['ORT_DISABLE_TELEMETRY'] = '1'
-        from onnxruntime.transformers.float16 import convert_float_to_float16
-        onnx.save(convert_float_to_float16(onnx.load('model.onnx'), keep_io_types=True), 'half.onnx')
+        to_float16('model.onnx', 'half.onnx')
         np.savez('first.npz', **{name: it[0] for name, it in np.load('feed.npz').items()})
         ",
     );

@@ -5,12 +5,6 @@ use crate::support::Scratch;
 
 /// A precision_data folder with no graph. The NPU's `net/conv2` is wrong, and its dump is in NC1HWC0.
 const PRECISION_DATA: &str = "
-def varint(n):
-    return bytes([n & 127 | 128]) + varint(n >> 7) if n > 127 else bytes([n])
-def field(number, value):
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    return varint(number << 3 | 2) + varint(len(value)) + value
 def shape(number, dims):
     return field(number, field(1, b''.join(map(varint, dims))))
 npu, tf = Path('precision_data/npu/debug_0/dump/20240101120000/0/net/1/0'), Path('precision_data/tf/dump')

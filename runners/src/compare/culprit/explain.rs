@@ -5,9 +5,9 @@ use accelrig_ffi::Precision;
 use ndarray::ArrayD;
 
 use super::limits::Limits;
+use super::narrowing::F16_MAX;
 use crate::metrics::{LocalError, local_error};
 
-const F16_MAX: f64 = 65504.0;
 /// Anything smaller merely rounds to the largest float16.
 const F16_OVERFLOW: f64 = 65520.0;
 

@@ -4,11 +4,13 @@
 mod evidence;
 mod explain;
 mod limits;
+mod masks;
 mod narrowing;
 mod probe;
 mod quantised;
 mod repro;
 mod structure;
+mod twins;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,9 +24,10 @@ use super::{Culprit, Tally};
 use crate::layers::{Executor, Live, Named};
 use crate::metrics::{LocalError, local_error};
 pub use evidence::{ErrorHistogram, Neighbour, Neighbourhood, add_neighbourhoods};
-use limits::Limits;
-pub use limits::{changed_by_exposing, coarsest, infer_precision};
-pub use narrowing::{is_converted_constant, without_masks};
+use limits::{Limits, coarsest};
+pub use limits::{changed_by_exposing, infer_precision};
+pub use masks::Masks;
+pub use narrowing::{is_converted_constant, narrowest};
 use probe::Probe;
 use quantised::Quantisation;
 use structure::Structure;
@@ -208,25 +211,34 @@ impl<'a> Replayer<'a> {
         outcome: &mut Outcome,
     ) -> Finding {
         let mut finding = Finding::Clean;
-        for (position, ((_, expected), (slot, actual))) in
+        for (position, ((name, expected), (slot, actual))) in
             replay.expected.iter().zip(&replay.actual).enumerate()
         {
             let operands = replay.inputs.iter().map(|(_, input)| input.dtype());
-            let precision = coarsest(self.precision, operands.chain([expected.dtype(), actual.dtype()]));
+            let casts = self.structure.as_ref().map(|it| it.casts_within(&outcome.nodes, name));
+            let dtypes = operands.chain([expected.dtype(), actual.dtype()]).chain(casts.unwrap_or_default());
+            let (precision, range) =
+                (coarsest(self.precision, dtypes.clone()), narrowest(self.precision, dtypes));
             let verdict = if expected.shape() != actual.shape() {
                 Finding::Culprit(explain::wrong_shape(expected, actual))
-            } else if self.is_constant(node) && is_converted_constant(expected, actual, precision) {
+            } else if self.is_constant(node) && is_converted_constant(expected, actual, range) {
                 Finding::Clean
             } else {
                 let reference = observed[*slot].as_ref().and_then(|it| it.reference.as_ref());
-                let unmasked = without_masks(reference.unwrap_or(expected), [expected, actual], precision);
+                let error = outcome.local_errors[*slot].insert(local_error(expected, actual));
+                let masks = Masks::may_affect(error)
+                    .then(|| Masks::find(reference.unwrap_or(expected), [expected, actual], range))
+                    .flatten();
+                let unmasked = masks.as_ref().map(|masks| [expected, actual].map(|it| masks.zeroed_in(it)));
+                if let Some([expected, actual]) = &unmasked {
+                    *error = local_error(expected, actual);
+                }
                 let pair = unmasked.as_ref().map_or([&**expected, &**actual], <[_; 2]>::each_ref);
-                let error = outcome.local_errors[*slot].insert(local_error(pair[0], pair[1]));
                 let (graph, executor, nodes) = (self.graph, &self.executor, &outcome.nodes);
-                self.judge_values(node, &Probe { graph, executor, nodes, replay, position }, error, precision)
-                    .unwrap_or_else(|| {
-                        Finding::Culprit(explain::wrong_values(pair[0], pair[1], error, precision))
-                    })
+                let probe = Probe { graph, executor, nodes, replay, position, masks };
+                self.judge_values(node, &probe, error, precision).unwrap_or_else(|| {
+                    Finding::Culprit(explain::wrong_values(pair[0], pair[1], error, precision))
+                })
             };
             if !matches!(finding, Finding::Culprit(_)) && !matches!(verdict, Finding::Clean) {
                 finding = verdict;

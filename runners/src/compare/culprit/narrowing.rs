@@ -1,58 +1,40 @@
-//! What a 16-bit type does to values beyond its range, where that harms no result: masks, and tiny constants.
+//! What a converter may do to a constant on its way into a 16-bit type.
 
-use accelrig_feeds::Tensor;
+use accelrig_feeds::{DType, Tensor};
 use accelrig_ffi::Precision;
 
-use super::limits::round;
+use super::limits::{coarsest, round};
+use super::masks::is_narrowed_mask;
 
-/// No healthy activation is this low, and masks start at -1e9.
-const HIGHEST_MASK: f64 = -1e8;
-/// Converters move a mask to -1e4 or -65504. A score is then added to it, which may reach minus infinity.
-const HIGHEST_FLOAT16_MASK: f64 = -9e3;
+pub const F16_MAX: f64 = 65504.0;
+/// Where ONNX Runtime's converter has put float16's end in many of its versions.
+const CONVERTERS_MAX: f64 = 1e4;
+
+/// The precision whose range the values have had to fit. bfloat16 is coarser than float16, but far wider.
+pub fn narrowest(device: Precision, dtypes: impl Iterator<Item = DType> + Clone) -> Precision {
+    let has_half = device == Precision::F16 || dtypes.clone().any(|it| it == DType::F16);
+    if has_half { Precision::F16 } else { coarsest(device, dtypes) }
+}
 
 /// Whether a converter may turn the constant `wide` into `narrow`.
 pub fn is_converted(wide: f64, narrow: f64, to: Precision) -> bool {
-    // They also move what float16 cannot hold to its ends: 1e-7, and 1e4 or 65504.
+    // They also move what float16 cannot hold to its ends.
     let is_tiny = wide.abs().max(narrow.abs()) < 2e-7;
-    let is_clamped = wide * narrow >= 0.0 && (is_tiny || narrow.abs() >= 1e4 && wide.abs() >= narrow.abs());
-    round(wide, to) == narrow || wide.is_nan() && narrow.is_nan() || to == Precision::F16 && is_clamped
+    let is_end = narrow.abs() == CONVERTERS_MAX || wide.abs() > F16_MAX && narrow.abs() >= CONVERTERS_MAX;
+    let is_clamped = wide * narrow >= 0.0 && (is_tiny || is_end && wide.abs() >= narrow.abs());
+    round(wide, to) == narrow
+        || wide.is_nan() && narrow.is_nan()
+        || to == Precision::F16 && is_clamped
+        || is_narrowed_mask(wide, narrow, to)
 }
 
-/// Whether a constant differs only by its move into float16. Its readers show what harm that does.
-pub fn is_converted_constant(wide: &Tensor, narrow: &Tensor, precision: Precision) -> bool {
-    precision == Precision::F16
-        && wide.dtype().is_float()
+pub fn is_converted_tensor(wide: &Tensor, narrow: &Tensor, to: Precision) -> bool {
+    wide.dtype().is_float()
         && wide.shape() == narrow.shape()
-        && wide.values_f64().zip(narrow.values_f64()).all(|(a, b)| is_converted(a, b, precision))
+        && wide.values_f64().zip(narrow.values_f64()).all(|(a, b)| is_converted(a, b, to))
 }
 
-fn is_mask(value: f64, precision: Precision) -> bool {
-    value.is_finite() && value <= if precision == Precision::F16 { HIGHEST_MASK } else { -1e30 }
-}
-
-fn still_masks(value: f64, precision: Precision) -> bool {
-    value <= if precision == Precision::F16 { HIGHEST_FLOAT16_MASK } else { -1e30 }
-}
-
-/// The pair with zeros wherever `reference` has a mask and both still mask. `None` if there is no such place.
-pub fn without_masks(reference: &Tensor, pair: [&Tensor; 2], precision: Precision) -> Option<[Tensor; 2]> {
-    if !matches!(precision, Precision::F16 | Precision::BF16)
-        || pair.iter().any(|it| it.shape() != reference.shape() || !it.dtype().is_float())
-        || !reference.values_f64().any(|value| is_mask(value, precision))
-    {
-        return None;
-    }
-    let values = reference.values_f64().zip(pair[0].values_f64().zip(pair[1].values_f64()));
-    let is_masked: Vec<_> = values
-        .map(|(wide, (a, b))| {
-            is_mask(wide, precision) && still_masks(a, precision) && still_masks(b, precision)
-        })
-        .collect();
-    let zeroed = |tensor: &Tensor| {
-        let mut zeroed = tensor.clone();
-        let elements = zeroed.bytes_mut().chunks_exact_mut(tensor.dtype().size());
-        elements.zip(&is_masked).filter(|(_, is_masked)| **is_masked).for_each(|(bytes, _)| bytes.fill(0));
-        zeroed
-    };
-    is_masked.contains(&true).then(|| pair.map(zeroed))
+/// Whether a constant differs only by its move into 16 bits. Its readers show what harm that does.
+pub fn is_converted_constant(wide: &Tensor, narrow: &Tensor, to: Precision) -> bool {
+    matches!(to, Precision::F16 | Precision::BF16) && is_converted_tensor(wide, narrow, to)
 }

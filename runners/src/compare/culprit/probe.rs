@@ -11,6 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::Replay;
 use super::limits::{Limits, is_round_number, round, rounding_unit};
+use super::masks::{HIGHEST_MASK, Masks, has_masks};
 use crate::layers::{Executor, Named};
 use crate::metrics::{LocalError, local_error};
 
@@ -25,6 +26,8 @@ pub struct Probe<'a> {
     pub replay: &'a Replay,
     /// Which of the replay's outputs is in question.
     pub position: usize,
+    /// Elements of that output that are not judged.
+    pub masks: Option<Masks>,
 }
 
 /// Uniform in [-1, 1), the same on every run.
@@ -84,10 +87,14 @@ impl Probe<'_> {
             // Masks and counts carry no rounding, so what is decided from them has no excuse.
             let is_count = gives_integers && tensor.values_f64().all(|value| value.fract() == 0.0);
             if is_setting || is_count {
-                tensor.clone()
-            } else {
-                mapped(tensor, |value| value * (1.0 + size * noise()))
+                return tensor.clone();
             }
+            // A step of a mask is larger than any score, so a row of masks would excuse whatever Softmax gives.
+            let keeps_masks = self.nodes.len() == 1 && has_masks(tensor);
+            mapped(
+                tensor,
+                |it| if keeps_masks && it <= HIGHEST_MASK { it } else { it * (1.0 + size * noise()) },
+            )
         })
     }
 
@@ -103,8 +110,16 @@ impl Probe<'_> {
         let size = rounding_unit(precision) * if is_reduced { 1.0 } else { 4.0 };
         let draws = if expected.len() < 64 { 8 } else { 1 };
         let probes = rounded.into_iter().chain((0..draws).filter_map(|seed| self.jittered(size, seed)));
-        probes
-            .fold(Limits::default(), |noise, it| noise.max(&Limits::reached_by(&local_error(expected, &it))))
+        probes.fold(Limits::default(), |noise, it| noise.max(&self.error_of(&it)))
+    }
+
+    /// How far the output of a [`rerun`](Self::rerun) is from that of the replay.
+    pub fn error_of(&self, output: &Tensor) -> Limits {
+        let expected = &self.expected().1;
+        Limits::reached_by(&match &self.masks {
+            Some(masks) => local_error(&masks.zeroed_in(expected), &masks.zeroed_in(output)),
+            None => local_error(expected, output),
+        })
     }
 
     /// Whether each wrong integer is one that the operator also gives when its operands are rounded differently.
@@ -116,17 +131,22 @@ impl Probe<'_> {
         if node.is_quantised() && matches!(expected.dtype(), DType::U8 | DType::I8) && is_rounding {
             return true;
         }
-        // In float32 these see the very operands that the replay sees, and have nothing to round.
-        if precision == Precision::F32 && self.nodes.len() == 1 && EXACT_OPERATORS.contains(&node.op()) {
-            return false;
-        }
+        let steps = match (precision, self.nodes.len(), EXACT_OPERATORS.contains(&node.op())) {
+            // In float32 these see the very operands that the replay sees, and have nothing to round.
+            (Precision::F32, 1, true) => return false,
+            // In 16 bits a few steps are a large share of a value, and would excuse too much.
+            (Precision::F16 | Precision::BF16, 1, true) => 1.0,
+            (Precision::F16 | Precision::BF16, 1, false) => 2.0,
+            _ => 4.0,
+        };
         let mut unexplained: Vec<_> =
             expected.values_f64().zip(actual.values_f64()).map(|(a, b)| a != b).collect();
         // Beyond 2^53 a difference is invisible here, and no rounding of floats causes one.
         if unexplained.iter().filter(|it| **it).count() as u64 != error.integer_differences {
             return false;
         }
-        let jittered = (0..TIE_PROBES).filter_map(|seed| self.jittered(4.0 * rounding_unit(precision), seed));
+        let jittered =
+            (0..TIE_PROBES).filter_map(|seed| self.jittered(steps * rounding_unit(precision), seed));
         self.rounded(precision).into_iter().chain(jittered).any(|probe| {
             let matches = probe.values_f64().zip(actual.values_f64()).map(|(a, b)| a == b);
             unexplained.iter_mut().zip(matches).for_each(|(unexplained, matches)| *unexplained &= !matches);

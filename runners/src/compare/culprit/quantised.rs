@@ -8,7 +8,7 @@ use accelrig_graph::{Node, OnnxModel};
 
 use super::limits::Limits;
 use super::probe::{Probe, mapped, noise};
-use crate::metrics::local_error;
+use super::structure::counterpart;
 
 /// An activation that is quantised on the fly is spread over 8 bits.
 const ACTIVATION_STEPS: f64 = 255.0;
@@ -76,11 +76,7 @@ impl<'a> Quantisation<'a> {
 
     /// `None` unless the target quantises on the way to `output` where the `replayed` nodes do not.
     pub fn region(&'a self, output: &str, replayed: &[usize]) -> Option<Region<'a>> {
-        let is_replayed = |name: &str| self.graph.producer(name).is_some_and(|node| replayed.contains(&node));
-        let nodes = self.target.nodes_between(&[output.into()], |name| {
-            self.graph.producer(name).is_some() && !is_replayed(name)
-        });
-        let nodes: Vec<_> = nodes.into_iter().map(|node| &self.target.nodes()[node]).collect();
+        let nodes = counterpart(self.graph, replayed, self.target, output);
         let in_reference = replayed.iter().any(|&node| self.graph.nodes()[node].is_quantised());
         (!in_reference && nodes.iter().any(|node| node.is_quantised()))
             .then_some(Region { owner: self, nodes })
@@ -127,11 +123,10 @@ impl Region<'_> {
             None if owner.graph.is_weight(name) => blur(tensor, range(tensor) / weight_steps),
             None => blur(tensor, range(tensor) / ACTIVATION_STEPS),
         });
-        let (name, expected) = probe.expected();
         let Some(mut blurred) = blurred else { return Limits::default() };
         if let Some(grid) = self.nodes.last().and_then(|last| grid_of(owner.target, last)) {
             blurred = mapped(&blur(&blurred, grid.step), |value| value.clamp(grid.lowest, grid.highest));
         }
-        Limits::reached_by(&local_error(expected, &owner.clip(name, blurred)))
+        probe.error_of(&owner.clip(&probe.expected().0, blurred))
     }
 }

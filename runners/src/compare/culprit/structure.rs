@@ -1,32 +1,30 @@
 //! What differs between the two models themselves. This finds faults too small to show through the target's noise.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use accelrig_feeds::{Result, Tensor};
+use accelrig_feeds::{DType, Result};
 use accelrig_ffi::Precision;
 use accelrig_graph::{Node, OnnxModel};
 
 use super::Replay;
 use super::explain::{element, pure_scale};
-use super::limits::{Limits, coarsest};
-use super::narrowing::is_converted;
-use super::probe::{mapped, noise};
+use super::narrowing::{is_converted, is_converted_tensor};
+use super::twins::Twins;
 use crate::compare::Tally;
 use crate::console::quoted_list;
-use crate::layers::{Executor, Named};
+use crate::layers::Executor;
 use crate::metrics::local_error;
 
 pub struct Structure<'a> {
     graph: &'a OnnxModel,
     target: &'a OnnxModel,
-    differences: HashMap<usize, Difference>,
+    differences: HashMap<usize, Difference<'a>>,
 }
 
-enum Difference {
+enum Difference<'a> {
     Weight(String),
-    /// The target's node, and how it is written differently.
-    Operator(usize, String),
+    /// With how the target's node is written differently.
+    Operator(Twins<'a>, String),
 }
 
 impl<'a> Structure<'a> {
@@ -38,7 +36,8 @@ impl<'a> Structure<'a> {
     ) -> Result<Self> {
         let (mut differences, mut compared) = (HashMap::new(), HashSet::new());
         for (index, node) in graph.nodes().iter().enumerate() {
-            let Some((place, twin)) = twin_of(node, graph, target) else { continue };
+            let Some(twins) = Twins::find(graph, index, target) else { continue };
+            let twin = twins.node(1);
             let is_constant = node.op() == "Constant" && twin.op() == "Constant";
             let spelling = if is_constant { Vec::new() } else { node.differences(twin) };
             // A Constant node answers for its own value; an initializer's readers answer for it.
@@ -57,7 +56,7 @@ impl<'a> Structure<'a> {
                 }
             }
             if !spelling.is_empty() {
-                differences.insert(index, Difference::Operator(place, spelling.join("; ")));
+                differences.insert(index, Difference::Operator(twins, spelling.join("; ")));
             }
         }
         let mut unplaced = Vec::new();
@@ -77,6 +76,13 @@ impl<'a> Structure<'a> {
         Ok(Self { graph, target, differences })
     }
 
+    /// The types that the target casts to on its way to `output`, which the tensors at either end do not show.
+    pub fn casts_within(&self, replayed: &[usize], output: &str) -> Vec<DType> {
+        let casts =
+            counterpart(self.graph, replayed, self.target, output).into_iter().filter(|it| it.op() == "Cast");
+        casts.filter_map(|cast| DType::from_onnx_code(cast.int_attribute("to")?.try_into().ok()?)).collect()
+    }
+
     pub fn has_wrong_weight(&self, node: usize) -> bool {
         matches!(self.differences.get(&node), Some(Difference::Weight(_)))
     }
@@ -85,77 +91,20 @@ impl<'a> Structure<'a> {
     pub fn fault_in(&self, node: usize, executor: &Executor, replay: Option<&Replay>) -> Option<String> {
         match self.differences.get(&node)? {
             Difference::Weight(reason) => Some(reason.clone()),
-            // Two spellings may mean the same, so both are run: on the real inputs, then on ones that hide nothing.
-            Difference::Operator(twin, reason) => {
-                let (inputs, mut noise) = (&replay?.inputs, noise(0));
-                let mut vary = |tensor: &Arc<Tensor>| {
-                    if tensor.dtype().is_float() { mapped(tensor, |_| 2.0 * noise()) } else { tensor.clone() }
-                };
-                let mut varied: Named =
-                    inputs.iter().map(|(name, tensor)| (name.clone(), vary(tensor))).collect();
-                // A constant as small as an epsilon would hide another operator from any input.
-                if self.graph.nodes()[node].op() != self.target.nodes()[*twin].op() {
-                    let constants = self.shared_constants(node, *twin, inputs);
-                    varied.extend(constants.iter().map(|(name, tensor)| (name.clone(), vary(tensor))));
-                }
-                let outputs: Vec<_> = replay?.expected.iter().map(|(name, _)| name.clone()).collect();
-                [inputs, &varied]
-                    .iter()
-                    .any(|inputs| self.disagree(node, *twin, executor, inputs, &outputs))
-                    .then(|| reason.clone())
-            }
+            Difference::Operator(twins, reason) => twins.disagree(executor, replay?).then(|| reason.clone()),
         }
-    }
-
-    /// The weights that both nodes read under one name and with one value, and that are not among `inputs`.
-    fn shared_constants(&self, node: usize, twin: usize, inputs: &Named) -> Named {
-        let is_shared = |name: &&String| {
-            self.target.nodes()[twin].reads().contains(name)
-                && inputs.iter().all(|(input, _)| input != *name)
-                && self.graph.same_weight_bytes(name, self.target, name).unwrap_or(false)
-        };
-        let names = self.graph.nodes()[node].reads().iter().filter(is_shared);
-        names.filter_map(|name| Some((name.clone(), Arc::new(self.graph.weight(name).ok()??)))).collect()
-    }
-
-    fn disagree(
-        &self,
-        node: usize,
-        twin: usize,
-        executor: &Executor,
-        inputs: &Named,
-        outputs: &[String],
-    ) -> bool {
-        let ours = executor.run(self.graph, &[node], inputs, outputs).unwrap_or_default();
-        let theirs = executor.run(self.target, &[twin], inputs, outputs).unwrap_or_default();
-        ours.iter().zip(&theirs).any(|((_, ours), (_, theirs))| {
-            let limits = Limits::of(coarsest(Precision::F32, [ours.dtype()].into_iter()));
-            // A cast to a narrower type is how a model is converted; whether that overflows is the replay's to find.
-            ours.shape() != theirs.shape()
-                || ours.dtype() == theirs.dtype() && !limits.admit(&local_error(ours, theirs), ours.dtype())
-        })
     }
 }
 
-/// The target's node that computes the same tensor from the same tensors, weights and a converter's casts aside.
-fn twin_of<'a>(node: &Node, graph: &OnnxModel, target: &'a OnnxModel) -> Option<(usize, &'a Node)> {
-    let before_cast = |name: &str| {
-        let cast = Some(&target.nodes()[target.producer(name)?]).filter(|it| it.op() == "Cast")?;
-        cast.inputs().first().filter(|_| node.op() != "Cast")
-    };
-    // Only a tensor that the reference lacks is a converter's.
-    let is_added = |name: &&String| graph.producer(name).is_none() && !graph.is_weight(name);
-    let output = node.outputs().iter().find(|name| !name.is_empty())?;
-    let uncast = before_cast(output).filter(is_added).and_then(|name| target.producer(name));
-    let place = uncast.or(target.producer(output))?;
-    let twin = &target.nodes()[place];
-    let is_same = |(ours, theirs): (&String, &String)| match (graph.is_weight(ours), target.is_weight(theirs))
-    {
-        (false, false) => ours == theirs || is_added(&theirs) && before_cast(theirs) == Some(ours),
-        (ours, theirs) => ours == theirs,
-    };
-    (node.reads().len() == twin.reads().len() && node.reads().iter().zip(twin.reads()).all(is_same))
-        .then_some((place, twin))
+/// The target's nodes that do the work of the reference's `replayed` ones.
+pub fn counterpart<'a>(
+    graph: &OnnxModel,
+    replayed: &[usize],
+    target: &'a OnnxModel,
+    output: &str,
+) -> Vec<&'a Node> {
+    let is_outside = |name: &str| graph.producer(name).is_some_and(|node| !replayed.contains(&node));
+    target.nodes_between(&[output.into()], is_outside).into_iter().map(|node| &target.nodes()[node]).collect()
 }
 
 fn weight_difference(
@@ -179,8 +128,7 @@ fn weight_difference(
     }
     let pairs = || ours.values_f64().zip(theirs.values_f64());
     let stored_as = Precision::of(theirs.dtype()).filter(|_| theirs.dtype() != ours.dtype());
-    let is_only_rounded =
-        ours.dtype().is_float() && pairs().all(|(a, b)| is_converted(a, b, stored_as.unwrap_or(precision)));
+    let is_only_rounded = is_converted_tensor(&ours, &theirs, stored_as.unwrap_or(precision));
     let error = local_error(&ours, &theirs);
     let Some(worst) = error.worst_index.filter(|_| !is_only_rounded) else { return Ok(None) };
     let count =

@@ -8,7 +8,7 @@ use accelrig_feeds::{Result, Tensor};
 use super::Context;
 use super::stream::Stream;
 use crate::compare::culprit::{
-    Finding, Observed, Outcome, changed_by_exposing, coarsest, is_converted_constant, without_masks,
+    Finding, Masks, Observed, Outcome, changed_by_exposing, is_converted_constant, narrowest,
 };
 use crate::compare::side::Sample;
 use crate::compare::{Row, Status, Tally, flat};
@@ -182,12 +182,13 @@ impl<'a, 'b> Walk<'a, 'b> {
         else {
             return Ok(());
         };
-        let precision = coarsest(device, [theirs.dtype()].into_iter());
+        let precision = narrowest(device, [theirs.dtype()].into_iter());
         let what = if self.context.graph.is_weight(&row.name)
             && is_converted_constant(ours, theirs, precision)
         {
             "the constant is"
-        } else if let Some([ours, theirs]) = without_masks(ours, [ours, theirs], precision)
+        } else if let Some(masks) = Masks::find(ours, [ours, theirs], precision)
+            && let [ours, theirs] = [ours, theirs].map(|it| masks.zeroed_in(it))
             && Row::default().judged_in_memory(&ours, &theirs, self.context.settings)?.status == Status::Pass
         {
             "only its masks differ, which are"

@@ -8,13 +8,6 @@ use crate::support::Scratch;
 
 /// Two of each input, so that the earlier and the later results differ in every file.
 const INPUTS: &str = r#"
-    def varint(n):
-        return bytes([n & 127 | 128]) + varint(n >> 7) if n > 127 else bytes([n])
-    def field(number, value):
-        if isinstance(value, int):
-            return varint(number << 3) + varint(value)
-        return varint(number << 3 | 2) + varint(len(value)) + value
-
     network('good.onnx')
     for v in 1, 2:
         edit_model('good.onnx', f'm{v}.onnx', w2=lambda w: w[::-1] * v)
