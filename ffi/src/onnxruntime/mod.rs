@@ -104,12 +104,14 @@ pub fn load(provider: Option<&str>, model: &Model, options: &LoadOptions) -> Res
         Err(_) if provider.is_some() => (create(true)?, true),
         strict => (strict?, false),
     };
-    match library.placement {
-        _ if !cpu_helps => {}
-        Some(placement) => info.leave_to_cpu(placement.operators_on_cpu(&first)?),
-        None => info
-            .warnings
-            .push(format!("{name} does not take every operator: some or all of the model runs on the CPU")),
+    if cpu_helps {
+        let operators = library.placement.map(|it| it.operators_on_cpu(&first)).transpose()?;
+        match operators.filter(|it| !it.is_empty()) {
+            Some(operators) => info.leave_to_cpu(operators),
+            None => info.warnings.push(format!(
+                "{name} does not take every operator: some or all of the model runs on the CPU"
+            )),
+        }
     }
     let others = (1..options.streams).map(|_| create(cpu_helps));
     let sessions = std::iter::once(Ok(first)).chain(others).collect::<Result<_>>()?;
