@@ -80,7 +80,7 @@ def relu_on_openvino(relu: Path, inflight: int, rounds: int) -> None:
     rates = alternate(
         rounds,
         ours=lambda: rate("bench-callbacks", relu, 1, *flags),
-        peer=lambda: benchmark_app(relu, 1, inflight, 1),
+        peer=lambda: benchmark_app(relu, 1, inflight, 1, "-pin", "NO"),
     )
     title = f"Relu on openvino, {inflight} in flight, bench-callbacks / benchmark_app"
     print_ratio(title, rates["ours"], rates["peer"], ">= 1.5", "a second")

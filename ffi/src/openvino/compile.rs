@@ -89,8 +89,11 @@ fn properties(plugin: &str, options: &LoadOptions) -> Vec<(&'static CStr, String
     if !plugin.starts_with("NPU") {
         properties.push((c"NUM_STREAMS", options.streams.to_string()));
     }
-    if let Some(threads) = options.threads.filter(|_| plugin == "CPU") {
-        properties.push((c"INFERENCE_NUM_THREADS", (threads * options.streams).to_string()));
+    if plugin == "CPU" {
+        // It pins every model to the first cores, so two devices or ranks on one host would share them.
+        properties.push((c"ENABLE_CPU_PINNING", "NO".into()));
+        let threads = options.threads.map(|threads| (threads * options.streams).to_string());
+        properties.extend(threads.map(|threads| (c"INFERENCE_NUM_THREADS", threads)));
     }
     properties
 }
@@ -105,8 +108,8 @@ fn compile(
     let mut words: Vec<_> =
         properties.iter().zip(&values).flat_map(|((key, _), value)| [key.as_ptr(), value.as_ptr()]).collect();
     let count = words.len();
-    words.resize(count.max(6), ptr::null());
-    let [k1, v1, k2, v2, k3, v3] = words[..] else {
+    words.resize(count.max(8), ptr::null());
+    let [k1, v1, k2, v2, k3, v3, k4, v4] = words[..] else {
         return Err(Error::system("too many OpenVINO properties"));
     };
     // SAFETY: the function reads `count` strings from its variadic part, and all of those are live.
@@ -123,6 +126,8 @@ fn compile(
             v2,
             k3,
             v3,
+            k4,
+            v4,
         )
     })
 }
