@@ -56,14 +56,10 @@ impl Block<'_> {
         kernels.widen(self.sources[1], self.target);
     }
 
-    /// Like `load`. Float32, which never needs scaling, gives its moments on the way.
-    pub fn load_with_moments(&mut self, kernels: &dyn Kernels) -> Option<[f64; 6]> {
-        if self.sources.iter().any(|source| source.dtype != DType::F32) {
-            self.load(kernels);
-            return None;
-        }
-        let narrow = self.sources.map(|source| cast_slice(source.bytes));
-        Some(kernels.widen_with_moments(narrow, [self.reference, self.target]))
+    /// Both sides as they are stored, if that is in float32.
+    pub fn singles(&self) -> Option<[&[f32]; 2]> {
+        let are_singles = self.sources.iter().all(|source| source.dtype == DType::F32);
+        are_singles.then(|| self.sources.map(|source| cast_slice(source.bytes)))
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (f64, f64)> {

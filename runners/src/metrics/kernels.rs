@@ -8,8 +8,8 @@ use half::slice::HalfFloatSliceExt;
 use pulp::{Arch, Scalar, Simd, WithSimd};
 
 use super::Options;
-use super::block::{Elements, huge_pair_matches, nonfinite_pair_matches};
-use super::loops::{errors, moments, products, squares, widening_moments};
+use super::block::{Elements, huge_pair_matches, huge_threshold, nonfinite_pair_matches};
+use super::loops::{errors, errors_and_moments, extents, moments, products, squares};
 
 /// Calls `$kernel` on the whole vectors of two slices and on the elements left over, and joins the results.
 macro_rules! over_lanes {
@@ -99,8 +99,9 @@ pub trait Kernels: Send + Sync {
     /// from its first element and of its square, then of the sides' product and the squared difference.
     fn moments(&self, reference: &[f64], target: &[f64], scales: [f64; 3]) -> [f64; 6];
 
-    /// `widen` on both sides, and their unscaled `moments`.
-    fn widen_with_moments(&self, narrow: [&[f32]; 2], wide: [&mut [f64]; 2]) -> [f64; 6];
+    /// `errors` and unscaled `moments` straight from float32. `None` if a value is huge or not finite, or a
+    /// reference is tiny.
+    fn errors_and_moments(&self, pair: [&[f32]; 2], options: &Options) -> Option<(Errors, [f64; 6])>;
 
     fn products(&self, reference: &[f64], target: &[f64]) -> Products;
 
@@ -168,16 +169,22 @@ impl<S: Simd> Kernels for S {
         }
     }
 
-    fn widen_with_moments(&self, narrow: [&[f32]; 2], wide: [&mut [f64]; 2]) -> [f64; 6] {
-        let origins = narrow.map(|side| f64::from(side[0]));
-        let [(reference, reference_rest), (target, target_rest)] = wide.map(S::as_mut_simd_f64s);
-        let rest = narrow.map(|side| &side[side.len() - reference_rest.len()..]);
+    fn errors_and_moments(&self, pair: [&[f32]; 2], options: &Options) -> Option<(Errors, [f64; 6])> {
+        let origins = pair.map(|side| f64::from(side[0]));
+        let rest = pair.map(|side| &side[side.len() / S::F64_LANES * S::F64_LANES..]);
         Simd::vectorize(
             *self,
             #[inline(always)]
             || {
-                let whole = widening_moments(*self, narrow, [reference, target], origins);
-                add(whole, widening_moments(Scalar::new(), rest, [reference_rest, target_rest], origins))
+                let (largest, smallest, nonzero) = extents(pair);
+                let (magnitudes, huge) = (largest.map(f64::from), huge_threshold([DType::F32; 2]));
+                if !magnitudes.iter().all(|&it| it < huge) || f64::from(smallest) <= f64::EPSILON {
+                    return None;
+                }
+                let whole = errors_and_moments(*self, pair, origins, options);
+                let rest = errors_and_moments(Scalar::new(), rest, origins, options);
+                let errors = Errors { magnitudes, nonzero: nonzero.into(), ..whole.0.join(rest.0) };
+                Some((errors, add(whole.1, rest.1)))
             },
         )
     }

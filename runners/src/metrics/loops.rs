@@ -27,37 +27,66 @@ fn total<S: Simd>(counts: S::u64s) -> u64 {
     cast_slice::<_, u64>(&[counts]).iter().sum()
 }
 
-/// Its sums and constants just fit AVX2's registers; more would spill to memory.
+struct ErrorSums<S: Simd> {
+    s: S,
+    atol: S::f64s,
+    rtol: S::f64s,
+    sums: [S::f64s; 4],
+    outside: S::u64s,
+}
+
+impl<S: Simd> ErrorSums<S> {
+    #[inline(always)]
+    fn new(s: S, options: &Options) -> Self {
+        let (atol, rtol) = (s.splat_f64s(options.atol), s.splat_f64s(options.rtol));
+        Self { s, atol, rtol, sums: [s.splat_f64s(0.0); 4], outside: s.splat_u64s(0) }
+    }
+
+    /// `size` is the reference's magnitude. Gives the lanes that have a relative error.
+    #[inline(always)]
+    fn add(&mut self, size: S::f64s, d: S::f64s) -> S::u64s {
+        let (s, [sum_abs, max_abs, sum_rel, max_rel]) = (self.s, &mut self.sums);
+        let error = s.abs_f64s(d);
+        *sum_abs = s.add_f64s(*sum_abs, error);
+        *max_abs = s.max_f64s(*max_abs, error);
+        let tolerance = s.mul_add_e_f64s(self.rtol, size, self.atol);
+        self.outside = s.sub_u64s(self.outside, is_below(s, tolerance, error));
+        let is_sizeable = is_below(s, s.splat_f64s(f64::EPSILON), size);
+        let rel = masked(s, is_sizeable, s.div_f64s(error, size));
+        *sum_rel = s.add_f64s(*sum_rel, rel);
+        *max_rel = s.max_f64s(*max_rel, rel);
+        is_sizeable
+    }
+
+    /// Without the magnitudes and the count of references that are not zero.
+    #[inline(always)]
+    fn totals(self) -> Errors {
+        let (s, [sum_abs, max_abs, sum_rel, max_rel]) = (self.s, self.sums);
+        let sum_rel = s.reduce_sum_f64s(sum_rel);
+        Errors {
+            sum_abs: s.reduce_sum_f64s(sum_abs),
+            max_abs: s.reduce_max_f64s(max_abs),
+            sum_rel,
+            max_rel: s.reduce_max_f64s(max_rel),
+            sum_rel_of_nonzero: sum_rel,
+            outside: total::<S>(self.outside),
+            ..Errors::default()
+        }
+    }
+}
+
 #[inline(always)]
 pub fn errors<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s], options: &Options) -> Errors {
-    let (zero, epsilon) = (s.splat_f64s(0.0), s.splat_f64s(f64::EPSILON));
-    let (atol, rtol) = (s.splat_f64s(options.atol), s.splat_f64s(options.rtol));
-    let [mut sum_abs, mut max_abs, mut sum_rel, mut max_rel, mut max_r, mut max_t] = [zero; 6];
-    let [mut outside, mut sizeable] = [s.splat_u64s(0); 2];
+    let (mut sums, mut sizeable) = (ErrorSums::new(s, options), s.splat_u64s(0));
+    let [mut max_r, mut max_t] = [s.splat_f64s(0.0); 2];
     for (&r, &t) in reference.iter().zip(target) {
-        let (size, error) = (s.abs_f64s(r), s.abs_f64s(s.sub_f64s(t, r)));
+        let size = s.abs_f64s(r);
         max_t = s.max_f64s(max_t, s.abs_f64s(t));
         max_r = s.max_f64s(max_r, size);
-        sum_abs = s.add_f64s(sum_abs, error);
-        max_abs = s.max_f64s(max_abs, error);
-        outside = s.sub_u64s(outside, is_below(s, s.mul_add_e_f64s(rtol, size, atol), error));
-        let is_sizeable = is_below(s, epsilon, size);
-        sizeable = s.sub_u64s(sizeable, is_sizeable);
-        let rel = masked(s, is_sizeable, s.div_f64s(error, size));
-        sum_rel = s.add_f64s(sum_rel, rel);
-        max_rel = s.max_f64s(max_rel, rel);
+        sizeable = s.sub_u64s(sizeable, sums.add(size, s.sub_f64s(t, r)));
     }
-    let sum_rel = s.reduce_sum_f64s(sum_rel);
-    let mut errors = Errors {
-        sum_abs: s.reduce_sum_f64s(sum_abs),
-        max_abs: s.reduce_max_f64s(max_abs),
-        sum_rel,
-        max_rel: s.reduce_max_f64s(max_rel),
-        sum_rel_of_nonzero: sum_rel,
-        nonzero: total::<S>(sizeable),
-        outside: total::<S>(outside),
-        magnitudes: [s.reduce_max_f64s(max_r), s.reduce_max_f64s(max_t)],
-    };
+    let magnitudes = [s.reduce_max_f64s(max_r), s.reduce_max_f64s(max_t)];
+    let mut errors = Errors { nonzero: total::<S>(sizeable), magnitudes, ..sums.totals() };
     if errors.nonzero < (reference.len() * S::F64_LANES) as u64 {
         add_tiny_references(s, reference, target, &mut errors);
     }
@@ -102,23 +131,36 @@ pub fn moments<S: Simd, const SCALED: bool>(
     sums.totals()
 }
 
-/// Widens float32 while it takes the moments: each sum waits for its last addition, so converting is free.
+/// Both in one loop, in which the other sums hide the division. Its sums just fit AVX2's registers.
 #[inline(always)]
-pub fn widening_moments<S: Simd>(
+pub fn errors_and_moments<S: Simd>(
     s: S,
-    narrow: [&[f32]; 2],
-    wide: [&mut [S::f64s]; 2],
+    [reference, target]: [&[f32]; 2],
     origins: [f64; 2],
-) -> [f64; 6] {
-    let ([reference, target], [wide_reference, wide_target]) = (narrow, wide);
-    let narrow = reference.chunks_exact(S::F64_LANES).zip(target.chunks_exact(S::F64_LANES));
-    let mut sums = Moments::around(s, origins);
-    for ((r, t), (wide_r, wide_t)) in narrow.zip(wide_reference.iter_mut().zip(wide_target)) {
+    options: &Options,
+) -> (Errors, [f64; 6]) {
+    let (mut errors, mut moments) = (ErrorSums::new(s, options), Moments::around(s, origins));
+    for (r, t) in reference.chunks_exact(S::F64_LANES).zip(target.chunks_exact(S::F64_LANES)) {
         let (r, t) = (widened(s, r), widened(s, t));
-        (*wide_r, *wide_t) = (r, t);
-        sums.add(r, t, s.sub_f64s(t, r));
+        let d = s.sub_f64s(t, r);
+        errors.add(s.abs_f64s(r), d);
+        moments.add(r, t, d);
     }
-    sums.totals()
+    (errors.totals(), moments.totals())
+}
+
+/// The largest magnitude of each side, NaN included, then the reference's smallest but for zero, and its
+/// count of such values. Magnitudes rank as their bits do, and twice as many of those fit a vector.
+#[inline(always)]
+pub fn extents([reference, target]: [&[f32]; 2]) -> ([f32; 2], f32, u32) {
+    let (mut max_r, mut max_t, mut below_min_r, mut zeros) = (0, 0, f32::MAX.to_bits(), 0);
+    for (r, t) in reference.iter().zip(target) {
+        let (r, t) = (r.abs().to_bits(), t.abs().to_bits());
+        (max_r, max_t) = (r.max(max_r), t.max(max_t));
+        below_min_r = r.wrapping_sub(1).min(below_min_r);
+        zeros += u32::from(r == 0);
+    }
+    ([max_r, max_t].map(f32::from_bits), f32::from_bits(below_min_r + 1), reference.len() as u32 - zeros)
 }
 
 #[inline(always)]

@@ -80,8 +80,15 @@ impl<'a> Pass<'a> {
     }
 
     fn add_block(&mut self, mut block: Block) {
-        let moments = block.load_with_moments(self.kernels);
         self.elements += block.reference.len() as u64;
+        let summary = block.singles().and_then(|pair| Summary::of_singles(self.kernels, pair, self.options));
+        // Most blocks then have nothing more to tell, and are never widened in memory.
+        let looks_at_values = self.ranking.is_some() || self.options.kl_divergence;
+        if let Some(summary) = summary.filter(|it| !looks_at_values && it.errors.max_abs <= self.max_abs) {
+            self.ordinary = self.ordinary.join(&summary);
+            return;
+        }
+        block.load(self.kernels);
         if let Some(ranking) = &mut self.ranking {
             block.pairs().for_each(|(reference, target)| ranking.add(reference, target));
         }
@@ -93,7 +100,8 @@ impl<'a> Pass<'a> {
         if let Some((index, size)) = exact_largest {
             self.note_difference(size, || Some(place(&block, index)));
         }
-        let errors = self.kernels.errors(block.reference, block.target, self.options);
+        let errors = summary
+            .map_or_else(|| self.kernels.errors(block.reference, block.target, self.options), |it| it.errors);
         if !errors.sum_abs.is_finite() || errors.magnitudes.iter().any(|&max| max >= self.huge_threshold) {
             return self.add_unusual_block(block);
         }
@@ -101,7 +109,8 @@ impl<'a> Pass<'a> {
             let index = block.pairs().position(|(r, t)| (t - r).abs() == errors.max_abs)?;
             Some(place(&block, index))
         });
-        let summary = Summary::of(self.kernels, block.reference, block.target, errors, moments);
+        let summary =
+            summary.unwrap_or_else(|| Summary::of(self.kernels, block.reference, block.target, errors));
         self.ordinary = self.ordinary.join(&summary);
     }
 
@@ -132,7 +141,7 @@ impl<'a> Pass<'a> {
         ] {
             if !reference.is_empty() {
                 let errors = self.kernels.errors(reference, target, self.options);
-                *summary = summary.join(&Summary::of(self.kernels, reference, target, errors, None));
+                *summary = summary.join(&Summary::of(self.kernels, reference, target, errors));
             }
         }
     }

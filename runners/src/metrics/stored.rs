@@ -1,9 +1,10 @@
 //! Comparing tensors that stay in their files.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{panic, thread};
 
-use accelrig_feeds::{Error, Result, StoredTensor, Tensor};
+use accelrig_feeds::{Error, Result, StoredTensor, Tensor, TensorReader};
 
 use super::block::{BLOCK, Elements};
 use super::divergence::Divergence;
@@ -13,20 +14,21 @@ use super::{Metrics, Options, kernels};
 /// Elements per read: few system calls, and still in the cache when they are summed.
 const CHUNK: usize = 24 * BLOCK;
 
-/// From this many elements on, a second thread takes the second half. The split does not depend on the
-/// number of cores, so neither does the rounding.
+/// From this many elements on, two threads share the work. It is cut into pieces, since one core is often
+/// slower than the other. The cuts do not depend on the cores, so neither does the rounding.
 const SPLIT_FROM: usize = 1 << 22;
+const PIECES: usize = 64;
 
 /// Like [`measure`](super::measure), in memory that does not grow with the tensors.
 pub fn measure_stored(reference: &StoredTensor, target: &StoredTensor, options: &Options) -> Result<Metrics> {
-    measure_in_parts(reference, target, options, reference.len() >= SPLIT_FROM)
+    measure_in_parts(reference, target, options, if reference.len() >= SPLIT_FROM { PIECES } else { 1 })
 }
 
 pub(super) fn measure_in_parts(
     reference: &StoredTensor,
     target: &StoredTensor,
     options: &Options,
-    split: bool,
+    pieces: usize,
 ) -> Result<Metrics> {
     let len = reference.len();
     if len != target.len() {
@@ -35,50 +37,59 @@ pub(super) fn measure_in_parts(
     }
     let kernels = kernels::fastest();
     let fresh = Pass::new(kernels, [reference.dtype(), target.dtype()], reference.shape(), options);
-    let pass_over = |range: Range<usize>| -> Result<Pass> {
-        let mut pass = fresh.clone();
-        for_each_chunk(reference, target, range, |first, reference, target| {
-            pass.add(first, reference, target)
-        })?;
-        Ok(pass)
+    let piece_len = len.div_ceil(pieces).max(1).next_multiple_of(fresh.granularity());
+    let next_first = AtomicUsize::new(0);
+    // Each thread only moves forwards, as a compressed tensor needs.
+    let work = || -> Result<Vec<(usize, Pass)>> {
+        let (mut chunks, mut passes) = (Chunks::open(reference, target)?, Vec::new());
+        while let start = next_first.fetch_add(piece_len, Relaxed)
+            && start < len
+        {
+            let mut pass = fresh.clone();
+            chunks.visit(start..len.min(start + piece_len), |first, ours, theirs| {
+                pass.add(first, ours, theirs)
+            })?;
+            passes.push((start, pass));
+        }
+        Ok(passes)
     };
-    let middle = (len / 2).next_multiple_of(fresh.granularity());
-    let pass = if split && middle < len {
-        thread::scope(|scope| -> Result<Pass> {
-            let helper = thread::Builder::new().spawn_scoped(scope, || pass_over(middle..len));
-            let mut pass = pass_over(0..middle)?;
-            pass.append(&match helper {
-                Ok(helper) => helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?,
-                Err(_) => pass_over(middle..len)?,
-            });
-            Ok(pass)
-        })?
-    } else {
-        pass_over(0..len)?
-    };
+    let mut passes = thread::scope(|scope| -> Result<_> {
+        let helper = (piece_len < len).then(|| thread::Builder::new().spawn_scoped(scope, work));
+        let mut passes = work()?;
+        if let Some(Ok(helper)) = helper {
+            passes.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?);
+        }
+        Ok(passes)
+    })?;
+    passes.sort_by_key(|(start, _)| *start);
+    let mut pass = fresh;
+    passes.iter().for_each(|(_, later)| pass.append(later));
     let mut metrics = pass.metrics();
     if options.kl_divergence {
         let mut divergence = Divergence::new(kernels, pass.ranges());
-        for_each_chunk(reference, target, 0..len, |_, reference, target| divergence.add(reference, target))?;
+        Chunks::open(reference, target)?.visit(0..len, |_, ours, theirs| divergence.add(ours, theirs))?;
         metrics.kl_divergence = Some(divergence.value());
     }
     Ok(metrics)
 }
 
-fn for_each_chunk(
-    reference: &StoredTensor,
-    target: &StoredTensor,
-    range: Range<usize>,
-    mut visit: impl FnMut(usize, Elements, Elements),
-) -> Result<()> {
-    let mut readers = [reference.reader()?, target.reader()?];
-    let mut chunks = [Tensor::empty(reference.dtype()), Tensor::empty(target.dtype())];
-    for first in range.clone().step_by(CHUNK) {
-        for (reader, chunk) in readers.iter_mut().zip(&mut chunks) {
-            chunk.reset(chunk.dtype(), &[CHUNK.min(range.end - first)])?;
-            reader.read_at(first, chunk.bytes_mut())?;
-        }
-        visit(first, Elements::of(&chunks[0]), Elements::of(&chunks[1]));
+/// A reader and a buffer for each side.
+struct Chunks([(TensorReader, Tensor); 2]);
+
+impl Chunks {
+    fn open(reference: &StoredTensor, target: &StoredTensor) -> Result<Self> {
+        let side = |stored: &StoredTensor| stored.reader().map(|it| (it, Tensor::empty(stored.dtype())));
+        Ok(Self([side(reference)?, side(target)?]))
     }
-    Ok(())
+
+    fn visit(&mut self, range: Range<usize>, mut visit: impl FnMut(usize, Elements, Elements)) -> Result<()> {
+        for first in range.clone().step_by(CHUNK) {
+            for (reader, chunk) in &mut self.0 {
+                chunk.reset(chunk.dtype(), &[CHUNK.min(range.end - first)])?;
+                reader.read_at(first, chunk.bytes_mut())?;
+            }
+            visit(first, Elements::of(&self.0[0].1), Elements::of(&self.0[1].1));
+        }
+        Ok(())
+    }
 }

@@ -3,6 +3,7 @@
 //! It keeps norms where a textbook keeps sums of squares, which overflow from 1e154 on and vanish
 //! below 1e-162.
 
+use super::Options;
 use super::block::{relative, safe_scale};
 use super::kernels::{Errors, Kernels};
 
@@ -26,19 +27,21 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// `errors` are those of the same elements, of which there is at least one, and so are `moments` if known.
-    pub fn of(
-        kernels: &dyn Kernels,
-        reference: &[f64],
-        target: &[f64],
-        errors: Errors,
-        moments: Option<[f64; 6]>,
-    ) -> Self {
-        let count = reference.len() as f64;
-        let [reference_max, target_max] = errors.magnitudes;
-        let scales = [reference_max, target_max, errors.max_abs].map(safe_scale);
-        let [sum_r, rr, sum_t, tt, rt, dd] =
-            moments.unwrap_or_else(|| kernels.moments(reference, target, scales));
+    /// `errors` are those of the same elements, of which there is at least one.
+    pub fn of(kernels: &dyn Kernels, reference: &[f64], target: &[f64], errors: Errors) -> Self {
+        let scales = [errors.magnitudes[0], errors.magnitudes[1], errors.max_abs].map(safe_scale);
+        let moments = kernels.moments(reference, target, scales);
+        Self::from_sums(reference.len(), [reference[0], target[0]], errors, moments, scales)
+    }
+
+    /// The same for ordinary float32 values, which never need scaling.
+    pub fn of_singles(kernels: &dyn Kernels, pair: [&[f32]; 2], options: &Options) -> Option<Self> {
+        let (errors, moments) = kernels.errors_and_moments(pair, options)?;
+        Some(Self::from_sums(pair[0].len(), pair.map(|side| side[0].into()), errors, moments, [1.0; 3]))
+    }
+
+    fn from_sums(len: usize, origins: [f64; 2], errors: Errors, moments: [f64; 6], scales: [f64; 3]) -> Self {
+        let (count, [sum_r, rr, sum_t, tt, rt, dd]) = (len as f64, moments);
         // Sums taken around one of the values do not cancel, however large the mean.
         let side = |origin: f64, sum: f64, squares: f64, scale: f64| {
             let offset = sum / count;
@@ -46,8 +49,8 @@ impl Summary {
             let norm = (deviations + count * mean * mean).sqrt();
             (Side { mean: mean / scale, spread: deviations.sqrt() / scale, norm: norm / scale }, norm)
         };
-        let (reference, reference_norm) = side(reference[0], sum_r, rr, scales[0]);
-        let (target, target_norm) = side(target[0], sum_t, tt, scales[1]);
+        let (reference, reference_norm) = side(origins[0], sum_r, rr, scales[0]);
+        let (target, target_norm) = side(origins[1], sum_t, tt, scales[1]);
         let alignment = relative(rt, reference_norm * target_norm);
         Self { count, errors, reference, target, error_norm: dd.sqrt() / scales[2], alignment }
     }

@@ -29,8 +29,8 @@ fn metrics_agree_with_numpy() {
         let case = format!("case {number}, {reference:?}");
         assert_fields(&measure(&reference, &target, &EVERYTHING), metrics, 1e-6, &case);
         assert_fields(&local_error(&reference, &target), local, 1e-6, &case);
-        for split in [false, true] {
-            let streamed = measure_in_parts(&stored[0], &stored[1], &EVERYTHING, split).unwrap();
+        for pieces in [1, 5] {
+            let streamed = measure_in_parts(&stored[0], &stored[1], &EVERYTHING, pieces).unwrap();
             assert_fields(&streamed, metrics, 1e-6, &case);
         }
     }

@@ -8,8 +8,8 @@ use super::{EVERYTHING, assert_fields, tensor};
 use crate::metrics::block::{BLOCK, Elements};
 use crate::metrics::kernels::Kernels;
 use crate::metrics::local::local_error_with;
-use crate::metrics::measure_with;
 use crate::metrics::stored::measure_in_parts;
+use crate::metrics::{Options, measure_with};
 
 /// What this processor has, and the lane counts of NEON and AVX-512 in plain arithmetic.
 fn paths() -> Vec<(&'static str, Box<dyn Kernels>)> {
@@ -63,8 +63,23 @@ fn every_path_agrees_with_the_portable_one() {
             assert_fields(&local_error_with(kernels, &reference, &target), &local, 1e-9, &case);
         }
         let [reference, target] = [reference, target].map(StoredTensor::in_memory);
-        let halves = measure_in_parts(&reference, &target, &EVERYTHING, true).unwrap();
-        assert_fields(&halves, &metrics, 1e-9, &format!("halves of {shape:?}"));
+        let pieces = measure_in_parts(&reference, &target, &EVERYTHING, 3).unwrap();
+        assert_fields(&pieces, &metrics, 1e-9, &format!("pieces of {shape:?}"));
+    }
+}
+
+#[test]
+fn the_shortcut_for_float32_gives_what_float64_gives() {
+    let (mut random, options) = (ChaCha8Rng::seed_from_u64(7), Options::default());
+    for len in (1..20).chain(9 * BLOCK..9 * BLOCK + 12) {
+        let mut narrow = random_pair(&mut random, &[len]).map(|it| it.cast(DType::F32).unwrap());
+        narrow[0].bytes_mut()[..4 * (len / 3)].fill(0);
+        let wide = narrow.each_ref().map(|it| it.cast(DType::F64).unwrap());
+        let expected = measure_with(&pulp::Scalar::new(), &wide[0], &wide[1], &options);
+        for (name, kernels) in paths() {
+            let metrics = measure_with(kernels.as_ref(), &narrow[0], &narrow[1], &options);
+            assert_fields(&metrics, &expected, 1e-9, &format!("{name}, {len} elements"));
+        }
     }
 }
 
