@@ -1,4 +1,4 @@
-//! Undoing each layout, beside a plain copy of the stored tensor. Both make their result with `Tensor::zeros`.
+//! Undoing each layout, beside a plain copy of the stored tensor. Both allocate their result.
 
 use std::hint::black_box;
 

@@ -43,6 +43,14 @@ impl Tensor {
         Ok(tensor)
     }
 
+    /// An empty tensor that can be [`reset`](Self::reset) up to this size without moving.
+    pub(crate) fn with_room_for(dtype: DType, shape: &[usize]) -> Result<Self> {
+        let mut tensor = Self::empty(dtype);
+        tensor.make_room(dtype, shape)?;
+        tensor.reset(dtype, &[0])?;
+        Ok(tensor)
+    }
+
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
         let mut tensor = Self::empty(dtype);
         tensor.assign(dtype, shape, bytes)?;

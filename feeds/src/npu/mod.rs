@@ -7,7 +7,9 @@ mod layout;
 mod mapping_csv;
 mod messages;
 mod runs;
+mod shuffles;
 mod strided;
+mod tiles;
 mod undo;
 
 pub use dump_file::DumpFile;

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use wide::i16x8;
+
+use super::shuffles::{Portable, Shuffles};
+use super::tiles::{self, MOST_STRIDE, SIDE};
 
 /// A length, and the strides along it in the source and the target, in elements.
 #[derive(Clone, Copy, Debug)]
@@ -14,20 +16,28 @@ pub struct Axis {
 }
 
 const SINGLE: Axis = Axis { len: 1, from: 0, to: 0 };
-/// The side of a tile that is transposed in registers.
-const LANES: usize = 8;
-/// The elements of a target row that are written before the next row is begun.
-const STRIP: usize = 64;
+/// The part of the target that stays in the second-level cache between being cleared and being filled.
+const SLAB_BYTES: usize = 256 << 10;
+/// A slab is larger where the source would otherwise be read in shorter runs than this.
+const RUN_BYTES: usize = 512;
 /// The rows of a plane that are finished before the next ones are begun.
 const ROW_BAND: usize = 16;
-/// The same for the planes of a stack.
-const PLANE_BAND: usize = 8;
 
-/// A box of elements, as a stack of planes that are each transposed.
+/// A box of elements.
 #[derive(Debug)]
 pub struct Region {
     from: usize,
     to: usize,
+    /// By falling stride in the target.
+    axes: Vec<Axis>,
+}
+
+/// A part of a region, as a stack of planes that are each transposed.
+pub struct Slab {
+    from: usize,
+    to: usize,
+    /// Where it ends in the target.
+    pub end: usize,
     outer: Vec<Axis>,
     plane: Plane,
 }
@@ -52,31 +62,84 @@ impl Region {
             continues
         });
         axes.reverse();
+        Self { from, to, axes }
+    }
+
+    /// Cuts the region into parts, in the target's order.
+    pub fn slabs(&self, element_size: usize) -> Vec<Slab> {
+        let Some((&outer, inner)) = self.axes.split_first() else {
+            return vec![Slab::new(self.from, self.to, Vec::new())];
+        };
+        let fewest = (RUN_BYTES / element_size).div_ceil(outer.from);
+        let step = (SLAB_BYTES / element_size / outer.to).max(1).next_multiple_of(fewest);
+        let cut = |first: usize| {
+            let (from, to) = (self.from + first * outer.from, self.to + first * outer.to);
+            match step.min(outer.len - first) {
+                1 => Self { from, to, axes: inner.to_vec() }.slabs(element_size),
+                len => vec![Slab::new(from, to, [&[Axis { len, ..outer }], inner].concat())],
+            }
+        };
+        (0..outer.len).step_by(step).flat_map(cut).collect()
+    }
+}
+
+impl Slab {
+    fn new(from: usize, to: usize, mut axes: Vec<Axis>) -> Self {
+        let end = to + 1 + axes.iter().map(|axis| (axis.len - 1) * axis.to).sum::<usize>();
         let cell = axes.pop_if(|axis| axis.from == 1 && axis.to == 1).map_or(1, |axis| axis.len);
         let columns = axes.pop().unwrap_or(SINGLE);
         axes.sort_by_key(|axis| Reverse(axis.from));
         let rows = axes.pop().unwrap_or(SINGLE);
-        Self { from, to, outer: axes, plane: Plane { rows, columns, cell } }
+        Self { from, to, end, outer: axes, plane: Plane { rows, columns, cell } }
     }
 
     pub fn copy(&self, element_size: usize, source: &[u8], target: &mut [u8]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = pulp::x86::V3::try_new() {
+            return self.copy_with(avx2, element_size, source, target);
+        }
+        self.copy_with(Portable, element_size, source, target);
+    }
+
+    fn copy_with(&self, s: impl Shuffles, element_size: usize, source: &[u8], target: &mut [u8]) {
         let Plane { rows, columns, cell } = self.plane;
-        let is_transpose = cell == 1 && rows.from == 1 && columns.to == 1;
+        let is_transpose =
+            cell == 1 && rows.from == 1 && columns.to == 1 && columns.from.max(rows.to) <= MOST_STRIDE;
+        macro_rules! each_plane {
+            (|$from:ident: $element:ty, $to:ident| $copy:expr) => {
+                self.each_plane::<$element>(
+                    s,
+                    source,
+                    target,
+                    #[inline(always)]
+                    |$from, $to| $copy,
+                )
+            };
+        }
         match element_size {
-            1 => self.each_plane(source, target, Plane::copy::<u8>),
-            2 if is_transpose && (rows.len, rows.to, columns.len) == (16, 9, 9) => {
-                self.each_plane(source, target, Plane::transpose_window);
+            1 => each_plane!(|from: u8, to| self.plane.copy(from, to)),
+            2 if is_transpose && (rows.len, rows.to, columns.len) == (SIDE, 9, 9) => {
+                each_plane!(|from: i16, to| tiles::transpose_window(s, columns.from, from, to));
             }
-            2 if is_transpose && columns.len >= LANES => {
-                self.each_plane(source, target, Plane::transpose_halves);
+            2 if is_transpose && (rows.len, columns.from) == (3, 3) => {
+                each_plane!(|from: i16, to| tiles::split_triples(s, rows, columns, from, to));
             }
-            2 => self.each_plane(source, target, Plane::copy::<u16>),
-            4 => self.each_plane(source, target, Plane::copy::<u32>),
-            _ => self.each_plane(source, target, Plane::copy::<u64>),
+            2 if is_transpose && columns.len >= SIDE => {
+                each_plane!(|from: i16, to| tiles::transpose(s, rows, columns, from, to));
+            }
+            2 => each_plane!(|from: i16, to| self.plane.copy(from, to)),
+            4 => each_plane!(|from: u32, to| self.plane.copy(from, to)),
+            _ => each_plane!(|from: u64, to| self.plane.copy(from, to)),
         }
     }
 
-    fn each_plane<T: Pod>(&self, source: &[u8], target: &mut [u8], copy: impl Fn(Plane, &[T], &mut [T])) {
+    fn each_plane<T: Pod>(
+        &self,
+        s: impl Shuffles,
+        source: &[u8],
+        target: &mut [u8],
+        copy: impl Fn(&[T], &mut [T]),
+    ) {
         fn walk(axes: &[Axis], from: usize, to: usize, visit: &mut impl FnMut(usize, usize)) {
             match axes {
                 [] => visit(from, to),
@@ -86,29 +149,33 @@ impl Region {
             }
         }
         let (source, target) = (cast_slice(source), cast_slice_mut(target));
-        // The innermost axis goes in bands, so that few places in the target are written at a time.
         let (inner, outer) = self.outer.split_last().unwrap_or((&SINGLE, &[]));
-        for first in (0..inner.len).step_by(PLANE_BAND) {
-            walk(outer, self.from, self.to, &mut |from, to| {
-                for at in first..inner.len.min(first + PLANE_BAND) {
-                    copy(self.plane, &source[from + at * inner.from..], &mut target[to + at * inner.to..]);
-                }
-            });
-        }
+        walk(outer, self.from, self.to, &mut |from, to| {
+            s.run(
+                #[inline(always)]
+                || {
+                    for at in 0..inner.len {
+                        copy(&source[from + at * inner.from..], &mut target[to + at * inner.to..]);
+                    }
+                },
+            );
+        });
     }
 }
 
 impl Plane {
+    #[inline(always)]
     fn copy<T: Pod>(self, source: &[T], target: &mut [T]) {
         // A length that the compiler knows turns a call of memcpy into a few moves.
         match self.cell {
-            1 => self.copy_cells(1, STRIP, source, target),
+            1 => self.copy_cells(1, 64, source, target),
             16 => self.copy_cells(16, 8, source, target),
             32 => self.copy_cells(32, 8, source, target),
             cell => self.copy_cells(cell, 8, source, target),
         }
     }
 
+    /// `strip` is the cells of a target row that are written before the next row is begun.
     #[inline(always)]
     fn copy_cells<T: Pod>(self, cell: usize, strip: usize, source: &[T], target: &mut [T]) {
         let Self { rows, columns, .. } = self;
@@ -124,92 +191,36 @@ impl Plane {
             }
         }
     }
+}
 
-    /// A block of 16 channels of a 3x3 filter. So small a plane needs sizes that the compiler knows.
-    #[inline(always)]
-    fn transpose_window(self, source: &[i16], target: &mut [i16]) {
-        let lines = load_pairs::<9>(source, self.columns.from);
-        let (filters, _) = target[..16 * 9].as_chunks_mut::<9>();
-        for half in 0..2 {
-            let tile = i16x8::transpose(std::array::from_fn(|at| lines[at][half]));
-            let last = lines[8][half].to_array();
-            for at in 0..LANES {
-                let filter = &mut filters[half * LANES + at];
-                filter[..LANES].copy_from_slice(&tile[at].to_array());
-                filter[LANES] = last[at];
-            }
-        }
-    }
+#[cfg(test)]
+mod tests {
+    use ndarray::Array;
 
-    /// For 16-bit elements, and at least a tile's width of columns.
-    #[inline(always)]
-    fn transpose_halves(self, source: &[i16], target: &mut [i16]) {
-        let Self { rows, columns, .. } = self;
-        // A tile reads whole lines even for its last few rows, so it must end before the source does.
-        let reach = rows.len.next_multiple_of(LANES);
-        let mut tiled = columns.len / LANES * LANES;
-        while tiled > 0 && (tiled - 1) * columns.from + reach > source.len() {
-            tiled -= LANES;
-        }
-        let mut first = 0;
-        while first < tiled {
-            let end = tiled.min(first + STRIP);
-            let paired = rows.len / (2 * LANES);
-            for row in (0..paired).map(|pair| pair * 2 * LANES) {
-                for column in (first / LANES..end / LANES).map(|tile| tile * LANES) {
-                    let lines = load_pairs::<LANES>(&source[row + column * columns.from..], columns.from);
-                    for half in 0..2 {
-                        let tile = i16x8::transpose(std::array::from_fn(|at| lines[at][half]));
-                        store(&tile, &mut target[(row + half * LANES) * rows.to + column..], rows.to);
-                    }
+    use super::*;
+
+    /// Sizes on either side of a tile, a strip and a slab, with this processor's shuffles and the portable ones.
+    #[test]
+    fn every_order_of_axes_is_that_of_ndarray() {
+        for shape in [[2, 37, 3], [9, 5, 16], [3, 17, 33], [2, 275, 7], [3, 301, 290], [1, 50_001, 3]] {
+            let source = Array::from_iter((0..shape.iter().product()).map(|at: usize| (at % 65_521) as u16));
+            let source = source.into_shape_with_order(shape).unwrap();
+            for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+                let view = source.view().permuted_axes(order);
+                let axis = |at: usize| Axis {
+                    len: view.shape()[at],
+                    from: view.strides()[at] as usize,
+                    to: view.shape()[at + 1..].iter().product(),
+                };
+                let (bytes, mut targets) =
+                    (cast_slice(source.as_slice().unwrap()), [const { Vec::new() }; 2]);
+                for slab in Region::new(0, 0, (0..3).map(axis).collect()).slabs(2) {
+                    targets.iter_mut().for_each(|it: &mut Vec<u16>| it.resize(slab.end, 0));
+                    slab.copy(2, bytes, cast_slice_mut(&mut targets[0]));
+                    slab.copy_with(Portable, 2, bytes, cast_slice_mut(&mut targets[1]));
                 }
+                assert!(targets.iter().all(|it| it.iter().eq(&view)), "{shape:?} as {order:?}");
             }
-            for row in (2 * paired..reach / LANES).map(|tile| tile * LANES) {
-                for column in (first / LANES..end / LANES).map(|tile| tile * LANES) {
-                    let source = &source[row + column * columns.from..];
-                    let target = &mut target[row * rows.to + column..];
-                    match rows.len - row {
-                        LANES.. => transpose_tile(source, columns.from, target, rows.to, LANES),
-                        3 => transpose_tile(source, columns.from, target, rows.to, 3),
-                        left => transpose_tile(source, columns.from, target, rows.to, left),
-                    }
-                }
-            }
-            first = end;
         }
-        for column in tiled..columns.len {
-            let line = &source[column * columns.from..][..rows.len];
-            line.iter().enumerate().for_each(|(row, &value)| target[row * rows.to + column] = value);
-        }
-    }
-}
-
-/// Writes the first `kept` lines. Where that is a constant, as for RGB, the other lines' shuffles are dropped.
-#[inline(always)]
-fn transpose_tile(source: &[i16], from_stride: usize, target: &mut [i16], to_stride: usize, kept: usize) {
-    let mut tile = [i16x8::ZERO; LANES];
-    for (at, line) in tile.iter_mut().enumerate() {
-        let from = at * from_stride;
-        *line = bytemuck::pod_read_unaligned(cast_slice(&source[from..from + LANES]));
-    }
-    store(&i16x8::transpose(tile)[..kept], target, to_stride);
-}
-
-/// The lines of two tiles that lie side by side.
-#[inline(always)]
-fn load_pairs<const LINES: usize>(source: &[i16], stride: usize) -> [[i16x8; 2]; LINES] {
-    let mut lines = [[i16x8::ZERO; 2]; LINES];
-    for (at, line) in lines.iter_mut().enumerate() {
-        let from = at * stride;
-        *line = bytemuck::pod_read_unaligned(cast_slice(&source[from..from + 2 * LANES]));
-    }
-    lines
-}
-
-#[inline(always)]
-fn store(lines: &[i16x8], target: &mut [i16], stride: usize) {
-    for (at, line) in lines.iter().enumerate() {
-        let to = at * stride;
-        target[to..to + LANES].copy_from_slice(&line.to_array());
     }
 }

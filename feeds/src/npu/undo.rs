@@ -14,10 +14,14 @@ pub fn undo_layout(
     original_layout: Layout,
 ) -> Result<Tensor> {
     let regions = plan(stored.shape(), layout, original_shape, original_layout)?;
-    let mut original = Tensor::zeros(stored.dtype(), original_shape)?;
-    for region in regions {
-        region.copy(stored.dtype().size(), stored.bytes(), original.bytes_mut());
+    let dtype = stored.dtype();
+    let mut original = Tensor::with_room_for(dtype, original_shape)?;
+    for slab in regions.iter().flat_map(|region| region.slabs(dtype.size())) {
+        // Cleared only now, its place is in the cache when it is filled.
+        original.reset(dtype, &[slab.end.max(original.len())])?;
+        slab.copy(dtype.size(), stored.bytes(), original.bytes_mut());
     }
+    original.reset(dtype, original_shape)?;
     Ok(original)
 }
 
