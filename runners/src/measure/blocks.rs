@@ -20,15 +20,11 @@ impl Blocks {
     pub fn tick(&mut self, latency: &SharedHistogram, end: (u64, u64)) {
         self.ticks += 1;
         if self.ticks.is_multiple_of(1 << self.doublings) {
-            self.closed.push(compact(latency.counts_beyond(&mut self.seen)));
+            self.closed.push(latency.counts_beyond(&mut self.seen));
             self.ends.push(end);
         }
         if self.closed.len() == MOST_BLOCKS {
-            self.closed = {
-                // Pair by pair, so that the old blocks are freed as the new ones are made.
-                let mut old = std::mem::take(&mut self.closed).into_iter();
-                std::iter::from_fn(|| Some(compact(joined(&[old.next()?, old.next()?])))).collect()
-            };
+            self.closed = self.closed.chunks(2).map(|pair| Block::from_iter(joined(pair))).collect();
             self.ends = self.ends.chunks(2).map(|pair| pair[1]).collect();
             self.doublings += 1;
         }
@@ -39,11 +35,6 @@ impl Blocks {
         self.ends.push(end);
         (self.closed, self.ends)
     }
-}
-
-fn compact(mut block: Block) -> Block {
-    block.shrink_to_fit();
-    block
 }
 
 #[cfg(test)]
@@ -60,6 +51,6 @@ mod tests {
         let (blocks, ends) = blocks.finish(&latency, (1000, 0));
         assert_eq!((ends.len(), ends[0].0, ends[30].0), (32, 31, 991));
         assert_eq!(blocks.len(), 32);
-        assert_eq!(blocks.concat(), (0..500).map(|value| (value, 2)).collect::<Vec<_>>());
+        assert!(blocks.iter().flat_map(Block::counts).eq((0..500).map(|value| (value, 2))));
     }
 }

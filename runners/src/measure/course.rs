@@ -24,9 +24,9 @@ impl Stretch {
 /// `ends` has, for each block, the nanoseconds from the start to its last completion, and the items done by then.
 pub(super) fn stretches(blocks: &[Block], ends: &[(u64, u64)], slowest_ns: u64) -> Vec<Stretch> {
     let last_ns = ends.last().map_or(0, |end| end.0);
-    let (mut stretches, mut start, mut latencies) = (Vec::new(), (0, 0), Block::new());
+    let (mut stretches, mut start, mut latencies) = (Vec::new(), (0, 0), Vec::new());
     for (index, (block, &end)) in blocks.iter().zip(ends).enumerate() {
-        latencies.extend(block);
+        latencies.extend(block.counts());
         let length_ns = end.0.saturating_sub(start.0);
         // The run may end just after a cut, and the rate of such a sliver would be noise.
         let is_last_short =
@@ -46,7 +46,8 @@ pub(super) fn stretches(blocks: &[Block], ends: &[(u64, u64)], slowest_ns: u64) 
         let items_per_sec = end.1.saturating_sub(start.1) as f64 * 1e9 / length_ns as f64;
         let [start_s, end_s] = [start.0, end.0].map(|time| time as f64 / 1e9);
         stretches.push(Stretch { start_s, end_s, requests, items_per_sec, p50_ns, max_ns });
-        (start, latencies) = (end, Block::new());
+        start = end;
+        latencies.clear();
     }
     stretches
 }
@@ -64,7 +65,7 @@ mod tests {
         let figures =
             |it: &Stretch| (it.start_s, it.end_s, it.requests, it.items_per_sec, it.p50_ns, it.max_ns);
         assert_eq!(
-            Vec::from_iter(stretches(&blocks, &ends, 899).iter().map(figures)),
+            Vec::from_iter(stretches(&blocks.map(Block::from_iter), &ends, 899).iter().map(figures)),
             [(0.0, 1.0, 4, 8.0, 10, 20), (1.0, 3.0, 1, 1.0, 899, 899), (3.0, 4.25, 5, 8.0, 30, 40)]
         );
     }

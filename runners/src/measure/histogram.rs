@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hdrhistogram::Histogram;
 
+use crate::confidence::Block;
+
 /// HdrHistogram's layout for three significant digits: 1,024 steps to each doubling.
 const STEP_BITS: u32 = 10;
 /// About 39 hours, in nanoseconds. Longer times fall in the last step, but mean and maximum stay exact.
@@ -80,7 +82,7 @@ impl SharedHistogram {
     }
 
     /// Each step's highest value with its count beyond that in `seen`, which is brought up to date.
-    pub fn counts_beyond(&self, seen: &mut Vec<u64>) -> Vec<(u64, u64)> {
+    pub fn counts_beyond(&self, seen: &mut Vec<u64>) -> Block {
         let [first, last] = [&self.min, &self.max].map(|value| index_of(value.load(Relaxed).min(HIGHEST)));
         seen.resize(seen.len().max(last + 1), 0);
         let steps = (first..=last).filter_map(|index| {
