@@ -9,7 +9,7 @@ use pulp::{Arch, Scalar, Simd, WithSimd};
 
 use super::Options;
 use super::block::{Elements, huge_pair_matches, huge_threshold, nonfinite_pair_matches};
-use super::loops::{errors, errors_and_moments, extents, moments, products, squares};
+use super::loops::{count_above, errors, errors_and_moments, extents, moments, products, squares};
 
 /// Calls `$kernel` on the whole vectors of two slices and on the elements left over, and joins the results.
 macro_rules! over_lanes {
@@ -176,13 +176,21 @@ impl<S: Simd> Kernels for S {
             *self,
             #[inline(always)]
             || {
-                let (largest, smallest, nonzero) = extents(pair);
+                let ((largest, smallest), tiny) = (extents(pair), f64::EPSILON as f32);
                 let (magnitudes, huge) = (largest.map(f64::from), huge_threshold([DType::F32; 2]));
-                if !magnitudes.iter().all(|&it| it < huge) || f64::from(smallest) <= f64::EPSILON {
+                if !magnitudes.iter().all(|&it| it < huge) {
                     return None;
                 }
-                let whole = errors_and_moments(*self, pair, origins, options);
-                let rest = errors_and_moments(Scalar::new(), rest, origins, options);
+                let (whole, nonzero) = if smallest > tiny {
+                    (errors_and_moments::<_, true>(*self, pair, origins, options), pair[0].len() as u32)
+                } else {
+                    let nonzero = count_above(pair[0], 0.0);
+                    if count_above(pair[0], tiny) < nonzero {
+                        return None;
+                    }
+                    (errors_and_moments::<_, false>(*self, pair, origins, options), nonzero)
+                };
+                let rest = errors_and_moments::<_, false>(Scalar::new(), rest, origins, options);
                 let errors = Errors { magnitudes, nonzero: nonzero.into(), ..whole.0.join(rest.0) };
                 Some((errors, add(whole.1, rest.1)))
             },

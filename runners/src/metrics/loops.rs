@@ -42,9 +42,9 @@ impl<S: Simd> ErrorSums<S> {
         Self { s, atol, rtol, sums: [s.splat_f64s(0.0); 4], outside: s.splat_u64s(0) }
     }
 
-    /// `size` is the reference's magnitude. Gives the lanes that have a relative error.
+    /// `size` is the reference's magnitude. Gives the lanes that have a relative error, as all do if `SIZEABLE`.
     #[inline(always)]
-    fn add(&mut self, size: S::f64s, d: S::f64s) -> S::u64s {
+    fn add<const SIZEABLE: bool>(&mut self, size: S::f64s, d: S::f64s) -> S::u64s {
         let (s, [sum_abs, max_abs, sum_rel, max_rel]) = (self.s, &mut self.sums);
         let error = s.abs_f64s(d);
         *sum_abs = s.add_f64s(*sum_abs, error);
@@ -52,7 +52,8 @@ impl<S: Simd> ErrorSums<S> {
         let tolerance = s.mul_add_e_f64s(self.rtol, size, self.atol);
         self.outside = s.sub_u64s(self.outside, is_below(s, tolerance, error));
         let is_sizeable = is_below(s, s.splat_f64s(f64::EPSILON), size);
-        let rel = masked(s, is_sizeable, s.div_f64s(error, size));
+        let rel = s.div_f64s(error, size);
+        let rel = if SIZEABLE { rel } else { masked(s, is_sizeable, rel) };
         *sum_rel = s.add_f64s(*sum_rel, rel);
         *max_rel = s.max_f64s(*max_rel, rel);
         is_sizeable
@@ -83,7 +84,7 @@ pub fn errors<S: Simd>(s: S, reference: &[S::f64s], target: &[S::f64s], options:
         let size = s.abs_f64s(r);
         max_t = s.max_f64s(max_t, s.abs_f64s(t));
         max_r = s.max_f64s(max_r, size);
-        sizeable = s.sub_u64s(sizeable, sums.add(size, s.sub_f64s(t, r)));
+        sizeable = s.sub_u64s(sizeable, sums.add::<false>(size, s.sub_f64s(t, r)));
     }
     let magnitudes = [s.reduce_max_f64s(max_r), s.reduce_max_f64s(max_t)];
     let mut errors = Errors { nonzero: total::<S>(sizeable), magnitudes, ..sums.totals() };
@@ -133,7 +134,7 @@ pub fn moments<S: Simd, const SCALED: bool>(
 
 /// Both in one loop, in which the other sums hide the division. Its sums just fit AVX2's registers.
 #[inline(always)]
-pub fn errors_and_moments<S: Simd>(
+pub fn errors_and_moments<S: Simd, const SIZEABLE: bool>(
     s: S,
     [reference, target]: [&[f32]; 2],
     origins: [f64; 2],
@@ -143,24 +144,28 @@ pub fn errors_and_moments<S: Simd>(
     for (r, t) in reference.chunks_exact(S::F64_LANES).zip(target.chunks_exact(S::F64_LANES)) {
         let (r, t) = (widened(s, r), widened(s, t));
         let d = s.sub_f64s(t, r);
-        errors.add(s.abs_f64s(r), d);
+        // In the other order, the compiler keeps sums on the stack.
         moments.add(r, t, d);
+        errors.add::<SIZEABLE>(s.abs_f64s(r), d);
     }
     (errors.totals(), moments.totals())
 }
 
-/// The largest magnitude of each side, NaN included, then the reference's smallest but for zero, and its
-/// count of such values. Magnitudes rank as their bits do, and twice as many of those fit a vector.
+/// The largest magnitude of each side, NaN included, and the reference's smallest. Magnitudes rank as their
+/// bits do, and a vector holds twice as many of those as of float64.
 #[inline(always)]
-pub fn extents([reference, target]: [&[f32]; 2]) -> ([f32; 2], f32, u32) {
-    let (mut max_r, mut max_t, mut below_min_r, mut zeros) = (0, 0, f32::MAX.to_bits(), 0);
+pub fn extents([reference, target]: [&[f32]; 2]) -> ([f32; 2], f32) {
+    let (mut max_r, mut max_t, mut min_r) = (0, 0, f32::MAX.to_bits());
     for (r, t) in reference.iter().zip(target) {
         let (r, t) = (r.abs().to_bits(), t.abs().to_bits());
-        (max_r, max_t) = (r.max(max_r), t.max(max_t));
-        below_min_r = r.wrapping_sub(1).min(below_min_r);
-        zeros += u32::from(r == 0);
+        (max_r, max_t, min_r) = (r.max(max_r), t.max(max_t), r.min(min_r));
     }
-    ([max_r, max_t].map(f32::from_bits), f32::from_bits(below_min_r + 1), reference.len() as u32 - zeros)
+    ([max_r, max_t].map(f32::from_bits), f32::from_bits(min_r))
+}
+
+#[inline(always)]
+pub fn count_above(values: &[f32], magnitude: f32) -> u32 {
+    values.iter().map(|value| u32::from(value.abs() > magnitude)).sum()
 }
 
 #[inline(always)]
