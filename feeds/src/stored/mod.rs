@@ -37,6 +37,12 @@ impl StoredTensor {
         Self::decoded(tensor, None)
     }
 
+    /// Whether readers may share out its parts. Otherwise only one that reads it all checks a checksum, or
+    /// each would repeat the others' work.
+    pub fn is_divisible(&self) -> bool {
+        !self.order.fortran && !matches!(self.location, Location::Zip { .. })
+    }
+
     /// A file of bare little-endian elements, whose size must match exactly.
     pub fn raw(path: &Path, dtype: DType, shape: &[usize]) -> Result<Self> {
         let file = InputFile::find(path)?;

@@ -21,7 +21,8 @@ const PIECES: usize = 64;
 
 /// Like [`measure`](super::measure), in memory that does not grow with the tensors.
 pub fn measure_stored(reference: &StoredTensor, target: &StoredTensor, options: &Options) -> Result<Metrics> {
-    measure_in_parts(reference, target, options, if reference.len() >= SPLIT_FROM { PIECES } else { 1 })
+    let is_shared = reference.len() >= SPLIT_FROM && reference.is_divisible() && target.is_divisible();
+    measure_in_parts(reference, target, options, if is_shared { PIECES } else { 1 })
 }
 
 pub(super) fn measure_in_parts(
@@ -39,7 +40,6 @@ pub(super) fn measure_in_parts(
     let fresh = Pass::new(kernels, [reference.dtype(), target.dtype()], reference.shape(), options);
     let piece_len = len.div_ceil(pieces).max(1).next_multiple_of(fresh.granularity());
     let next_first = AtomicUsize::new(0);
-    // Each thread only moves forwards, as a compressed tensor needs.
     let work = || -> Result<Vec<(usize, Pass)>> {
         let (mut chunks, mut passes) = (Chunks::open(reference, target)?, Vec::new());
         while let start = next_first.fetch_add(piece_len, Relaxed)

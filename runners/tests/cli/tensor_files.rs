@@ -115,3 +115,17 @@ fn wrong_shapes_sizes_and_pickles_are_refused() {
     }
     assert!(!scratch.path("out.npz").exists());
 }
+
+#[test]
+fn a_large_array_is_checked_against_its_archives_checksum() {
+    let scratch = Scratch::new();
+    scratch.python(
+        "
+        np.savez('good.npz', x=np.zeros(1 << 22, 'uint8'))
+        content = bytearray(Path('good.npz').read_bytes())
+        content[3_000_000] ^= 1
+        Path('bad.npz').write_bytes(content)
+        ",
+    );
+    scratch.run("compare good.npz bad.npz").refuses(&["bad.npz", "checksum"]);
+}
