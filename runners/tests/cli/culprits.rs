@@ -68,7 +68,7 @@ fn moderate_masks_hide_no_fault_and_cause_none() {
         let scratch = Scratch::with_model(
             "g (float[4,32] x, float[4,32] mask) => (float[4,32] y) { masked = Add(x, mask) y = Softmax(masked) }",
             &format!(
-                "np.savez('x.npz', x=np.cos(ramp(4, 32)) * (ramp(4, 32) <= 80), mask=np.float32({mask}) * (ramp(4, 32) > 80))"
+                "np.savez('x.npz', x=np.cos(ramp(4, 32)), mask=np.float32({mask}) * (ramp(4, 32) > 80))"
             ),
         );
         let arguments = format!("m.onnx output --precision {precision}");
@@ -81,7 +81,32 @@ fn moderate_masks_hide_no_fault_and_cause_none() {
         scratch
             .python("edit_tensor('output', 'masked', lambda it: it + np.float32(0.01) * (ramp(4, 32) < 64))");
         assert_eq!(culprits(&scratch.compare(&arguments, 1)), ["Add_0"], "{mask} in {precision}");
+        dump(&scratch, "--input_data x.npz");
+        scratch.python(
+            "edit_tensor('output', 'masked', lambda it: np.where(it < -9e3, it * np.float32(1.003), it))",
+        );
+        assert!(culprits(&scratch.compare(&arguments, 1)).contains(&"Add_0"), "{mask} in {precision}");
     }
+}
+
+#[test]
+fn a_mask_within_range_must_meet_the_users_tolerance() {
+    let scratch = Scratch::with_model(
+        "g (float[2] x) => (float[2] y) { a = Neg(x) y = Tanh(a) }",
+        "np.save('x.npy', np.float32([1e4, -1]))",
+    );
+    dump(&scratch, "--input_data x.npy");
+    scratch.python("edit_tensor('output', 'a', lambda a: a - np.float32([0.02, 0]))");
+    scratch.compare("m.onnx output", 0);
+    assert_eq!(tensor(&scratch.compare("m.onnx output --atol 1e-3 --rtol 0", 1), "a")["status"], "fail");
+}
+
+#[test]
+fn a_twin_that_reads_one_tensor_through_two_casts_is_healthy() {
+    let text = |nodes| format!("g (float[2,3] x) => (float[2,6] y) {{ {nodes} }}");
+    let other = text("a = Cast<to=1>(x) b = Cast<to=1>(x) y = Concat<axis=1>(a, b)");
+    Scratch::with_model(&text("y = Concat<axis=-1>(x, x)"), &format!("save_model('other.onnx', {other:?})"))
+        .compare("m.onnx other.onnx", 0);
 }
 
 #[test]

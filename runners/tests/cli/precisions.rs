@@ -72,6 +72,10 @@ fn a_float16_conversion_is_clean_until_it_overflows() {
     let report = scratch.compare("large.onnx large16.onnx --input_data x.npy", 1);
     assert_eq!(culprits(&report), ["C"]);
     assert!(report["culprits"][0]["reason"].as_str().unwrap().contains("overflows float16"));
+    // An operator is not at fault where only a wrong operand drives it out of range.
+    scratch.python("edit_model('m.onnx', 'bad.onnx', w1=lambda w: w * 1e4, w2=lambda w: w * 10)\nedit_model('m.onnx', 'm.onnx', w2=lambda w: w * 10)\nto_float16('bad.onnx', 'bad.onnx')");
+    let report = scratch.compare("m.onnx bad.onnx --input_data x.npy", 1);
+    assert!(culprits(&report) == ["A"] && tensor(&report, "c")["target_inf"] != 0, "{report}");
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use accelrig_feeds::{Tensor, bf16};
 use accelrig_ffi::Precision;
 
-use super::limits::Limits;
 use crate::metrics::LocalError;
 
 /// BERT's mask is -1e4, and converters move larger ones there. A score is then added to it.
@@ -43,16 +42,22 @@ impl Masks {
         is_swamped || error.huge_mismatches + error.nonfinite_mismatches > 0
     }
 
-    /// `reference` is the reference's own run, which tells a mask from an overflow. `None` if there is no mask.
-    pub fn find(reference: &Tensor, [expected, actual]: [&Tensor; 2], range: Precision) -> Option<Self> {
+    /// `reference` is the reference's own run, which tells a mask from an overflow. Masks within the range
+    /// count only with a relative `tolerance`, which each must meet. `None` if there is no mask.
+    pub fn find(
+        reference: &Tensor,
+        [expected, actual]: [&Tensor; 2],
+        range: Precision,
+        tolerance: Option<f64>,
+    ) -> Option<Self> {
         if [expected, actual].iter().any(|it| it.shape() != reference.shape() || !it.dtype().is_float()) {
             return None;
         }
-        let (stand_apart, tolerance) = (has_masks(expected), Limits::of(range).peak);
+        let tolerance = tolerance.filter(|_| has_masks(expected));
         let values = reference.values_f64().zip(expected.values_f64().zip(actual.values_f64()));
         let is_masked: Vec<_> = values
             .map(|(wide, (a, b))| {
-                let is_kept = stand_apart && a <= HIGHEST_MASK && ((a - b) / a).abs() <= tolerance;
+                let is_kept = a <= HIGHEST_MASK && tolerance.is_some_and(|it| ((a - b) / a).abs() <= it);
                 // float32's largest number, the mask of a minimum, rounds to infinity.
                 let is_rounded_up =
                     range == Precision::BF16 && b.is_infinite() && bf16::from_f32(a as f32).to_f64() == b;

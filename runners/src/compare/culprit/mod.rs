@@ -3,6 +3,7 @@
 
 mod evidence;
 mod explain;
+mod judge;
 mod limits;
 mod masks;
 mod narrowing;
@@ -22,13 +23,11 @@ use accelrig_graph::OnnxModel;
 use super::side::Value;
 use super::{Culprit, Tally};
 use crate::layers::{Executor, Live, Named};
-use crate::metrics::{LocalError, local_error};
+use crate::metrics::LocalError;
 pub use evidence::{ErrorHistogram, Neighbour, Neighbourhood, add_neighbourhoods};
-use limits::{Limits, coarsest};
 pub use limits::{changed_by_exposing, infer_precision};
 pub use masks::Masks;
 pub use narrowing::{is_converted_constant, narrowest};
-use probe::Probe;
 use quantised::Quantisation;
 use structure::Structure;
 
@@ -126,8 +125,8 @@ impl<'a> Replayer<'a> {
         };
         if let Some(replay) = self.replay(node, live, observed, &mut outcome)? {
             outcome.finding = self.judge(node, &replay, observed, &mut outcome);
-            // Runtimes differ on what NaN does to Relu or Max, and whoever made it has been blamed already.
-            if after_fault && matches!(outcome.finding, Finding::Culprit(_)) && replay.reads_nan() {
+            let is_blamed = matches!(outcome.finding, Finding::Culprit(_));
+            if after_fault && is_blamed && self.only_passes_on_a_fault(&replay, observed, &outcome) {
                 outcome.finding = Finding::NotReplayed;
             }
             outcome.replay = Some(replay);
@@ -201,86 +200,6 @@ impl<'a> Replayer<'a> {
         }
         outcome.nodes = nodes;
         Ok(Some(replay))
-    }
-
-    fn judge(
-        &self,
-        node: usize,
-        replay: &Replay,
-        observed: &[Option<Observed>],
-        outcome: &mut Outcome,
-    ) -> Finding {
-        let mut finding = Finding::Clean;
-        for (position, ((name, expected), (slot, actual))) in
-            replay.expected.iter().zip(&replay.actual).enumerate()
-        {
-            let operands = replay.inputs.iter().map(|(_, input)| input.dtype());
-            let casts = self.structure.as_ref().map(|it| it.casts_within(&outcome.nodes, name));
-            let dtypes = operands.chain([expected.dtype(), actual.dtype()]).chain(casts.unwrap_or_default());
-            let (precision, range) =
-                (coarsest(self.precision, dtypes.clone()), narrowest(self.precision, dtypes));
-            let verdict = if expected.shape() != actual.shape() {
-                Finding::Culprit(explain::wrong_shape(expected, actual))
-            } else if self.is_constant(node) && is_converted_constant(expected, actual, range) {
-                Finding::Clean
-            } else {
-                let reference = observed[*slot].as_ref().and_then(|it| it.reference.as_ref());
-                let error = outcome.local_errors[*slot].insert(local_error(expected, actual));
-                let masks = Masks::may_affect(error)
-                    .then(|| Masks::find(reference.unwrap_or(expected), [expected, actual], range))
-                    .flatten();
-                let unmasked = masks.as_ref().map(|masks| [expected, actual].map(|it| masks.zeroed_in(it)));
-                if let Some([expected, actual]) = &unmasked {
-                    *error = local_error(expected, actual);
-                }
-                let pair = unmasked.as_ref().map_or([&**expected, &**actual], <[_; 2]>::each_ref);
-                let (graph, executor, nodes) = (self.graph, &self.executor, &outcome.nodes);
-                let probe = Probe { graph, executor, nodes, replay, position, masks };
-                self.judge_values(node, &probe, error, precision).unwrap_or_else(|| {
-                    Finding::Culprit(explain::wrong_values(pair[0], pair[1], error, precision))
-                })
-            };
-            if !matches!(finding, Finding::Culprit(_)) && !matches!(verdict, Finding::Clean) {
-                finding = verdict;
-            }
-        }
-        finding
-    }
-
-    /// `None` if nothing explains the error.
-    fn judge_values(
-        &self,
-        node: usize,
-        probe: &Probe,
-        error: &LocalError,
-        precision: Precision,
-    ) -> Option<Finding> {
-        let (name, expected) = probe.expected();
-        let limits = Limits::of(precision).times(self.tolerance * (probe.nodes.len() as f64).sqrt());
-        if limits.admit(error, expected.dtype()) {
-            return Some(Finding::Clean);
-        }
-        if let Some(reason) = self.structure.as_ref().and_then(|it| it.fault_in(node, &self.executor, None)) {
-            return Some(Finding::Culprit(reason));
-        }
-        if !expected.dtype().is_float() {
-            probe.explains_integers(&self.graph.nodes()[node], precision, error).then_some(Finding::Clean)
-        } else if let Some(region) = self.quantisation.as_ref().and_then(|it| it.region(name, probe.nodes)) {
-            let noise = region.expected_noise(probe);
-            let is_loss = limits.widened(&noise.times(self.tolerance)).admit(error, expected.dtype());
-            is_loss.then(|| {
-                Finding::QuantisationLoss(format!("its step sizes predict about {:.2e}", noise.rel_l2))
-            })
-        } else {
-            let noise = probe.rounding_noise(precision).times(self.tolerance);
-            limits.widened(&noise).admit(error, expected.dtype()).then_some(Finding::Clean)
-        }
-    }
-}
-
-impl Replay {
-    fn reads_nan(&self) -> bool {
-        self.inputs.iter().any(|(_, input)| input.dtype().is_float() && input.values_f64().any(f64::is_nan))
     }
 }
 

@@ -16,6 +16,10 @@ pub fn narrowest(device: Precision, dtypes: impl Iterator<Item = DType> + Clone)
     if has_half { Precision::F16 } else { coarsest(device, dtypes) }
 }
 
+pub fn fits_float16(tensor: &Tensor) -> bool {
+    tensor.values_f64().all(|value| value.abs() <= F16_MAX)
+}
+
 /// Whether a converter may turn the constant `wide` into `narrow`.
 pub fn is_converted(wide: f64, narrow: f64, to: Precision) -> bool {
     // They also move what float16 cannot hold to its ends.

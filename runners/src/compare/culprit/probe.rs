@@ -74,8 +74,26 @@ impl Probe<'_> {
         Some(output).filter(|output| output.shape() == expected.shape())
     }
 
+    /// A step of a mask is larger than any score, so moving a row of them would excuse whatever Softmax gives.
+    fn is_masked_scores(&self, tensor: &Tensor) -> bool {
+        matches!(self.nodes, &[node] if self.graph.nodes()[node].op().ends_with("Softmax"))
+            && has_masks(tensor)
+    }
+
+    fn moved(&self, tensor: &Arc<Tensor>, mut change: impl FnMut(f64) -> f64) -> Arc<Tensor> {
+        let keeps_masks = self.is_masked_scores(tensor);
+        mapped(tensor, |value| if keeps_masks && value <= HIGHEST_MASK { value } else { change(value) })
+    }
+
     fn rounded(&self, precision: Precision) -> Option<Arc<Tensor>> {
-        self.rerun(|_, tensor| mapped(tensor, |value| round(value, precision)))
+        self.rerun(|_, tensor| self.moved(tensor, |value| round(value, precision)))
+    }
+
+    /// The error that is left if the device has rounded the masked scores, which it had stored more finely.
+    pub fn error_beyond_rounded_masks(&self, precision: Precision) -> Option<LocalError> {
+        self.replay.inputs.iter().find(|(_, input)| self.is_masked_scores(input))?;
+        let output = self.rerun(|_, tensor| mapped(tensor, |value| round(value, precision)))?;
+        Some(local_error(&output, self.actual()))
     }
 
     fn jittered(&self, size: f64, seed: u64) -> Option<Arc<Tensor>> {
@@ -87,14 +105,10 @@ impl Probe<'_> {
             // Masks and counts carry no rounding, so what is decided from them has no excuse.
             let is_count = gives_integers && tensor.values_f64().all(|value| value.fract() == 0.0);
             if is_setting || is_count {
-                return tensor.clone();
+                tensor.clone()
+            } else {
+                self.moved(tensor, |value| value * (1.0 + size * noise()))
             }
-            // A step of a mask is larger than any score, so a row of masks would excuse whatever Softmax gives.
-            let keeps_masks = self.nodes.len() == 1 && has_masks(tensor);
-            mapped(
-                tensor,
-                |it| if keeps_masks && it <= HIGHEST_MASK { it } else { it * (1.0 + size * noise()) },
-            )
         })
     }
 

@@ -1,5 +1,6 @@
 //! Two nodes in the same place of two models. Two spellings may mean the same, so both are run.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use accelrig_feeds::{Result, Tensor, TensorSpec};
@@ -60,14 +61,14 @@ impl<'a> Twins<'a> {
     pub fn disagree(&self, executor: &Executor, replay: &Replay) -> bool {
         let reads = self.node(0).reads().iter().zip(self.node(1).reads());
         let real: Vec<_> = reads.filter_map(|(ours, theirs)| self.operand([ours, theirs], replay)).collect();
-        let (mut varied, mut noise) = (real.clone(), noise(0));
+        let (mut varied, mut drawn, mut noise) = (real.clone(), HashMap::new(), noise(0));
         // A constant as small as an epsilon would hide another operator from any input.
         let varies_weights = self.node(0).op() != self.node(1).op();
-        for Operand { values, is_weight, .. } in &mut varied {
+        for Operand { names, values, is_weight, .. } in &mut varied {
             let is_shared = Arc::ptr_eq(&values[0], &values[1]);
             if is_shared && values[0].dtype().is_float() && (varies_weights || !*is_weight) {
-                let random = mapped(&values[0], |_| 2.0 * noise());
-                values.fill(random);
+                let random = drawn.entry(names[0]).or_insert_with(|| mapped(&values[0], |_| 2.0 * noise()));
+                values.fill(random.clone());
             }
         }
         [real, varied].iter().any(|operands| self.differ_on(operands, executor, replay).unwrap_or(false))

@@ -187,7 +187,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             && is_converted_constant(ours, theirs, precision)
         {
             "the constant is"
-        } else if let Some(masks) = Masks::find(ours, [ours, theirs], precision)
+        } else if let Some(masks) = Masks::find(ours, [ours, theirs], precision, None)
             && let [ours, theirs] = [ours, theirs].map(|it| masks.zeroed_in(it))
             && Row::default().judged_in_memory(&ours, &theirs, self.context.settings)?.status == Status::Pass
         {
