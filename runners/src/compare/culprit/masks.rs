@@ -7,14 +7,15 @@ use crate::metrics::LocalError;
 
 /// BERT's mask is -1e4, and converters move larger ones there. A score is then added to it.
 pub const HIGHEST_MASK: f64 = -9e3;
+/// No healthy activation is this low, and the masks that float16 cannot hold start at -1e9.
+const HIGHEST_WIDE_MASK: f64 = -1e8;
 /// How many times larger than every other value a mask is.
 const GAP: f64 = 10.0;
 
 /// Whether `wide` is a mask that the precision cannot hold, and `narrow` still masks.
 pub fn is_narrowed_mask(wide: f64, narrow: f64, to: Precision) -> bool {
     match to {
-        // No healthy activation is this low, and such masks start at -1e9.
-        Precision::F16 => wide <= -1e8 && narrow <= HIGHEST_MASK,
+        Precision::F16 => wide <= HIGHEST_WIDE_MASK && narrow <= HIGHEST_MASK,
         Precision::BF16 => wide.max(narrow) <= -1e30 && !wide.is_nan() && !narrow.is_nan(),
         _ => false,
     }
@@ -54,6 +55,11 @@ impl Masks {
             return None;
         }
         let tolerance = tolerance.filter(|_| has_masks(expected));
+        let is_narrowed = matches!(range, Precision::F16 | Precision::BF16)
+            && reference.values_f64().any(|value| value.abs() >= -HIGHEST_WIDE_MASK);
+        if tolerance.is_none() && !is_narrowed {
+            return None;
+        }
         let values = reference.values_f64().zip(expected.values_f64().zip(actual.values_f64()));
         let is_masked: Vec<_> = values
             .map(|(wide, (a, b))| {
