@@ -1,4 +1,4 @@
-"""ort:cuda beside onnxruntime's Python API. Run it with a Python that has onnxruntime-gpu, on release binaries."""
+"""ort:cuda beside onnxruntime's Python API. Needs onnxruntime-gpu, and the release binaries."""
 
 import argparse
 import os

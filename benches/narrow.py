@@ -15,7 +15,7 @@ def narrowed(source: onnx.ModelProto, element_type: int) -> onnx.ModelProto:
         has_conv = any(node.op_type == "Conv" for node in model.graph.node)
         model = version_converter.convert_version(model, 22 if has_conv else 15)
     dtype = helper.tensor_dtype_to_np_dtype(element_type)
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
     attributes = [(node, it) for node in model.graph.node for it in node.attribute]
     for tensor in [*model.graph.initializer, *(it.t for _, it in attributes if it.HasField("t"))]:
         if tensor.data_type == TensorProto.FLOAT:
