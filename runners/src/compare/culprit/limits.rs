@@ -61,6 +61,10 @@ impl Limits {
     }
 }
 
+pub fn has_16_bits(precision: Precision) -> bool {
+    matches!(precision, Precision::F16 | Precision::BF16)
+}
+
 /// The largest relative change that rounding a value to this precision makes.
 pub fn rounding_unit(precision: Precision) -> f64 {
     match precision {

@@ -3,6 +3,7 @@
 use accelrig_feeds::{Tensor, bf16};
 use accelrig_ffi::Precision;
 
+use super::limits::has_16_bits;
 use crate::metrics::LocalError;
 
 /// BERT's mask is -1e4, and converters move larger ones there. A score is then added to it.
@@ -16,7 +17,7 @@ const GAP: f64 = 10.0;
 pub fn is_narrowed_mask(wide: f64, narrow: f64, to: Precision) -> bool {
     match to {
         Precision::F16 => wide <= HIGHEST_WIDE_MASK && narrow <= HIGHEST_MASK,
-        Precision::BF16 => wide.max(narrow) <= -1e30 && !wide.is_nan() && !narrow.is_nan(),
+        Precision::BF16 => wide <= -1e30 && narrow <= -1e30,
         _ => false,
     }
 }
@@ -55,8 +56,8 @@ impl Masks {
             return None;
         }
         let tolerance = tolerance.filter(|_| has_masks(expected));
-        let is_narrowed = matches!(range, Precision::F16 | Precision::BF16)
-            && reference.values_f64().any(|value| value.abs() >= -HIGHEST_WIDE_MASK);
+        let is_narrowed =
+            has_16_bits(range) && reference.values_f64().any(|value| value.abs() >= -HIGHEST_WIDE_MASK);
         if tolerance.is_none() && !is_narrowed {
             return None;
         }

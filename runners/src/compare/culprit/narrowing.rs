@@ -3,7 +3,7 @@
 use accelrig_feeds::{DType, Tensor};
 use accelrig_ffi::Precision;
 
-use super::limits::{coarsest, round};
+use super::limits::{coarsest, has_16_bits, round};
 use super::masks::is_narrowed_mask;
 
 pub const F16_MAX: f64 = 65504.0;
@@ -40,5 +40,5 @@ pub fn is_converted_tensor(wide: &Tensor, narrow: &Tensor, to: Precision) -> boo
 
 /// Whether a constant differs only by its move into 16 bits. Its readers show what harm that does.
 pub fn is_converted_constant(wide: &Tensor, narrow: &Tensor, to: Precision) -> bool {
-    matches!(to, Precision::F16 | Precision::BF16) && is_converted_tensor(wide, narrow, to)
+    has_16_bits(to) && is_converted_tensor(wide, narrow, to)
 }

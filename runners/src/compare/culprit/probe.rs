@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::Replay;
-use super::limits::{Limits, is_round_number, round, rounding_unit};
+use super::limits::{Limits, has_16_bits, is_round_number, round, rounding_unit};
 use super::masks::{HIGHEST_MASK, Masks, has_masks};
 use crate::layers::{Executor, Named};
 use crate::metrics::{LocalError, local_error};
@@ -114,8 +114,7 @@ impl Probe<'_> {
 
     /// The largest errors that rounding is seen to cause in a float output.
     pub fn rounding_noise(&self, precision: Precision) -> Limits {
-        let (expected, is_reduced) =
-            (&self.expected().1, matches!(precision, Precision::F16 | Precision::BF16));
+        let (expected, is_reduced) = (&self.expected().1, has_16_bits(precision));
         let rounded = is_reduced
             .then(|| self.rounded(precision))
             .flatten()

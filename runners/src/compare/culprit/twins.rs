@@ -16,8 +16,8 @@ use crate::metrics::local_error;
 
 /// The reference's node, then the target's.
 pub struct Twins<'a> {
-    pub models: [&'a OnnxModel; 2],
-    pub nodes: [usize; 2],
+    models: [&'a OnnxModel; 2],
+    nodes: [usize; 2],
 }
 
 /// What the twins read at one position, in the reference's type: a conversion is no difference.
