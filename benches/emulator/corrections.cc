@@ -1,0 +1,17 @@
+// Instructions that Bochs 3.0 gets wrong.
+
+#include "emulator.h"
+
+#include "cpu/softfloat3e/include/softfloat.h"
+#include "cpu/avx/bf16.h"
+
+// Bochs reads the upper half of the result from beyond the end of the first source.
+void BX_CPU_C::VCVTNE2PS2BF16_MASK_VphHpsWpsR(bxInstruction_c *it) {
+  const unsigned half = DWORD_ELEMENTS(it->getVL());
+  BxPackedAvxRegister result;
+  for (unsigned lane = 0; lane < half; lane++) {
+    result.vmm16u(lane) = convert_ne_fp32_to_bfloat16(vmm[it->src2()].vmm32u(lane));
+    result.vmm16u(half + lane) = convert_ne_fp32_to_bfloat16(vmm[it->src1()].vmm32u(lane));
+  }
+  avx512_write_regw_masked(it, &result, it->getVL(), it->opmask() ? opmask[it->opmask()].dword.erx : ~0u);
+}
