@@ -44,6 +44,36 @@ fn a_fault_among_fused_operators_names_the_group() {
 }
 
 #[test]
+fn an_activation_that_is_computed_from_its_input_is_judged_from_there() {
+    let scratch = Scratch::with_model(
+        "g (float[16,32] x) => (float[16,32] y) <float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+            a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half) }",
+        "np.save('x.npy', np.random.default_rng(0).normal(-3, 0.2, (16, 32)).astype('f'))",
+    );
+    scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+    for (dtype, flag, wrong) in
+        [("float32", "f32", 1.002), ("float16", "f16", 1.02), ("bfloat16", "bf16", 1.1)]
+    {
+        for factor in [1.0, wrong] {
+            // The inner tensors each follow from the one before, and the result straight from x.
+            scratch.python(&format!(
+                "
+import math, ml_dtypes
+narrow, erf = lambda it: it.astype('{dtype}').astype('f'), np.vectorize(math.erf)
+x = np.load('x.npy').astype('d')
+c = narrow((b := narrow(erf(a := narrow(x / 2**0.5)))) + 1)
+y = narrow(x * (1 + erf(x / 2**0.5) + 2e-7) * 0.5 * {factor})
+for path, value in zip(dumped('output').values(), [a, b, c, narrow(x * c), y]):
+    np.save(path, value)"
+            ));
+            let arguments = format!("m.onnx output --precision {flag} --min_cosine 0 --max_rel_l2 9");
+            let blamed = if factor == wrong { &["Mul_4"][..] } else { &[] };
+            assert_eq!(culprits(&scratch.compare(&arguments, blamed.len() as i32)), blamed, "{flag}");
+        }
+    }
+}
+
+#[test]
 fn a_wrong_mask_is_seen_beside_huge_values() {
     let model = |operator| {
         format!(

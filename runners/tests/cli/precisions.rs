@@ -46,6 +46,53 @@ fn precision_is_recorded_given_or_inferred() {
 }
 
 #[test]
+fn precision_is_inferred_where_only_the_operands_of_products_are_rounded() {
+    let scratch = with_network("");
+    scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+    for (dtype, factor, precision, blamed) in [
+        ("bfloat16", 1.0, "bf16", &[][..]),
+        ("float16", 1.0, "f16", &[]),
+        ("bfloat16", 1.03, "bf16", &["C"]),
+        // Faults as small as bfloat16's noise do not pass for it.
+        ("float32", 1.003, "f32", &["C"]),
+    ] {
+        scratch.python(&format!(
+            "
+import ml_dtypes
+product = lambda a, b: a.astype('{dtype}').astype('f') @ b.astype('{dtype}').astype('f')
+w1, w2, w3 = (numpy_helper.to_array(it) for it in onnx.load('m.onnx').graph.initializer)
+c = product(b := (a := product(np.load('x.npy'), w1)).clip(0), w2) * np.float32({factor})
+for path, value in zip(dumped('output').values(), [a, b, c, np.tanh(c), product(np.tanh(c), w3)]):
+    np.save(path, value)"
+        ));
+        scratch.run("rm -rf bare; cp -R output bare; rm bare/*/manifest.json").succeeds();
+        let report = scratch.compare("m.onnx bare --input_data x.npy", blamed.len() as i32);
+        assert!(warns(&report, &format!("look like {precision}")), "{dtype}: {}", report["warnings"]);
+        assert_eq!(culprits(&report), blamed);
+    }
+}
+
+#[test]
+fn a_result_that_is_not_rounded_has_less_excuse() {
+    let scratch = Scratch::with_model(
+        "g (float[64,64] x, float[64,64] mean) => (float[64,64] y) { y = Sub(x, mean) }",
+        "x = np.random.default_rng(0).normal(4, 1, (64, 64)).astype('f')
+np.savez('x.npz', x=x, mean=np.full_like(x, 4.01))",
+    );
+    scratch.run("offline-dump --model_path m.onnx --input_data x.npz").succeeds();
+    // The cancelling operands explain an error of about 0.013.
+    for (factor, dtype, code) in [(1.015, "float32", 0), (1.03, "float32", 1), (1.03, "bfloat16", 0)] {
+        scratch.python(&format!(
+            "import ml_dtypes
+y = (np.load('x.npz')['x'] - np.float32(4.01)) * {factor}
+edit_tensor('output', 'y', lambda _: y.astype('{dtype}').astype('f'))"
+        ));
+        let report = scratch.compare("m.onnx output --precision bf16", code);
+        assert_eq!(culprits(&report).len(), code as usize, "{factor} in {dtype}");
+    }
+}
+
+#[test]
 fn bfloat16_on_openvino_is_clean_or_refused() {
     let scratch = with_network("");
     let has_it = scratch.python(

@@ -6,7 +6,7 @@ use super::limits::{Limits, coarsest};
 use super::masks::Masks;
 use super::narrowing::{fits_float16, is_converted_constant, narrowest};
 use super::probe::Probe;
-use super::{Finding, Observed, Outcome, Replay, Replayer, explain};
+use super::{Finding, Forks, Observed, Outcome, Replay, Replayer, explain};
 use crate::metrics::{LocalError, local_error};
 
 impl Replayer<'_> {
@@ -49,6 +49,7 @@ impl Replayer<'_> {
         &self,
         node: usize,
         replay: &Replay,
+        forks: &Forks,
         observed: &[Option<Observed>],
         outcome: &mut Outcome,
     ) -> Finding {
@@ -77,7 +78,7 @@ impl Replayer<'_> {
                 let pair = unmasked.as_ref().map_or([&**expected, &**actual], <[_; 2]>::each_ref);
                 let (graph, executor, nodes) = (self.graph, &self.executor, &outcome.nodes);
                 let probe = Probe { graph, executor, nodes, replay, position, masks };
-                self.judge_values(node, &probe, error, precision).unwrap_or_else(|| {
+                self.judge_values(node, &probe, forks, error, precision).unwrap_or_else(|| {
                     Finding::Culprit(explain::wrong_values(pair[0], pair[1], error, precision))
                 })
             };
@@ -93,6 +94,7 @@ impl Replayer<'_> {
         &self,
         node: usize,
         probe: &Probe,
+        forks: &Forks,
         error: &LocalError,
         precision: Precision,
     ) -> Option<Finding> {
@@ -114,13 +116,14 @@ impl Replayer<'_> {
             })
         } else {
             let noise = probe.rounding_noise(precision).times(self.tolerance);
+            let is_fused = || self.is_fused_activation(probe, forks, precision);
             let limits = limits.widened(&noise);
             let rounds_masks = || {
                 probe
                     .error_beyond_rounded_masks(precision)
                     .is_some_and(|it| limits.admit(&it, expected.dtype()))
             };
-            (limits.admit(error, expected.dtype()) || rounds_masks()).then_some(Finding::Clean)
+            (limits.admit(error, expected.dtype()) || rounds_masks() || is_fused()).then_some(Finding::Clean)
         }
     }
 }

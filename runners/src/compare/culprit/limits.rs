@@ -1,9 +1,8 @@
 //! How much local error a precision explains.
 
-use accelrig_feeds::{DType, Result, Tensor, bf16, f16};
+use accelrig_feeds::{DType, Tensor, bf16, f16};
 use accelrig_ffi::Precision;
 
-use crate::compare::side::Item;
 use crate::metrics::{LocalError, local_error};
 
 /// One wrong weight hardly moves the relative L2, so the largest error and the worst channel are judged too.
@@ -21,7 +20,7 @@ impl Limits {
     /// A few times the largest that healthy operators of real models reach.
     pub fn of(precision: Precision) -> Self {
         match precision {
-            Precision::BF16 => Self { rel_l2: 1.2e-2, peak: 2.4e-2, channel_l2: 3.6e-2 },
+            Precision::BF16 => Self { rel_l2: 1.2e-2, peak: 1.8e-2, channel_l2: 3.6e-2 },
             Precision::F16 => Self { rel_l2: 2e-3, peak: 4e-3, channel_l2: 6e-3 },
             _ => Self { rel_l2: 4e-6, peak: 8e-6, channel_l2: 1.2e-5 },
         }
@@ -92,34 +91,6 @@ pub fn coarsest(device: Precision, dtypes: impl Iterator<Item = DType>) -> Preci
 /// Whole numbers and simple fractions, which every precision holds exactly.
 pub fn is_round_number(value: f64) -> bool {
     (value * 16.0).fract() == 0.0
-}
-
-/// Reduced precision often arrives as float32, but with its low bits zero.
-pub fn infer_precision<'a>(items: impl Iterator<Item = &'a Item>) -> Result<Precision> {
-    const MOST_TENSORS: usize = 64;
-    const FEWEST_DISTINCT: usize = 8;
-    let items: Vec<_> = items.filter(|item| !item.value.is_raw()).collect();
-    let mut votes = Vec::new();
-    for item in items.iter().step_by(items.len().div_ceil(MOST_TENSORS).max(1)) {
-        let tensor = item.value.read(None)?;
-        let mut values: Vec<_> =
-            tensor.values_f64().filter(|&it| it.is_normal() && !is_round_number(it)).take(4096).collect();
-        values.sort_by(f64::total_cmp);
-        values.dedup();
-        let fits = |precision: &Precision| values.iter().all(|&value| round(value, *precision) == value);
-        match Precision::of(tensor.dtype()) {
-            Some(reduced @ (Precision::F16 | Precision::BF16)) => votes.push(reduced),
-            _ if values.len() < FEWEST_DISTINCT => {}
-            _ => {
-                votes.push([Precision::BF16, Precision::F16].into_iter().find(fits).unwrap_or(Precision::F32))
-            }
-        }
-    }
-    // A runtime keeps some operators in float32, so a good share is enough.
-    let is_common = |precision: &Precision| {
-        4 * votes.iter().filter(|vote| *vote == precision).count() >= votes.len().max(1)
-    };
-    Ok([Precision::BF16, Precision::F16].into_iter().find(is_common).unwrap_or(Precision::F32))
 }
 
 /// A warning, if an output with every layer exposed is not that of the untouched model.

@@ -3,6 +3,8 @@
 
 mod evidence;
 mod explain;
+mod fusion;
+mod inference;
 mod judge;
 mod limits;
 mod masks;
@@ -25,7 +27,9 @@ use super::{Culprit, Tally};
 use crate::layers::{Executor, Live, Named};
 use crate::metrics::LocalError;
 pub use evidence::{ErrorHistogram, Neighbour, Neighbourhood, add_neighbourhoods};
-pub use limits::{changed_by_exposing, infer_precision};
+pub use fusion::Forks;
+pub use inference::infer_precision;
+pub use limits::changed_by_exposing;
 pub use masks::Masks;
 pub use narrowing::{is_converted_constant, narrowest};
 use quantised::Quantisation;
@@ -113,6 +117,7 @@ impl<'a> Replayer<'a> {
         &self,
         node: usize,
         live: &Live,
+        forks: &Forks,
         observed: &[Option<Observed>],
         after_fault: bool,
     ) -> Result<Outcome> {
@@ -124,7 +129,7 @@ impl<'a> Replayer<'a> {
             replay: None,
         };
         if let Some(replay) = self.replay(node, live, observed, &mut outcome)? {
-            outcome.finding = self.judge(node, &replay, observed, &mut outcome);
+            outcome.finding = self.judge(node, &replay, forks, observed, &mut outcome);
             let is_blamed = matches!(outcome.finding, Finding::Culprit(_));
             if after_fault && is_blamed && self.only_passes_on_a_fault(&replay, observed, &outcome) {
                 outcome.finding = Finding::NotReplayed;

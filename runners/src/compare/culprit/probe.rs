@@ -47,7 +47,7 @@ impl Probe<'_> {
         &self.replay.expected[self.position]
     }
 
-    fn actual(&self) -> &Arc<Tensor> {
+    pub fn actual(&self) -> &Arc<Tensor> {
         &self.replay.actual[self.position].1
     }
 
@@ -123,7 +123,10 @@ impl Probe<'_> {
         let size = rounding_unit(precision) * if is_reduced { 1.0 } else { 4.0 };
         let draws = if expected.len() < 64 { 8 } else { 1 };
         let probes = rounded.into_iter().chain((0..draws).filter_map(|seed| self.jittered(size, seed)));
-        probes.fold(Limits::default(), |noise, it| noise.max(&self.error_of(&it)))
+        let noise = probes.fold(Limits::default(), |noise, it| noise.max(&self.error_of(&it)));
+        // Probes miss the roundings inside an operator. One whose result is not even rounded has made none.
+        let is_wide = || self.actual().values_f64().any(|it| it.is_finite() && round(it, precision) != it);
+        noise.times(if is_reduced && self.nodes.len() == 1 && is_wide() { 0.5 } else { 1.0 })
     }
 
     /// How far the output of a [`rerun`](Self::rerun) is from that of the replay.

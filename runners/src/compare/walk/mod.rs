@@ -70,7 +70,8 @@ pub fn run(
         let context = match &mut context {
             Some(context) => context,
             unmade => {
-                unmade.insert(Context::new(graph, reference, target, samples[1].as_deref(), settings, tally)?)
+                let first = samples[1].as_deref().map(|sample| (sample, &inputs[1]));
+                unmade.insert(Context::new(graph, reference, target, first, settings, tally)?)
             }
         };
         let mut walk = Walk::new(context, pair.name, &inputs[1], tally);
@@ -119,7 +120,7 @@ impl<'a> Context<'a> {
         graph: &'a OnnxModel,
         reference: &Side,
         target: &'a Side,
-        first_sample: Option<&Sample>,
+        first_sample: Option<(&Sample, &Named)>,
         settings: &'a Settings,
         tally: &mut Tally,
     ) -> Result<Self> {
@@ -138,7 +139,7 @@ impl<'a> Context<'a> {
             .is_none_or(|it| it.is_dump() || target.names().iter().any(|name| !outputs.contains(name)));
         let mut replayer = None;
         if has_layers {
-            let precision = target_precision(target, first_sample, settings, tally)?;
+            let precision = target_precision(graph, target, first_sample, settings, tally)?;
             tally.target_precision = Some(precision);
             // Operators and weights of different formats cannot be set side by side.
             let twin = target.graph().filter(|it| it.frozen().is_some() == graph.frozen().is_some());
@@ -164,8 +165,9 @@ fn own_outputs(graph: &OnnxModel, reference: &Side) -> HashSet<String> {
 }
 
 fn target_precision(
+    graph: &OnnxModel,
     target: &Side,
-    sample: Option<&Sample>,
+    sample: Option<(&Sample, &Named)>,
     settings: &Settings,
     tally: &mut Tally,
 ) -> Result<Precision> {
@@ -176,7 +178,8 @@ fn target_precision(
     if let Some(precision) = settings.precision.or(recorded) {
         return Ok(precision);
     }
-    let precision = infer_precision(sample.iter().flat_map(|it| &it.items).filter(|item| !item.is_input))?;
+    let precision = sample
+        .map_or(Ok(Precision::F32), |(sample, inputs)| infer_precision(graph, &sample.items, inputs))?;
     tally.warn(format!(
         "the target does not record its precision; its values look like {precision} (--precision sets it)"
     ));

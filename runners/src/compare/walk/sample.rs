@@ -8,7 +8,7 @@ use accelrig_feeds::{Result, Tensor};
 use super::Context;
 use super::stream::Stream;
 use crate::compare::culprit::{
-    Finding, Masks, Observed, Outcome, changed_by_exposing, is_converted_constant, narrowest,
+    Finding, Forks, Masks, Observed, Outcome, changed_by_exposing, is_converted_constant, narrowest,
 };
 use crate::compare::side::Sample;
 use crate::compare::{Row, Status, Tally, flat};
@@ -28,6 +28,7 @@ pub struct Walk<'a, 'b> {
     tally: &'a mut Tally<'b>,
     /// The target's tensors, in the graph's types.
     live: Live<'a>,
+    forks: Forks,
     histories: HashMap<String, History>,
     /// For each tensor that was compared, whether the sides differ at all.
     differs: HashMap<String, bool>,
@@ -42,7 +43,7 @@ impl<'a, 'b> Walk<'a, 'b> {
     ) -> Self {
         let (live, histories) = (Live::new(context.graph, inputs), HashMap::new());
         let differs = inputs.iter().map(|(name, _)| (name.clone(), false)).collect();
-        Self { context, sample, tally, live, histories, differs }
+        Self { context, sample, tally, live, forks: Forks::default(), histories, differs }
     }
 
     /// Only inputs that differ get a row: they make every other difference meaningless.
@@ -124,7 +125,10 @@ impl<'a, 'b> Walk<'a, 'b> {
             pairs.map(judge).collect::<Result<Vec<_>>>()
         };
         let replay = || {
-            replayer.as_ref().map(|it| it.examine(index, &self.live, &observed, history.fault)).transpose()
+            replayer
+                .as_ref()
+                .map(|it| it.examine(index, &self.live, &self.forks, &observed, history.fault))
+                .transpose()
         };
         let is_large = observed.iter().flatten().any(|it| it.tensor.len() > 1 << 16);
         let (outcome, rows) = if is_large { rayon::join(replay, rows) } else { (replay(), rows()) };
@@ -171,6 +175,7 @@ impl<'a, 'b> Walk<'a, 'b> {
                 (kept, _) => kept,
             };
             self.live.advance(index, &outcome.kept.into_iter().enumerate().map(typed).collect::<Vec<_>>());
+            self.forks.note(node.reads(), &self.live);
         }
         Ok(())
     }

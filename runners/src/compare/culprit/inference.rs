@@ -1,0 +1,98 @@
+//! The precision of a target that does not record it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use accelrig_feeds::{Result, Tensor};
+use accelrig_ffi::Precision;
+use accelrig_graph::OnnxModel;
+
+use super::Replay;
+use super::limits::{has_16_bits, is_round_number, round};
+use super::probe::{Probe, mapped};
+use crate::compare::side::Item;
+use crate::layers::{Executor, Named};
+use crate::metrics::local_error;
+
+const REDUCED: [Precision; 2] = [Precision::BF16, Precision::F16];
+const PRODUCTS: [&str; 4] = ["MatMul", "Gemm", "Conv", "ConvTranspose"];
+const MOST_TENSORS: usize = 64;
+const MOST_PRODUCTS: usize = 8;
+
+/// `inputs` are those that the target ran on.
+pub fn infer_precision(graph: &OnnxModel, items: &[Item], inputs: &Named) -> Result<Precision> {
+    let items: Vec<_> = items.iter().filter(|item| !item.is_input && !item.value.is_raw()).collect();
+    let mut votes = Vec::new();
+    for item in spread(&items, MOST_TENSORS) {
+        votes.extend(stored_precision(&item.value.read(None)?));
+    }
+    let of_products = || prevailing(&votes_of_products(graph, &items, inputs));
+    Ok(prevailing(&votes).or_else(of_products).unwrap_or(Precision::F32))
+}
+
+/// A runtime keeps some operators in float32, so a good share is enough.
+fn prevailing(votes: &[Precision]) -> Option<Precision> {
+    let count = |precision: &Precision| votes.iter().filter(|vote| *vote == precision).count();
+    REDUCED.into_iter().find(|precision| 4 * count(precision) >= votes.len().max(1))
+}
+
+fn spread<T>(all: &[T], most: usize) -> impl Iterator<Item = &T> {
+    all.iter().step_by(all.len().div_ceil(most).max(1))
+}
+
+/// Reduced precision often arrives as float32, but with its low bits zero. `None` if the values do not tell.
+fn stored_precision(tensor: &Tensor) -> Option<Precision> {
+    const FEWEST_DISTINCT: usize = 8;
+    if let Some(reduced) = Precision::of(tensor.dtype()).filter(|it| has_16_bits(*it)) {
+        return Some(reduced);
+    }
+    let mut values: Vec<_> =
+        tensor.values_f64().filter(|&it| it.is_normal() && !is_round_number(it)).take(4096).collect();
+    values.sort_by(f64::total_cmp);
+    values.dedup();
+    let fits = |precision: &Precision| values.iter().all(|&value| round(value, *precision) == value);
+    (values.len() >= FEWEST_DISTINCT).then(|| REDUCED.into_iter().find(fits).unwrap_or(Precision::F32))
+}
+
+/// With every tensor exposed, OpenVINO keeps all but the products in float32, and often their results too.
+fn votes_of_products(graph: &OnnxModel, items: &[&Item], inputs: &Named) -> Vec<Precision> {
+    let stored: HashMap<_, _> = items.iter().map(|item| (&item.name, &item.value)).collect();
+    let tensor = |name: &String| match stored.get(name) {
+        Some(value) => value.read(None).ok().map(Arc::new),
+        None => inputs.iter().find(|(input, _)| input == name).map(|(_, tensor)| tensor.clone()),
+    };
+    let (nodes, executor) = (graph.nodes(), Executor::plain(graph));
+    let products: Vec<_> = (0..nodes.len()).filter(|&it| PRODUCTS.contains(&nodes[it].op())).collect();
+    let vote = |&node: &usize| {
+        let outputs = nodes[node].outputs();
+        let actual = tensor(outputs.first()?)?;
+        if let Some(reduced) = stored_precision(&actual).filter(|it| has_16_bits(*it)) {
+            return Some(reduced);
+        }
+        let reads = nodes[node].reads().iter().filter(|name| !graph.is_weight(name));
+        let inputs: Named = reads.map(|name| Some((name.clone(), tensor(name)?))).collect::<Option<_>>()?;
+        let expected = executor.run(graph, &[node], &inputs, outputs).ok()?;
+        let replay = Replay { inputs, expected, actual: vec![(0, actual)] };
+        let nodes = &[node];
+        rounding_of(&Probe { graph, executor: &executor, nodes, replay: &replay, position: 0, masks: None })
+    };
+    spread(&products, MOST_PRODUCTS).filter_map(vote).collect()
+}
+
+/// The precision that takes most of an operator's error away when its operands are rounded to it. No fault does that.
+fn rounding_of(probe: &Probe) -> Option<Precision> {
+    const GAIN: f64 = 4.0;
+    let actual = probe.actual();
+    let error = |it: &Tensor| (it.shape() == actual.shape()).then(|| local_error(it, actual).rel_l2);
+    let unrounded = error(&probe.expected().1)?;
+    let explains = |&precision: &Precision| {
+        [true, false].into_iter().any(|rounds_bias| {
+            let output = probe.rerun(|_, operand| match rounds_bias || operand.shape().len() > 1 {
+                true => mapped(operand, |value| round(value, precision)),
+                false => operand.clone(),
+            });
+            output.and_then(|it| error(&it)).is_some_and(|left| GAIN * left < unrounded)
+        })
+    };
+    Some(REDUCED.into_iter().find(explains).unwrap_or(Precision::F32))
+}
