@@ -41,6 +41,8 @@ TARGETS = {
     "cuda-f16": Target(["--device", "ort:cuda"], onnx.TensorProto.FLOAT16),
     "cuda-bf16": Target(["--device", "ort:cuda"], onnx.TensorProto.BFLOAT16),
     "cpu-f16": Target(["--device", "cpu"], onnx.TensorProto.FLOAT16),
+    "openvino-bf16-model": Target(["--device", "openvino", "--precision", "bf16"], onnx.TensorProto.BFLOAT16),
+    "openvino-f16": Target(["--device", "openvino", "--precision", "f16"]),
 }
 
 
