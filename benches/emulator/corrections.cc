@@ -15,3 +15,15 @@ void BX_CPU_C::VCVTNE2PS2BF16_MASK_VphHpsWpsR(bxInstruction_c *it) {
   }
   avx512_write_regw_masked(it, &result, it->getVL(), it->opmask() ? opmask[it->opmask()].dword.erx : ~0u);
 }
+
+// Bochs clears the lanes that a merging mask should keep.
+void BX_CPU_C::VCVTNEPS2BF16_MASK_VphWpsR(bxInstruction_c *it) {
+  const Bit32u mask = it->opmask() ? opmask[it->opmask()].dword.erx : ~0u;
+  BxPackedAvxRegister result;
+  result.clear();
+  for (unsigned lane = 0; lane < DWORD_ELEMENTS(it->getVL()); lane++) {
+    const Bit16u kept = it->isZeroMasking() ? 0 : vmm[it->dst()].vmm16u(lane);
+    result.vmm16u(lane) = mask >> lane & 1 ? convert_ne_fp32_to_bfloat16(vmm[it->src()].vmm32u(lane)) : kept;
+  }
+  vmm[it->dst()] = result;
+}

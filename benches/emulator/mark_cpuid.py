@@ -28,6 +28,8 @@ def mark(source: Path, copy: Path) -> None:
         found = subprocess.run(
             ["grep", "-E", r":\s(cpuid|xgetbv)\s*$"], stdin=listing.stdout, capture_output=True, check=True
         )
+    if listing.returncode:
+        sys.exit(f"error: objdump could not read all of {source}")
     for address, name in (line.split() for line in found.stdout.decode().splitlines()):
         start = int(address.rstrip(":"), 16) + shift
         if not content.startswith(OPCODES[name], start):

@@ -108,7 +108,8 @@ void take_over(BX_CPU_C &cpu, const mcontext_t &host) {
     char ymm[32] = {};
     if (present & XMM_STATE) memcpy(ymm, &host.fpregs->_xmm[index], 16);
     if (present & YMM_STATE) memcpy(ymm + 16, area + YMM_HALVES_AT + 16 * index, 16);
-    // A native AVX instruction that wrote the register would have cleared its upper half.
+    // A native AVX instruction that wrote the register would have cleared its upper half. One that wrote
+    // the same value goes unnoticed, which matters only if no vzeroupper came before the last call or return.
     if (memcmp(ymm, &cpu.vmm[index], sizeof ymm)) cpu.vmm[index].clear();
     memcpy((void *)&cpu.vmm[index], ymm, sizeof ymm);
   }
