@@ -46,8 +46,11 @@ fn a_fault_among_fused_operators_names_the_group() {
 #[test]
 fn an_activation_that_is_computed_from_its_input_is_judged_from_there() {
     let scratch = Scratch::with_model(
-        "g (float[16,32] x) => (float[16,32] y) <float root = {1.4142135}, float one = {1}, float half = {0.5}> {
-            a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half) }",
+        "g (float[16,32] x) => (float[16,32] y, float z) {
+            root = Constant<value_float=1.4142135>() one = Constant<value_float=1.0>()
+            half = Constant<value_float=0.5>()
+            a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)
+            z = Sum(root, one, half) }",
         "np.save('x.npy', np.random.default_rng(0).normal(-3, 0.2, (16, 32)).astype('f'))",
     );
     scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
@@ -63,13 +66,29 @@ narrow, erf = lambda it: it.astype('{dtype}').astype('f'), np.vectorize(math.erf
 x = np.load('x.npy').astype('d')
 c = narrow((b := narrow(erf(a := narrow(x / 2**0.5)))) + 1)
 y = narrow(x * (1 + erf(x / 2**0.5) + 2e-7) * 0.5 * {factor})
-for path, value in zip(dumped('output').values(), [a, b, c, narrow(x * c), y]):
-    np.save(path, value)"
+for name, value in zip('abcdy', [a, b, c, narrow(x * c), y]):
+    np.save(dumped('output')[name], value)"
             ));
             let arguments = format!("m.onnx output --precision {flag} --min_cosine 0 --max_rel_l2 9");
-            let blamed = if factor == wrong { &["Mul_4"][..] } else { &[] };
+            let blamed = if factor == wrong { &["Mul_7"][..] } else { &[] };
             assert_eq!(culprits(&scratch.compare(&arguments, blamed.len() as i32)), blamed, "{flag}");
         }
+    }
+}
+
+#[test]
+fn what_only_resembles_an_activation_has_no_such_excuse() {
+    for (body, fault) in [
+        ("a = Mul(x, x) b = ReduceMean(a) c = Sqrt(b) y = Div(x, c)", "y * np.float32(1.0003)"),
+        ("a = Tanh(x) b = Mul(x, a) y = Add(b, mask)", "np.where(y > -1e8, -3 * y, y)"),
+    ] {
+        let scratch = Scratch::with_model(
+            &format!("g (float[8,2] x) => (float[8,2] y) <float[2] mask = {{0, -1e9}}> {{ {body} }}"),
+            "np.save('x.npy', np.random.default_rng(0).normal(0, 100, (8, 2)).astype('f'))",
+        );
+        scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+        scratch.python(&format!("edit_tensor('output', 'y', lambda y: {fault})"));
+        assert_eq!(culprits(&scratch.compare("m.onnx output", 1)).len(), 1, "{body}");
     }
 }
 

@@ -55,11 +55,13 @@ fn precision_is_inferred_where_only_the_operands_of_products_are_rounded() {
         ("bfloat16", 1.03, "bf16", &["C"]),
         // Faults as small as bfloat16's noise do not pass for it.
         ("float32", 1.003, "f32", &["C"]),
+        ("bfloat16 float32 float32", 1.0, "f32", &["A"]),
     ] {
         scratch.python(&format!(
             "
 import ml_dtypes
-product = lambda a, b: a.astype('{dtype}').astype('f') @ b.astype('{dtype}').astype('f')
+dtypes = iter('{dtype}'.split() * 3)
+product = lambda a, b: a.astype(dtype := next(dtypes)).astype('f') @ b.astype(dtype).astype('f')
 w1, w2, w3 = (numpy_helper.to_array(it) for it in onnx.load('m.onnx').graph.initializer)
 c = product(b := (a := product(np.load('x.npy'), w1)).clip(0), w2) * np.float32({factor})
 for path, value in zip(dumped('output').values(), [a, b, c, np.tanh(c), product(np.tanh(c), w3)]):

@@ -8,14 +8,13 @@ use accelrig_ffi::Precision;
 use accelrig_graph::OnnxModel;
 
 use super::Replay;
-use super::limits::{has_16_bits, is_round_number, round};
-use super::probe::{Probe, mapped};
+use super::limits::{Limits, has_16_bits, is_round_number, round};
+use super::probe::{PRODUCTS, Probe, mapped};
 use crate::compare::side::Item;
 use crate::layers::{Executor, Named};
 use crate::metrics::local_error;
 
 const REDUCED: [Precision; 2] = [Precision::BF16, Precision::F16];
-const PRODUCTS: [&str; 4] = ["MatMul", "Gemm", "Conv", "ConvTranspose"];
 const MOST_TENSORS: usize = 64;
 const MOST_PRODUCTS: usize = 8;
 
@@ -26,14 +25,15 @@ pub fn infer_precision(graph: &OnnxModel, items: &[Item], inputs: &Named) -> Res
     for item in spread(&items, MOST_TENSORS) {
         votes.extend(stored_precision(&item.value.read(None)?));
     }
-    let of_products = || prevailing(&votes_of_products(graph, &items, inputs));
-    Ok(prevailing(&votes).or_else(of_products).unwrap_or(Precision::F32))
+    // A runtime keeps some operators in float32, so a good share of the tensors is enough. Of the products,
+    // a few in 16 bits are a fault.
+    let of_products = || with_share(&votes_of_products(graph, &items, inputs), 0.6);
+    Ok(with_share(&votes, 0.25).or_else(of_products).unwrap_or(Precision::F32))
 }
 
-/// A runtime keeps some operators in float32, so a good share is enough.
-fn prevailing(votes: &[Precision]) -> Option<Precision> {
-    let count = |precision: &Precision| votes.iter().filter(|vote| *vote == precision).count();
-    REDUCED.into_iter().find(|precision| 4 * count(precision) >= votes.len().max(1))
+fn with_share(votes: &[Precision], share: f64) -> Option<Precision> {
+    let count = |precision: &Precision| votes.iter().filter(|vote| *vote == precision).count() as f64;
+    REDUCED.into_iter().find(|precision| count(precision) >= share * votes.len().max(1) as f64)
 }
 
 fn spread<T>(all: &[T], most: usize) -> impl Iterator<Item = &T> {
@@ -79,12 +79,15 @@ fn votes_of_products(graph: &OnnxModel, items: &[&Item], inputs: &Named) -> Vec<
     spread(&products, MOST_PRODUCTS).filter_map(vote).collect()
 }
 
-/// The precision that takes most of an operator's error away when its operands are rounded to it. No fault does that.
+/// The precision that takes most of an operator's error away when its operands are rounded to it.
 fn rounding_of(probe: &Probe) -> Option<Precision> {
     const GAIN: f64 = 4.0;
     let actual = probe.actual();
     let error = |it: &Tensor| (it.shape() == actual.shape()).then(|| local_error(it, actual).rel_l2);
     let unrounded = error(&probe.expected().1)?;
+    if unrounded <= Limits::of(Precision::F32).rel_l2 {
+        return Some(Precision::F32);
+    }
     let explains = |&precision: &Precision| {
         [true, false].into_iter().any(|rounds_bias| {
             let output = probe.rerun(|_, operand| match rounds_bias || operand.shape().len() > 1 {

@@ -18,6 +18,9 @@ use crate::metrics::{LocalError, local_error};
 /// Enough that an element on the edge of a tie almost surely falls each way once.
 const TIE_PROBES: u64 = 24;
 const EXACT_OPERATORS: [&str; 6] = ["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Cast"];
+pub const PRODUCTS: [&str; 6] = ["BatchMatMulV2", "Conv", "Conv2D", "ConvTranspose", "Gemm", "MatMul"];
+/// With the products, the operators that are done in one step.
+const ARITHMETIC: [&str; 5] = ["Add", "BatchNormalization", "Div", "Mul", "Sub"];
 
 pub struct Probe<'a> {
     pub graph: &'a OnnxModel,
@@ -124,9 +127,15 @@ impl Probe<'_> {
         let draws = if expected.len() < 64 { 8 } else { 1 };
         let probes = rounded.into_iter().chain((0..draws).filter_map(|seed| self.jittered(size, seed)));
         let noise = probes.fold(Limits::default(), |noise, it| noise.max(&self.error_of(&it)));
-        // Probes miss the roundings inside an operator. One whose result is not even rounded has made none.
-        let is_wide = || self.actual().values_f64().any(|it| it.is_finite() && round(it, precision) != it);
-        noise.times(if is_reduced && self.nodes.len() == 1 && is_wide() { 0.5 } else { 1.0 })
+        // Half of the margin over a probe is for the roundings inside an operator, which no probe sees.
+        noise.times(if is_reduced && self.rounds_only_operands(precision) { 0.5 } else { 1.0 })
+    }
+
+    /// A single step whose result is not rounded has had nothing else to round.
+    fn rounds_only_operands(&self, precision: Precision) -> bool {
+        let is_one_step = |op| PRODUCTS.contains(&op) || ARITHMETIC.contains(&op);
+        matches!(self.nodes, &[node] if is_one_step(self.graph.nodes()[node].op()))
+            && self.actual().values_f64().any(|it| it.is_finite() && round(it, precision) != it)
     }
 
     /// How far the output of a [`rerun`](Self::rerun) is from that of the replay.

@@ -175,7 +175,7 @@ impl<'a, 'b> Walk<'a, 'b> {
                 (kept, _) => kept,
             };
             self.live.advance(index, &outcome.kept.into_iter().enumerate().map(typed).collect::<Vec<_>>());
-            self.forks.note(node.reads(), &self.live);
+            self.forks.note(graph, index, &self.live);
         }
         Ok(())
     }
