@@ -223,6 +223,21 @@ fn infinite_and_largest_values_still_mask_in_16_bits() {
 }
 
 #[test]
+fn scores_that_are_all_masked_excuse_no_softmax() {
+    for (mask, precision) in [(-65504, "f16"), (65504, "f16"), (-9984, "bf16")] {
+        let scratch = Scratch::with_model(
+            "g (float[8,16] x) => (float[8,16] y) { y = Softmax(x) }",
+            &format!("np.save('x.npy', np.full((8, 16), {mask}, 'f'))"),
+        );
+        scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+        let arguments = format!("m.onnx output --precision {precision}");
+        scratch.compare(&arguments, 0);
+        scratch.python("edit_tensor('output', 'y', lambda y: 2 * y)");
+        assert_eq!(culprits(&scratch.compare(&arguments, 1)), ["Softmax_0"], "{mask}");
+    }
+}
+
+#[test]
 fn bfloat16_does_not_excuse_a_cast_that_rounds() {
     let scratch = Scratch::with_model(
         "g (float[2] x) => (int64[2] y) { y = Cast<to=7>(x) }",
