@@ -224,7 +224,7 @@ fn infinite_and_largest_values_still_mask_in_16_bits() {
 
 #[test]
 fn scores_that_are_all_masked_excuse_no_softmax() {
-    for (mask, precision) in [(-65504, "f16"), (65504, "f16"), (-9984, "bf16")] {
+    for (mask, precision) in [(-65504, "f16"), (-9984, "bf16")] {
         let scratch = Scratch::with_model(
             "g (float[8,16] x) => (float[8,16] y) { y = Softmax(x) }",
             &format!("np.save('x.npy', np.full((8, 16), {mask}, 'f'))"),

@@ -7,7 +7,7 @@ use super::limits::has_16_bits;
 use crate::metrics::LocalError;
 
 /// BERT's mask is -1e4, and converters move larger ones there. A score is then added to it.
-const HIGHEST_MASK: f64 = -9e3;
+pub const HIGHEST_MASK: f64 = -9e3;
 /// No healthy activation is this low, and the masks that float16 cannot hold start at -1e9.
 const HIGHEST_WIDE_MASK: f64 = -1e8;
 /// How many times larger than every other value a mask is.
@@ -20,11 +20,6 @@ pub fn is_narrowed_mask(wide: f64, narrow: f64, to: Precision) -> bool {
         Precision::BF16 => wide <= -1e30 && narrow <= -1e30,
         _ => false,
     }
-}
-
-/// An earlier fault may have changed a mask's sign.
-pub fn is_mask_sized(value: f64) -> bool {
-    value.abs() >= -HIGHEST_MASK
 }
 
 /// Whether the values up to [`HIGHEST_MASK`] stand apart from the others, as no tail of activations does.

@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::Replay;
 use super::limits::{Limits, has_16_bits, is_round_number, round, rounding_unit};
-use super::masks::{Masks, is_mask_sized};
+use super::masks::{HIGHEST_MASK, Masks};
 use crate::layers::{Executor, Named};
 use crate::metrics::{LocalError, local_error};
 
@@ -80,12 +80,12 @@ impl Probe<'_> {
     /// A step of a mask is larger than any score, so moving a row of them would excuse whatever Softmax gives.
     fn is_masked_scores(&self, tensor: &Tensor) -> bool {
         matches!(self.nodes, &[node] if self.graph.nodes()[node].op().ends_with("Softmax"))
-            && tensor.values_f64().any(is_mask_sized)
+            && tensor.values_f64().any(|value| value <= HIGHEST_MASK)
     }
 
     fn moved(&self, tensor: &Arc<Tensor>, mut change: impl FnMut(f64) -> f64) -> Arc<Tensor> {
         let keeps_masks = self.is_masked_scores(tensor);
-        mapped(tensor, |value| if keeps_masks && is_mask_sized(value) { value } else { change(value) })
+        mapped(tensor, |value| if keeps_masks && value <= HIGHEST_MASK { value } else { change(value) })
     }
 
     fn rounded(&self, precision: Precision) -> Option<Arc<Tensor>> {
