@@ -11,6 +11,8 @@ pub enum Fault {
     Input,
     /// The device, its runtime or the disk.
     System,
+    /// Nobody's: the caller asked the job to stop.
+    Cancelled,
 }
 
 /// A message for the user: the file or flag, the cause, and what to do.
@@ -30,6 +32,10 @@ impl Error {
 
     pub fn system(message: impl Display) -> Self {
         Self { fault: Fault::System, message: message.to_string() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self { fault: Fault::Cancelled, message: "interrupted".into() }
     }
 
     /// A file that cannot be opened, or whose content is wrong.

@@ -3,11 +3,13 @@
 mod ascend;
 mod floats;
 mod limits;
+mod network;
 mod onnx;
 mod order;
 mod tensorflow;
 
 pub use ascend::{AscendModel, Descriptor, MappedTensor, NpuMapping, Operator, Partition, onnx_tensors};
 pub use limits::read_whole;
+pub use network::{Network, NetworkFormat, TfNetwork};
 pub use onnx::{EpContext, Node, OnnxModel, Stated};
 pub use tensorflow::{TfAttribute, TfCut, TfGraph, TfNode, is_graph_def};

@@ -2,27 +2,16 @@
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
-use accelrig_feeds::{AtomicFile, Error, Fault};
+use accelrig_core::Context;
+use accelrig_feeds::{AtomicFile, Error};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::{cli, commands, console};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Success = 0,
-    CheckFailed = 1,
-    BadInput = 2,
-    SystemFailed = 3,
-    Interrupted = 130,
-}
-
-impl From<&Error> for Exit {
-    fn from(error: &Error) -> Self {
-        if error.fault() == Fault::Input { Self::BadInput } else { Self::SystemFailed }
-    }
-}
+use crate::cli::{self, Parsed};
+use crate::commands;
+use crate::console::{self, Console};
+use crate::exit::Exit;
 
 /// Runs `command` with the process's arguments; with `None`, the first argument names the command.
 pub fn main(command: Option<&str>) -> ExitCode {
@@ -30,8 +19,9 @@ pub fn main(command: Option<&str>) -> ExitCode {
         console::error(&Error::system(format!("internal error, please report it: {panic}")));
         leave(Exit::SystemFailed);
     }));
-    watch_signals();
-    let exit = run(command, std::env::args_os().collect());
+    let (console, context) = (Arc::<Console>::default(), Context::default());
+    watch_signals(console.clone(), context.clone());
+    let exit = run(command, std::env::args_os().collect(), &console, context);
     // Every device and slot is gone by now, unless one had to be abandoned.
     let is_shut_down = accelrig_ffi::shut_down();
     if !is_shut_down || matches!(exit, Exit::SystemFailed | Exit::Interrupted) {
@@ -40,10 +30,18 @@ pub fn main(command: Option<&str>) -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-pub fn run(command: Option<&str>, arguments: Vec<OsString>) -> Exit {
-    console::set_text_on_standard_error(false);
-    let outcome =
-        cli::parse(command, arguments).and_then(|parsed| parsed.map_or(Ok(Exit::Success), commands::run));
+pub fn run(
+    command: Option<&str>,
+    arguments: Vec<OsString>,
+    console: &Arc<Console>,
+    context: Context,
+) -> Exit {
+    let context = context.with_observer(console.clone()).with_command(cli::as_recorded(&arguments));
+    let outcome = cli::parse(command, arguments).and_then(|parsed| match parsed {
+        Parsed::Invocation(invocation) => commands::run(*invocation, console, context),
+        Parsed::Help(text) => console.say(text).map(|()| Exit::Success),
+        Parsed::NoCommand(help) => console.say(help).and(Err(Error::input("name one of the commands above"))),
+    });
     outcome.unwrap_or_else(|error| {
         console::error(&error);
         Exit::from(&error)
@@ -56,34 +54,16 @@ fn leave(exit: Exit) -> ! {
     signal_hook::low_level::exit(exit as i32)
 }
 
-static CATCHING: AtomicBool = AtomicBool::new(false);
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-fn watch_signals() {
+/// Ctrl-C ends the process at once, unless there are figures to report.
+fn watch_signals(console: Arc<Console>, context: Context) {
     // Catching SIGXFSZ turns a file-size limit into an ordinary write error.
     let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ]) else { return };
     std::thread::spawn(move || {
         for _ in signals.forever().filter(|&signal| signal != SIGXFSZ) {
-            if !CATCHING.load(Ordering::Acquire) {
+            if !console.is_measuring() {
                 leave(Exit::Interrupted);
             }
-            INTERRUPTED.store(true, Ordering::Release);
+            context.cancel();
         }
     });
-}
-
-/// From now on Ctrl-C only sets [`interrupted`], so that what was measured can still be reported.
-pub fn catch_interrupts() {
-    CATCHING.store(true, Ordering::Release);
-}
-
-pub fn interrupted() -> bool {
-    INTERRUPTED.load(Ordering::Acquire)
-}
-
-/// The most memory that the process has held.
-pub fn peak_memory_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kibibytes.trim().trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)
 }

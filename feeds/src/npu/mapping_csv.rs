@@ -7,10 +7,11 @@ use std::path::Path;
 use super::dump_name::{DumpName, is_hash};
 use crate::Result;
 use crate::input_file::InputFile;
+use crate::table::split_line;
+use crate::text::Lines;
 
 /// Room for a hundred thousand names that are each too long for a file system.
 const MAX_BYTES: u64 = 64 << 20;
-const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// Spreadsheets keep this many digits of a number.
 const SPREADSHEET_DIGITS: usize = 15;
 const RESTORE: &str = "restore the file that came with the dump";
@@ -26,30 +27,22 @@ pub fn read_mapping(folder: impl AsRef<Path>) -> Result<HashMap<String, String>>
     if file.len > MAX_BYTES {
         return Err(file.error(format!("is over the limit of {} MiB; {RESTORE}", MAX_BYTES >> 20)));
     }
-    let mut bytes = Vec::new();
-    file.open()?.read_to_end(&mut bytes).map_err(|cause| file.error(cause))?;
-    parse(&bytes, folder).map_err(|cause| file.error(cause))
+    parse(file.open()?, folder).map_err(|cause| file.error(cause))
 }
 
-fn parse(bytes: &[u8], folder: &Path) -> std::result::Result<HashMap<String, String>, String> {
-    if bytes.starts_with(b"PK\x03\x04") {
-        return Err("is a spreadsheet or an archive; restore the CSV file that came with the dump".into());
-    }
-    // Follows a byte-order mark.
-    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
-    if text.contains('\0') {
-        return Err("is not text, or is UTF-16 without a byte-order mark; save it as UTF-8".into());
-    }
-    let mut names = HashMap::new();
-    for (index, line) in text.split(['\n', '\r']).enumerate() {
+fn parse(bytes: impl Read, folder: &Path) -> std::result::Result<HashMap<String, String>, String> {
+    let (mut names, mut has_words) = (HashMap::new(), false);
+    for (index, line) in Lines::new(bytes).enumerate() {
+        let line = line.map_err(|cause| format!("{cause}, or {RESTORE}"))?;
+        has_words |= line.contains(char::is_alphanumeric);
         let at_line = |cause: String| format!("line {}: {cause}", index + 1);
-        let Some((short, name)) = entry(line, folder).map_err(at_line)? else { continue };
+        let Some((short, name)) = entry(&line, folder).map_err(at_line)? else { continue };
         if names.get(&short).is_some_and(|earlier| *earlier != name) {
             return Err(at_line(format!("{short:?} has a second name; remove the wrong line")));
         }
         names.insert(short, name);
     }
-    if names.is_empty() && text.contains(char::is_alphanumeric) {
+    if names.is_empty() && has_words {
         return Err(format!("has no line of the form `number,true name`; {RESTORE}"));
     }
     Ok(names)
@@ -57,8 +50,8 @@ fn parse(bytes: &[u8], folder: &Path) -> std::result::Result<HashMap<String, Str
 
 /// `None` for a title, a header, a comment or an empty row.
 fn entry(line: &str, folder: &Path) -> std::result::Result<Option<(String, String)>, String> {
-    let line = line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{1a}'));
-    let (cells, delimiter) = cells(line).map_err(|cause| cause.to_string())?;
+    let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let (cells, delimiter) = split_line(line).map_err(|cause| cause.to_string())?;
     let Some((short, rest)) = cells.split_first().filter(|_| !line.starts_with('#')) else { return Ok(None) };
     let short = short.trim().trim_matches(['=', '"', '\'']);
     let exists = folder.join(short).is_file();
@@ -95,14 +88,4 @@ fn entry(line: &str, folder: &Path) -> std::result::Result<Option<(String, Strin
 
 fn is_true_name(name: &str) -> bool {
     name.ends_with(".npy") || DumpName::parse(name).is_some()
-}
-
-/// The cells of a line that are not empty, and its delimiter: the first one outside quotes.
-fn cells(line: &str) -> csv::Result<(Vec<String>, char)> {
-    let unquoted = line.split('"').step_by(2).flat_map(str::chars);
-    let delimiter = unquoted.into_iter().find(|c| DELIMITERS.contains(c)).unwrap_or(',');
-    let mut reader = csv::ReaderBuilder::new();
-    reader.has_headers(false).delimiter(delimiter as u8).buffer_capacity(line.len() + 1);
-    let record = reader.from_reader(line.as_bytes()).records().next().transpose()?.unwrap_or_default();
-    Ok((record.iter().filter(|cell| !cell.trim().is_empty()).map(String::from).collect(), delimiter))
 }

@@ -10,7 +10,7 @@ use super::node_names::NodeNames;
 use super::onnx_names::OnnxNames;
 use super::operator::fixed_shape;
 use super::{AscendModel, Descriptor};
-use crate::OnnxModel;
+use crate::Network;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -23,7 +23,7 @@ pub struct NpuMapping {
 }
 
 impl NpuMapping {
-    /// The position in [`OnnxModel::nodes`] of the node that the compiler calls `name`.
+    /// The position in [`Network::nodes`] of the node that the compiler calls `name`.
     pub fn node_position(&self, name: &str) -> Option<usize> {
         self.node_names.recorded_position(name)
     }
@@ -70,7 +70,7 @@ struct Candidate<'a> {
 }
 
 /// Maps a run's tensors to those of `onnx`. Without `compiled`, only what the dump's headers prove is matched.
-pub fn onnx_tensors(run: &DumpRun, compiled: Option<&AscendModel>, onnx: &OnnxModel) -> Result<NpuMapping> {
+pub fn onnx_tensors(run: &DumpRun, compiled: Option<&AscendModel>, onnx: &dyn Network) -> Result<NpuMapping> {
     let files: Vec<DumpFile> = run.files.iter().map(RunFile::open).collect::<Result<_>>()?;
     let names = OnnxNames::new(onnx, &recorded_names(&files, compiled))?;
     let claims = Claims::new(&files, compiled, &names);

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
+use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec, text};
 use prost::Message;
 
 use super::attributes::Attributes;
@@ -155,23 +155,20 @@ fn has_magic(file: &File) -> bool {
     file.read_exact_at(&mut magic, 0).is_ok() && magic == *om::MAGIC
 }
 
-fn read_json(mut file: File, len: u64) -> Result<ModelDef> {
+fn read_json(file: File, len: u64) -> Result<ModelDef> {
     // The start comes first, so that a large file of another kind is not loaded to be refused.
-    let mut bytes = Vec::new();
-    file.by_ref().take(4096).read_to_end(&mut bytes).map_err(Error::input)?;
-    let start = encoding_rs::UTF_8.decode(&bytes).0;
-    if start.chars().take(2).any(|c| c == '\0') && start.trim_start_matches('\0').starts_with('{') {
-        return Err(Error::input("is UTF-16 without a byte-order mark; save it as UTF-8"));
-    }
-    if !start.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with('{') {
+    let (mut decoded, mut bytes) = (text::decode(file), Vec::new());
+    decoded.by_ref().take(4096).read_to_end(&mut bytes).map_err(Error::input)?;
+    if bytes.iter().find(|byte| byte.is_ascii_graphic()) != Some(&b'{') {
         return Err(Error::input("is neither an .om nor the JSON that `atc --mode=1` writes"));
     }
     if len > MAX_MESSAGE_BYTES {
         return Err(Error::input("is over the limit of 2 GiB; give the .om"));
     }
-    file.read_to_end(&mut bytes).map_err(Error::input)?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
+    decoded.read_to_end(&mut bytes).map_err(Error::input)?;
+    let text = String::from_utf8(bytes).map_err(Error::input)?;
+    // A name with a lost character would match no dump file, and JSON holds no NUL.
+    if text.contains([char::REPLACEMENT_CHARACTER, '\0']) {
         return Err(Error::input("is not UTF-8; save it as UTF-8, or give the .om"));
     }
     serde_json::from_str(text.trim_matches(['\u{feff}', '\u{1a}'])).map_err(|cause| {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use accelrig_feeds::npu::mangle;
 
-use crate::{Node, OnnxModel};
+use crate::{Network, Node};
 
 #[derive(Clone, Debug)]
 pub struct NodeNames {
-    /// In the order of [`OnnxModel::nodes`].
+    /// In the order of [`Network::nodes`].
     names: Vec<String>,
     /// `None` where several nodes share a name.
     exact: HashMap<String, Option<usize>>,
@@ -18,7 +18,7 @@ pub struct NodeNames {
 impl NodeNames {
     /// msprobe and `accelrig model` may write `<op>_<position>` into nameless nodes, and the compiler may have had
     /// the other copy. Its naming is taken only if it explains all that this one's does, and more.
-    pub fn fitting(model: &OnnxModel, recorded: &[&str]) -> Self {
+    pub fn fitting(model: &dyn Network, recorded: &[&str]) -> Self {
         let is_nameless = |node: &Node| node.name_in_file().is_empty();
         let is_numbered = |node: &Node| node.name() == format!("{}_{}", node.op(), node.position_in_file);
         let own = Self::new(atc_names(model, is_nameless));
@@ -69,7 +69,7 @@ impl NodeNames {
 
 /// atc calls a nameless node `<op>_<n>`, where n counts the nameless nodes before it in the file.
 /// It numbers those of subgraphs after the whole main graph, so they shift nothing.
-fn atc_names(model: &OnnxModel, is_nameless: impl Fn(&Node) -> bool) -> Vec<String> {
+fn atc_names(model: &dyn Network, is_nameless: impl Fn(&Node) -> bool) -> Vec<String> {
     let nodes = model.nodes();
     let mut names: Vec<String> = nodes.iter().map(|node| node.name_in_file().to_owned()).collect();
     let mut nameless: Vec<usize> = (0..nodes.len()).filter(|&at| is_nameless(&nodes[at])).collect();

@@ -5,20 +5,20 @@ use std::collections::{BTreeSet, HashSet};
 use accelrig_feeds::{Result, TensorSpec};
 
 use super::node_names::NodeNames;
-use crate::{Node, OnnxModel};
+use crate::{Network, Node};
 
 /// Operators that keep their input's values and order, which the compiler removes or merges into a Cast.
 const VIEWS: [&str; 7] = ["Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Dropout", "Cast"];
 
 pub struct OnnxNames<'a> {
-    pub model: &'a OnnxModel,
+    pub model: &'a dyn Network,
     inputs: Vec<TensorSpec>,
     pub nodes: NodeNames,
 }
 
 impl<'a> OnnxNames<'a> {
     /// `recorded` are the names of nodes and operators in the dump and in the compiled model.
-    pub fn new(model: &'a OnnxModel, recorded: &[&str]) -> Result<Self> {
+    pub fn new(model: &'a dyn Network, recorded: &[&str]) -> Result<Self> {
         Ok(Self { model, inputs: model.inputs()?, nodes: NodeNames::fitting(model, recorded) })
     }
 

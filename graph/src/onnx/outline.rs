@@ -68,6 +68,7 @@ impl Outline {
 
 impl OnnxModel {
     /// The TensorFlow graph, if this is its [outline](TfGraph::outline).
+    #[doc(hidden)]
     pub fn frozen(&self) -> Option<&TfGraph> {
         self.frozen.as_deref()
     }

@@ -83,7 +83,7 @@ impl TfGraph {
     }
 
     /// The control inputs that tie a node to a branch or a loop.
-    pub(super) fn guards<'a>(&'a self, node: &'a TfNode) -> impl Iterator<Item = &'a String> {
+    pub(crate) fn guards<'a>(&'a self, node: &'a TfNode) -> impl Iterator<Item = &'a String> {
         node.control_inputs().iter().filter(|name| self.producer(name).is_some_and(|it| self.is_nested(it)))
     }
 

@@ -24,7 +24,7 @@ const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
 /// A checked, frozen TensorFlow graph. Clones share its weights.
 #[derive(Clone)]
 pub struct TfGraph {
-    pub(super) origin: PathBuf,
+    pub(crate) origin: PathBuf,
     source: Bytes,
     pub(super) def: Arc<GraphDef>,
     nodes: Arc<[TfNode]>,
@@ -117,12 +117,12 @@ impl TfGraph {
         (0..self.nodes.len()).filter(is_end).flat_map(|index| self.outputs_of(index)).collect()
     }
 
-    pub(super) fn outputs_of(&self, node: usize) -> impl Iterator<Item = String> {
+    pub(crate) fn outputs_of(&self, node: usize) -> impl Iterator<Item = String> {
         (0..self.wiring[node].outputs).map(move |slot| format!("{}:{slot}", self.nodes[node].name()))
     }
 
     /// Whether the node lies inside a branch or a loop.
-    pub(super) fn is_nested(&self, node: usize) -> bool {
+    pub(crate) fn is_nested(&self, node: usize) -> bool {
         self.wiring[node].depth > 0
     }
 

@@ -7,7 +7,6 @@ mod graph;
 mod messages;
 mod node;
 mod order;
-mod outline;
 mod sniff;
 mod wiring;
 

@@ -1,22 +1,23 @@
 //! The flags of capacity.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
+use accelrig_bench::gate::Slo;
+use accelrig_bench::options::CapacityOptions;
 use accelrig_ffi::parse_duration;
 use clap::Args;
 
-use super::bench::{DeviceList, VerifyArgs, part, rate, several};
-use super::options::{InputArgs, positive_duration, up_to};
-use crate::gate::Slo;
+use super::device_list::{DeviceList, several};
+use super::options::InputArgs;
+use super::report::ResultArgs;
+use super::values::{part, positive_duration, rate, up_to};
+use super::workload::{RequestArgs, VerifyArgs, WorkloadArgs};
 
 #[derive(Args)]
 #[command(mut_arg("threads", |flag| several(flag.value_delimiter(','), "A list such as 1,2 is swept")))]
 pub struct CapacityArgs {
-    /// An .onnx, .popef, .om, frozen .pb or OpenVINO .xml model; PopEF may be split over several files.
-    #[arg(required = true, value_name = "MODEL")]
-    pub model: Vec<PathBuf>,
+    #[command(flatten)]
+    pub workload: WorkloadArgs,
     /// The latency limit, such as p99=20ms.
     #[arg(long, value_name = "LIMIT")]
     pub slo: Slo,
@@ -32,37 +33,37 @@ pub struct CapacityArgs {
     /// The time for the whole search. More of it narrows the safety margin.
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = positive_duration)]
     pub budget: Duration,
-    /// poisson, constant, or a file of timestamps, which is sped up or slowed down [default: poisson].
-    #[arg(long, value_name = "KIND|FILE")]
-    pub arrivals: Option<PathBuf>,
-    #[command(flatten)]
-    pub trace: super::TraceArgs,
     /// Items arrive singly, and wait at most this long for their batch to fill.
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub max_batch_delay: Option<Duration>,
-    /// Cycle through these samples instead of random ones (repeatable).
-    #[arg(long, value_name = "FEED")]
-    pub feed: Vec<OsString>,
     /// How many requests execute at once. A list such as 1,2 is swept, as is --dim batch=1,4,8.
     #[arg(long, value_name = "N,...", default_value = "1", value_delimiter = ',', value_parser = up_to(1024))]
     pub streams: Vec<usize>,
-    /// Requests to run first on each setting [default: 3 a stream].
-    #[arg(long, value_name = "N")]
-    pub warmup: Option<u64>,
-    /// The input whose first axis counts as the batch.
-    #[arg(long, value_name = "NAME")]
-    pub anchor: Option<String>,
-    /// Give up when one request takes this long.
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
-    pub timeout: Duration,
     #[command(flatten)]
-    pub saved: super::ResultFiles,
+    pub request: RequestArgs,
+    #[command(flatten)]
+    pub saved: ResultArgs,
     #[command(flatten)]
     pub device: DeviceList,
     #[command(flatten)]
     pub inputs: InputArgs,
     #[command(flatten)]
     pub verify: VerifyArgs,
+}
+
+impl CapacityArgs {
+    pub fn options(&self) -> CapacityOptions {
+        let mut options = CapacityOptions::new("", self.slo);
+        (options.model, options.feed) = (self.workload.model.clone(), self.workload.feed.clone());
+        (options.demand, options.headroom, options.price_per_hour) =
+            (self.demand, self.headroom, self.price_per_hour);
+        (options.budget, options.max_batch_delay) = (self.budget, self.max_batch_delay);
+        (options.streams, options.devices) = (self.streams.clone(), self.device.options());
+        (options.arrivals, options.request) = (self.workload.arrivals(), self.request.options());
+        (options.inputs, options.verify, options.saved) =
+            (self.inputs.options(), self.verify.options(), self.saved.options());
+        options
+    }
 }
 
 fn headroom(text: &str) -> Result<f64, &'static str> {

@@ -1,12 +1,14 @@
 //! The flags of compare.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use accelrig_accuracy::options::CompareOptions;
 use accelrig_feeds::{DType, Error};
-use clap::{Args, FromArgMatches};
+use clap::Args;
 
 use super::debugger::DebuggerArgs;
-use super::options::{DeviceArgs, InputArgs};
+use super::options::{DeviceArgs, InputArgs, TimeoutArgs};
+use super::report::ResultArgs;
 use super::rule::RuleArgs;
 
 #[derive(Args)]
@@ -17,14 +19,6 @@ pub struct CompareArgs {
     /// What is checked, of the same kinds. --device and --precision describe this side.
     #[arg(value_name = "TARGET", required_unless_present_any = ["src_model", "dst_model"])]
     pub second: Option<PathBuf>,
-    /// The sides, from either form of the command.
-    #[arg(skip)]
-    pub reference: PathBuf,
-    #[arg(skip)]
-    pub target: PathBuf,
-    /// Turns the graph optimisation of a reference model off.
-    #[arg(skip)]
-    pub unfused_reference: bool,
     /// The reference's model, where neither side is or holds it.
     #[arg(long, value_name = "MODEL")]
     pub model: Option<PathBuf>,
@@ -44,16 +38,15 @@ pub struct CompareArgs {
     #[arg(long)]
     pub kl: bool,
     #[command(flatten)]
-    pub saved: super::ResultFiles,
+    pub saved: ResultArgs,
     /// Also write every tensor of every sample, in msprobe's columns.
     #[arg(long, value_name = "FILE")]
     pub csv: Option<PathBuf>,
     /// Write a minimal model with inputs and expected outputs for each culprit.
     #[arg(long, value_name = "DIR")]
     pub repro: Option<PathBuf>,
-    /// Give up when an NPU or IPU takes this long to load the model or to answer.
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::options::positive_duration)]
-    pub timeout: std::time::Duration,
+    #[command(flatten)]
+    pub wait: TimeoutArgs,
     #[command(flatten)]
     pub rule: RuleArgs,
     #[command(flatten)]
@@ -65,12 +58,36 @@ pub struct CompareArgs {
 }
 
 impl CompareArgs {
-    /// With every flag at its default.
-    pub fn between(reference: &Path, target: &Path) -> accelrig_feeds::Result<Self> {
-        let definition = Self::augment_args(clap::Command::new("compare"));
-        let matches = definition.try_get_matches_from(["compare", "REFERENCE", "TARGET"]);
-        let defaults = matches.and_then(|it| Self::from_arg_matches(&it)).map_err(Error::system)?;
-        Ok(Self { reference: reference.into(), target: target.into(), ..defaults })
+    /// Brings both forms of the command to one.
+    pub fn options(&self) -> accelrig_feeds::Result<CompareOptions> {
+        let (debugger, mut model) = (&self.debugger, self.model.clone());
+        let mut options = match &debugger.dst_model {
+            Some(target) => {
+                let reference = debugger.src_model.clone().or(model.take());
+                CompareOptions::new(
+                    reference.ok_or_else(|| Error::input("--dst_model needs --src_model"))?,
+                    target,
+                )
+            }
+            None => CompareOptions::new(
+                self.first.clone().unwrap_or_default(),
+                self.second.clone().unwrap_or_default(),
+            ),
+        };
+        (options.model, options.graph, options.dtype) = (model, self.graph.clone(), self.dtype);
+        (options.whole, options.local_tolerance, options.kl) = (self.whole, self.local_tolerance, self.kl);
+        (options.saved, options.csv, options.repro) =
+            (self.saved.options(), self.csv.clone(), self.repro.clone());
+        (options.timeout, options.rule, options.inputs) =
+            (self.wait.timeout, self.rule.options(), self.inputs.options());
+        options.device = self.device.options();
+        options.device.device = self.device.device.clone().or(debugger.dst_backend.clone());
+        (options.reference_device, options.as_model_debugger) =
+            (debugger.src_backend.clone(), debugger.dst_model.is_some());
+        (options.marks, options.mapping) = (debugger.marks(), debugger.mark_io_mapping.clone());
+        options.dump_dir =
+            debugger.dump_dir.clone().or_else(|| debugger.dump_data.then(|| "compare_output".into()));
+        Ok(options)
     }
 }
 

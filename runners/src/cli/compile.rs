@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use accelrig_core::compile::CompileOptions;
 use clap::Args;
 
-use super::ResultFiles;
 use super::options::{DeviceArgs, ShapeArgs};
+use crate::cli::ResultArgs;
 
 #[derive(Args)]
 pub struct CompileArgs {
@@ -15,9 +16,21 @@ pub struct CompileArgs {
     #[arg(short, long, value_name = "OUT")]
     pub output: PathBuf,
     #[command(flatten)]
-    pub saved: ResultFiles,
+    pub saved: ResultArgs,
     #[command(flatten)]
     pub device: DeviceArgs,
     #[command(flatten)]
     pub shapes: ShapeArgs,
+}
+
+impl CompileArgs {
+    pub fn options(&self) -> CompileOptions {
+        CompileOptions {
+            model: self.model.clone(),
+            output: self.output.clone(),
+            saved: self.saved.options(),
+            device: self.device.options(),
+            shapes: self.shapes.options(),
+        }
+    }
 }

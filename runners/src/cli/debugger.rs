@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use accelrig_accuracy::compare::Marks;
 use accelrig_ffi::DeviceSpec;
+use accelrig_report::Method;
 use clap::Args;
-
-use crate::report::Method;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 #[derive(Args)]
 #[command(next_help_heading = "Model debugger")]
@@ -24,6 +25,7 @@ pub struct DebuggerArgs {
     pub dst_backend: Option<DeviceSpec>,
     /// Print these figures for each tensor [default with --dst_model: mse].
     #[arg(long = "compare_method", value_name = "METHOD,...", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = method_parser())]
     pub compare_method: Vec<Method>,
     /// Compare these tensors beside the outputs, or all [default: none with --dst_model, else all].
     #[arg(long = "mark_outputs", value_name = "NAME,...|all")]
@@ -40,7 +42,26 @@ pub struct DebuggerArgs {
 }
 
 impl DebuggerArgs {
-    pub fn dump_folder(&self) -> Option<PathBuf> {
-        self.dump_dir.clone().or_else(|| self.dump_data.then(|| "compare_output".into()))
+    pub fn marks(&self) -> Marks {
+        match &self.mark_outputs[..] {
+            [] if self.dst_model.is_some() => Marks::Outputs,
+            lists if lists.is_empty() || lists.iter().any(|list| list.trim() == "all") => Marks::All,
+            lists => Marks::Listed(lists.to_vec()),
+        }
     }
+
+    pub fn methods(&self) -> &[Method] {
+        if self.compare_method.is_empty() && self.dst_model.is_some() {
+            &[Method::Mse]
+        } else {
+            &self.compare_method
+        }
+    }
+}
+
+fn method_parser() -> impl TypedValueParser<Value = Method> {
+    let named =
+        |name: String| Method::ALL.into_iter().find(|method| name.eq_ignore_ascii_case(method.name()));
+    PossibleValuesParser::new(Method::ALL.map(Method::name))
+        .try_map(move |name| named(name).ok_or("no such method"))
 }

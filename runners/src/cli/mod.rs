@@ -5,6 +5,7 @@ mod capacity;
 mod compare;
 mod compile;
 mod debugger;
+mod device_list;
 mod devices;
 mod dump;
 mod examples;
@@ -14,32 +15,33 @@ mod report;
 mod rule;
 mod shell;
 mod tools;
-mod trace;
+mod values;
+mod workload;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use accelrig_core::rank_refusal;
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{DeviceSpec, Runtime};
 use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::console;
-pub use bench::{BenchArgs, GateArgs, MergeArgs, RealDataArgs, RunArgs, VerifyArgs};
+pub use bench::{BenchArgs, MergeArgs, RealDataArgs};
 pub use capacity::CapacityArgs;
 pub use compare::CompareArgs;
 pub use compile::CompileArgs;
 pub use devices::SurveyArgs;
 pub use dump::DumpArgs;
 pub use model::{Level, ModelCommand, ModifyArgs, PrintArgs};
-pub use options::{DeviceArgs, InputArgs, ProviderArgs, ShapeArgs, requests_or_num};
-pub use report::{ReportArgs, ResultFiles};
+use options::ShapeArgs;
+pub use report::{ReportArgs, ResultArgs};
 pub use rule::RuleArgs;
 pub use shell::{ListArgs, NodeArgs, PairArgs, ShellArgs, ShellCommand};
 use tools::Tool;
-pub use tools::{CompareMode, Manner, MsprobeCompareArgs, tool_names};
-pub use trace::TraceArgs;
+pub use tools::{CompareMode, MsprobeCompareArgs, OutputStyle, tool_names};
+pub use values::requests_or_num;
 
 /// How fast a model runs on a device, and whether its answers are right.
 #[derive(Parser)]
@@ -140,10 +142,18 @@ fn runtime_parser() -> PossibleValuesParser {
     )
 }
 
+pub enum Parsed {
+    Invocation(Box<Invocation>),
+    /// The help or the version, which was all that was asked for.
+    Help(String),
+    /// The help of a command whose subcommand was left out.
+    NoCommand(String),
+}
+
 /// A whole command line.
 pub struct Invocation {
     pub command: Command,
-    pub manner: Manner,
+    pub style: OutputStyle,
     /// The values of `--sha256`.
     pub checksums: Vec<OsString>,
 }
@@ -156,8 +166,12 @@ fn completed(derived: clap::Command) -> clap::Command {
     accept_both_spellings(with_checksums(examples::with_examples(derived, "")))
 }
 
-/// `None` when help or the version was all that was asked for.
-pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Option<Invocation>> {
+/// The command line as a result records it.
+pub fn as_recorded(arguments: &[OsString]) -> Vec<String> {
+    arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
+pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Parsed> {
     let called_as = arguments.first().and_then(|program| Path::new(program).file_stem());
     let tool = tool_names().into_iter().find(|name| command.is_none() && called_as == Some(name.as_ref()));
     if let Some(name) = command {
@@ -172,10 +186,9 @@ pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Opti
     let refused = |refusal: clap::Error| Error::input(shorten(&refusal.render().to_string()));
     let matches = match definition.try_get_matches_from(repeat_pairs(arguments)) {
         Ok(matches) => matches,
-        Err(help) if !help.use_stderr() => return console::say(help.render()).map(|()| None),
+        Err(help) if !help.use_stderr() => return Ok(Parsed::Help(help.render().to_string())),
         Err(help) if help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-            console::say(help.render())?;
-            return Err(Error::input("name one of the commands above"));
+            return Ok(Parsed::NoCommand(help.render().to_string()));
         }
         Err(refusal) => return Err(refused(refusal)),
     };
@@ -184,11 +197,12 @@ pub fn parse(command: Option<&str>, mut arguments: Vec<OsString>) -> Result<Opti
         flags = inner;
     }
     check_rank(flags)?;
-    let (command, manner) = match tool {
+    let (command, style) = match tool {
         Some(_) => Tool::from_arg_matches(&matches).map_err(refused)?.into_command(flags)?,
-        None => (Command::from_arg_matches(&matches).map_err(refused)?, Manner::Own),
+        None => (Command::from_arg_matches(&matches).map_err(refused)?, OutputStyle::Own),
     };
-    Ok(Some(Invocation { command, manner, checksums: typed(flags, "sha256").map(Into::into).collect() }))
+    let checksums = typed(flags, "sha256").map(Into::into).collect();
+    Ok(Parsed::Invocation(Box::new(Invocation { command, style, checksums })))
 }
 
 /// A flag's values as they were typed; none if the command has no such flag.
@@ -204,7 +218,7 @@ fn check_rank(flags: &ArgMatches) -> Result<()> {
         device.backend().ok().and_then(|it| it.with_rank(device, *rank)).is_some_and(|moved| moved != *device)
     };
     let moved = devices.filter(|name| name.contains(':')).filter_map(|name| name.parse().ok()).find(is_moved);
-    moved.map_or(Ok(()), |device| Err(options::rank_refusal(*rank, &device)))
+    moved.map_or(Ok(()), |device| Err(rank_refusal(*rank, &device)))
 }
 
 /// Adds `--sha256` to every command that can load a model.

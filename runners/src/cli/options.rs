@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use accelrig_ffi::{Capabilities, DeviceSpec, LoadOptions, Precision, parse_duration};
+use accelrig_core::DeviceOptions;
+use accelrig_core::inputs::{InputOptions, ShapeOptions};
+use accelrig_ffi::{DeviceSpec, Precision};
 use clap::Args;
-use clap::builder::RangedU64ValueParser;
 
-use crate::model::ModelFile;
+use super::values::{count, key_and_value, positive_duration, up_to};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Inputs")]
@@ -66,6 +67,14 @@ pub struct ProviderArgs {
     pub provider_library: Option<PathBuf>,
 }
 
+/// A command that waits for something else gives the flag another help.
+#[derive(Args)]
+pub struct TimeoutArgs {
+    /// Give up when an NPU or IPU takes this long to load the model or to answer.
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
+    pub timeout: Duration,
+}
+
 /// msprobe's flags for its hardware.
 #[derive(Args, Clone, Default)]
 pub struct VendorArgs {
@@ -77,69 +86,35 @@ pub struct VendorArgs {
     pub output_size: Vec<u64>,
 }
 
-impl DeviceArgs {
-    /// The device that `--device` and `--rank` name together.
-    pub fn or(&self, default: DeviceSpec) -> accelrig_feeds::Result<DeviceSpec> {
-        let device = self.device.clone().unwrap_or(default);
-        let Some(rank) = self.vendor.rank else { return Ok(device) };
-        device.backend()?.with_rank(&device, rank).ok_or_else(|| rank_refusal(rank, &device))
+impl ShapeArgs {
+    pub fn options(&self) -> ShapeOptions {
+        ShapeOptions::new(self.input_shape.clone(), self.dim.clone())
     }
+}
 
-    /// The device, for a command whose results must mean something.
-    pub fn computing(&self, model: &ModelFile) -> accelrig_feeds::Result<DeviceSpec> {
-        let device = self.or(model.default_device())?;
-        match self.capabilities(&device).computes_nothing {
-            true => Err(accelrig_feeds::Error::input(format!(
-                "--device: {device} computes nothing; choose another"
-            ))),
-            false => Ok(device),
-        }
-    }
-
-    pub fn load_options(&self) -> LoadOptions {
-        let mut options = LoadOptions::default();
-        (options.precision, options.threads) = (self.precision, self.threads);
-        options.output_sizes = self.vendor.output_size.iter().map(|&bytes| bytes as usize).collect();
-        options.provider_options = self.provider.provider_option.iter().cloned().collect();
-        options.provider_library = self.provider.provider_library.clone();
-        options.compile_timeout = self.compile_timeout.unwrap_or(options.compile_timeout);
+impl InputArgs {
+    pub fn options(&self) -> InputOptions {
+        let mut options = InputOptions::default().with_shapes(self.shapes.options());
+        (options.input_data, options.seed) = (self.input_data.clone(), self.seed);
         options
     }
+}
 
-    pub fn capabilities(&self, device: &DeviceSpec) -> Capabilities {
-        device.capabilities(&self.load_options())
+impl ProviderArgs {
+    pub fn options(&self) -> DeviceOptions {
+        let mut options = DeviceOptions::default();
+        (options.provider_options, options.provider_library) =
+            (self.provider_option.clone(), self.provider_library.clone());
+        options
     }
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-    pair.map(|(key, value)| (key.trim().into(), value.into())).ok_or("expected KEY=VALUE")
-}
-
-pub fn rank_refusal(rank: u8, device: &DeviceSpec) -> accelrig_feeds::Error {
-    accelrig_feeds::Error::input(format!(
-        "--rank {rank} does not apply to {device}; name the device with --device alone"
-    ))
-}
-
-pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most)
-}
-
-pub fn count(text: &str) -> Result<u64, &'static str> {
-    text.trim().parse().ok().filter(|&count| count > 0).ok_or("expected a whole number of at least 1")
-}
-
-pub fn positive_duration(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?).filter(|time| !time.is_zero()).ok_or("expected a time above zero".into())
-}
-
-/// The `NUM` variable, which the flag `-n` beats.
-pub fn requests_or_num(flag: Option<u64>) -> accelrig_feeds::Result<Option<u64>> {
-    match std::env::var_os("NUM").filter(|value| flag.is_none() && !value.is_empty()) {
-        Some(value) => count(&value.to_string_lossy())
-            .map(Some)
-            .map_err(|cause| accelrig_feeds::Error::input(format!("NUM={}: {cause}", value.display()))),
-        None => Ok(flag),
+impl DeviceArgs {
+    pub fn options(&self) -> DeviceOptions {
+        let mut options = self.provider.options();
+        (options.device, options.precision) = (self.device.clone(), self.precision);
+        (options.threads, options.compile_timeout) = (self.threads, self.compile_timeout);
+        (options.rank, options.output_sizes) = (self.vendor.rank, self.vendor.output_size.clone());
+        options
     }
 }

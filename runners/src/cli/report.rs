@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use accelrig_core::document::ResultFiles;
 use clap::Args;
 
 #[derive(Args, Clone, Default)]
-pub struct ResultFiles {
+pub struct ResultArgs {
     /// Also write the result as JSON.
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
@@ -14,9 +15,11 @@ pub struct ResultFiles {
     pub html: Option<PathBuf>,
 }
 
-impl ResultFiles {
-    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.json.iter().chain(&self.html)
+impl ResultArgs {
+    pub fn options(&self) -> ResultFiles {
+        let mut files = ResultFiles::default();
+        (files.json, files.html) = (self.json.clone(), self.html.clone());
+        files
     }
 }
 

@@ -1,8 +1,7 @@
 //! The flags that say when a tensor is too far from its reference.
 
+use accelrig_core::metrics::RuleOptions;
 use clap::Args;
-
-use crate::metrics::{self, Rule};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Rule")]
@@ -31,30 +30,13 @@ pub struct RuleArgs {
 }
 
 impl RuleArgs {
-    pub fn rule(&self) -> Rule {
-        self.rule_over(Rule::default())
-    }
-
-    /// `base`, with whatever the flags change.
-    pub fn rule_over(&self, base: Rule) -> Rule {
-        // Someone who states a tolerance means it to be enforced.
-        let implied = self.atol.or(self.rtol).map(|_| 0);
-        Rule {
-            min_cosine: self.min_cosine.unwrap_or(base.min_cosine),
-            max_rel_l2: self.max_rel_l2.unwrap_or(base.max_rel_l2),
-            max_integer_differences: self.max_integer_differences.unwrap_or(base.max_integer_differences),
-            max_nonfinite_mismatches: self.max_nonfinite_mismatches.unwrap_or(base.max_nonfinite_mismatches),
-            max_outside_tolerance: self.max_outside.or(implied).or(base.max_outside_tolerance),
-        }
-    }
-
-    pub fn options(&self) -> metrics::Options {
-        let base = metrics::Options::default();
-        metrics::Options {
-            atol: self.atol.unwrap_or(base.atol),
-            rtol: self.rtol.unwrap_or(base.rtol),
-            ..base
-        }
+    pub fn options(&self) -> RuleOptions {
+        let mut options = RuleOptions::default();
+        (options.min_cosine, options.max_rel_l2) = (self.min_cosine, self.max_rel_l2);
+        options.max_integer_differences = self.max_integer_differences;
+        options.max_nonfinite_mismatches = self.max_nonfinite_mismatches;
+        (options.atol, options.rtol, options.max_outside) = (self.atol, self.rtol, self.max_outside);
+        options
     }
 }
 

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use accelrig_feeds::npu::Layout;
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::Precision;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 use super::rule::RuleArgs;
-use crate::console;
 
 #[derive(Args)]
 pub struct ShellArgs {
@@ -101,6 +101,8 @@ pub enum ShellCommand {
     /// Leave, as Ctrl-D and Ctrl-C do.
     #[command(alias = "quit")]
     Exit,
+    #[command(skip)]
+    Help(String),
 }
 
 #[derive(Args)]
@@ -198,10 +200,9 @@ impl ShellCommand {
         Self::command().get_subcommands().map(|it| it.get_name().into()).chain(["help".into()]).collect()
     }
 
-    /// `None` when help was all that was asked for.
-    pub fn from_words(words: Vec<String>) -> Result<Option<Self>> {
+    pub fn from_words(words: Vec<String>) -> Result<Self> {
         if let Some(name) = words.first().filter(|name| *name != "quit" && !Self::names().contains(name)) {
-            let (name, all) = (console::printable(name), Self::names().join(", "));
+            let (name, all) = (printable(name), Self::names().join(", "));
             return Err(Error::input(format!("there is no command '{name}'; the commands are {all}")));
         }
         // precision_tool has long flags with one dash.
@@ -209,8 +210,8 @@ impl ShellCommand {
             |word: &str| ["-lt", "-rt", "-al", "-rl"].contains(&word.split('=').next().unwrap_or(word));
         let words = words.into_iter().map(|word| if is_long(&word) { format!("-{word}") } else { word });
         match Self::command().try_get_matches_from(words).and_then(|it| Self::from_arg_matches(&it)) {
-            Ok(command) => Ok(Some(command)),
-            Err(help) if !help.use_stderr() => console::say(help.render()).map(|()| None),
+            Ok(command) => Ok(command),
+            Err(help) if !help.use_stderr() => Ok(Self::Help(help.render().to_string())),
             Err(refusal) => Err(Error::input(super::shorten(&refusal.render().to_string()))),
         }
     }

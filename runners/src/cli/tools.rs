@@ -2,23 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use accelrig_feeds::{Error, Result};
-use clap::builder::BoolishValueParser;
 use clap::parser::ValueSource;
-use clap::{ArgAction, ArgMatches, Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{ArgMatches, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
-use super::options::positive_duration;
-use super::{
-    BenchArgs, Command, CompareArgs, DeviceArgs, DumpArgs, InputArgs, ModelCommand, PopefCommand,
-    RealDataArgs, RuleArgs,
-};
+use super::dump::TreeArgs;
+use super::{BenchArgs, Command, CompareArgs, DumpArgs, ModelCommand, PopefCommand, RealDataArgs, RuleArgs};
 use crate::console;
 
-/// Whose habits a command's output follows.
+/// Which tool's output a command imitates.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum OutputStyle {
     Own,
     ModelRunner,
     Msprobe,
@@ -84,6 +79,10 @@ pub enum CompareMode {
 }
 
 #[derive(Args)]
+#[command(mut_arg("output_path", |flag| flag.help("Where the results go")))]
+#[command(mut_arg("onnx_fusion_switch", |flag| {
+    flag.alias("ofs").help("False turns ONNX Runtime's graph optimisation off. Also spelt -ofs")
+}))]
 pub struct MsprobeCompareArgs {
     #[arg(short, long)]
     pub mode: CompareMode,
@@ -93,25 +92,10 @@ pub struct MsprobeCompareArgs {
     /// What is checked. Also spelt -tp.
     #[arg(long = "target_path", alias = "tp", value_name = "PATH")]
     pub target_path: PathBuf,
-    /// Where the results go.
-    #[arg(short, long = "output_path", value_name = "DIR", default_value = "output")]
-    pub output_path: PathBuf,
-    /// Compare at each of a range of shapes, such as "x:1~4,3,224-256,224".
-    #[arg(long = "dym_shape_range", value_name = "RANGES")]
-    pub dym_shape_range: Option<String>,
-    /// False turns ONNX Runtime's graph optimisation off. Also spelt -ofs.
-    #[arg(long = "onnx_fusion_switch", alias = "ofs", value_name = "BOOL", default_value = "true")]
-    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    pub onnx_fusion_switch: bool,
-    /// Give up when an NPU takes this long to load the model or to answer.
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
-    pub timeout: Duration,
+    #[command(flatten)]
+    pub tree: TreeArgs,
     #[command(flatten)]
     pub rule: RuleArgs,
-    #[command(flatten)]
-    pub device: DeviceArgs,
-    #[command(flatten)]
-    pub inputs: InputArgs,
 }
 
 pub fn tool_names() -> Vec<String> {
@@ -127,26 +111,28 @@ pub fn with_two_dashes(argument: OsString) -> OsString {
 
 impl Tool {
     /// `flags` are those of the innermost subcommand.
-    pub fn into_command(self, flags: &ArgMatches) -> Result<(Command, Manner)> {
+    pub fn into_command(self, flags: &ArgMatches) -> Result<(Command, OutputStyle)> {
         Ok(match self {
-            Self::ModelRunnerBenchmarkCallbacks(args) => (Command::BenchCallbacks(args), Manner::ModelRunner),
-            Self::ModelRunnerBenchmarkQueues(args) => (Command::BenchQueues(args), Manner::ModelRunner),
-            Self::ModelRunnerRealData(args) => (Command::RealData(args), Manner::ModelRunner),
-            Self::PopefDump { files, .. } => (Command::Popef(PopefCommand::Dump { files }), Manner::Own),
-            Self::ModelDebugger(Debugger::Compare(args)) => (Command::Compare(args), Manner::Own),
-            Self::ModelDebugger(Debugger::Model(command)) => (Command::Model(command), Manner::Own),
-            Self::Msprobe(Msprobe::OfflineDump(args)) => (Command::OfflineDump(*args), Manner::Msprobe),
+            Self::ModelRunnerBenchmarkCallbacks(args) => {
+                (Command::BenchCallbacks(args), OutputStyle::ModelRunner)
+            }
+            Self::ModelRunnerBenchmarkQueues(args) => (Command::BenchQueues(args), OutputStyle::ModelRunner),
+            Self::ModelRunnerRealData(args) => (Command::RealData(args), OutputStyle::ModelRunner),
+            Self::PopefDump { files, .. } => (Command::Popef(PopefCommand::Dump { files }), OutputStyle::Own),
+            Self::ModelDebugger(Debugger::Compare(args)) => (Command::Compare(args), OutputStyle::Own),
+            Self::ModelDebugger(Debugger::Model(command)) => (Command::Model(command), OutputStyle::Own),
+            Self::Msprobe(Msprobe::OfflineDump(args)) => (Command::OfflineDump(*args), OutputStyle::Msprobe),
             Self::Msprobe(Msprobe::Compare(args)) => {
                 if args.mode == CompareMode::OfflineData {
                     refuse_flags_of_a_run(flags)?;
                 }
-                (Command::MsprobeCompare(*args), Manner::Msprobe)
+                (Command::MsprobeCompare(*args), OutputStyle::Msprobe)
             }
             Self::Msprobe(Msprobe::InstallDeps { no_check, .. }) => {
                 if no_check {
                     console::note("--no_check: certificates and the pinned SHA-256 are checked all the same");
                 }
-                (Command::Setup { runtimes: vec!["onnxruntime".into()], links: None }, Manner::Msprobe)
+                (Command::Setup { runtimes: vec!["onnxruntime".into()], links: None }, OutputStyle::Msprobe)
             }
         })
     }

@@ -3,12 +3,13 @@
 use accelrig_feeds::Result;
 use clap_complete::Shell;
 
-use crate::{cli, console};
+use crate::cli;
+use crate::console::Console;
 
 const SUBCOMMANDS_WITH_A_BINARY: [&str; 5] =
     ["bench-callbacks", "bench-queues", "real-data", "offline-dump", "compare"];
 
-pub fn run(shell: Shell) -> Result<()> {
+pub fn run(shell: Shell, console: &Console) -> Result<()> {
     let whole = cli::definition();
     let parts = SUBCOMMANDS_WITH_A_BINARY.iter().filter_map(|name| whole.find_subcommand(name));
     let mut script = String::new();
@@ -22,5 +23,5 @@ pub fn run(shell: Shell) -> Result<()> {
             text.split_inclusive('\n').filter(|line| is_first || !line.starts_with("using namespace"));
         script.extend(lines);
     }
-    console::say(script)
+    console.say(script)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use accelrig_feeds::{AtomicFile, Error, Result};
 
-use crate::console;
+use crate::console::Console;
 
 const FILES: [(&str, &[u8]); 4] = [
     ("digits.onnx", include_bytes!("../../../examples/digits.onnx")),
@@ -13,7 +13,7 @@ const FILES: [(&str, &[u8]); 4] = [
     ("labels.txt", include_bytes!("../../../examples/labels.txt")),
 ];
 
-pub fn run(folder: &Path) -> Result<()> {
+pub fn run(folder: &Path, console: &Console) -> Result<()> {
     // Every name is checked first, so that a refusal leaves nothing behind.
     let mut missing = Vec::new();
     for (name, content) in FILES {
@@ -26,7 +26,7 @@ pub fn run(folder: &Path) -> Result<()> {
     }
     missing.iter().try_for_each(|(path, content)| AtomicFile::save(path, content))?;
     let [onnx, packed, feed, labels] = FILES.map(|(name, _)| as_argument(&folder.join(name)));
-    console::say(format!(
+    console.say(format!(
         "The example, a classifier of MNIST digits, is in {}. Try:\n  \
          NUM=1000 bench-callbacks {packed}\n  \
          real-data {packed} {feed} --labels {labels}\n  \

@@ -1,72 +1,111 @@
-//! The commands, and what they share.
+//! The commands: each turns its flags into options, runs a job, and shows the result.
 
-mod accuracy;
-mod anchor;
-mod bench;
-mod capacity;
-mod compare;
-mod compile;
 mod completions;
-mod debugger;
-mod devices;
 mod example;
-mod merge;
+mod measuring;
 mod model;
-mod model_runner;
 mod msprobe;
-mod offline_dump;
-mod outputs;
 mod popef;
-mod real_data;
-mod recorded_target;
-mod recording;
-mod report;
-mod self_test;
-mod session;
 mod setup;
 mod shell;
+mod show;
 
-use accelrig_feeds::Result;
+use std::sync::Arc;
 
-use crate::cli::{Command, Invocation, Links, Manner};
-use crate::console;
-use crate::measure::Feeding;
-use crate::process::Exit;
-use crate::trust;
+use accelrig_accuracy::options::DumpOptions;
+use accelrig_bench::jobs::{merge, self_test};
+use accelrig_bench::measure::Feeding;
+use accelrig_core::compile::compile;
+use accelrig_core::inputs::files_named;
+use accelrig_core::paths::has_extension;
+use accelrig_core::survey::survey;
+use accelrig_core::trust::NamedFiles;
+use accelrig_core::{Context, outputs};
+use accelrig_feeds::{Error, Result};
+use accelrig_report::{SavedResult, method_lines, save_page};
 
-pub fn run(Invocation { command, manner, checksums }: Invocation) -> Result<Exit> {
-    let command = match command {
-        Command::Compare(args) => Command::Compare(Box::new(debugger::settle(*args)?)),
-        other => other,
-    };
-    model_runner::set_acting(manner == Manner::ModelRunner);
-    let outcome = trust::begin(&command, &checksums).and_then(|()| dispatch(command, manner));
-    // A command that has a result has put these among its warnings already.
-    trust::take_warnings().iter().for_each(console::warn);
-    outcome.and_then(|exit| trust::confirm().map(|()| exit))
+use crate::cli::{Command, Invocation, Links, OutputStyle, ReportArgs, SurveyArgs};
+use crate::console::{self, Console};
+use crate::exit::Exit;
+use crate::jobs::finished::{self, Finished};
+use show::{show, show_as};
+
+pub fn run(
+    Invocation { command, style, checksums }: Invocation,
+    console: &Arc<Console>,
+    context: Context,
+) -> Result<Exit> {
+    let context = &context.with_sha256(checksums);
+    let done = |outcome: Result<()>| outcome.map(|()| Exit::Success);
+    match command {
+        Command::BenchCallbacks(args) => {
+            measuring::bench(args.options(Feeding::Callbacks), style, console, context)
+        }
+        Command::BenchQueues(args) => {
+            measuring::bench(args.options(Feeding::Queues), style, console, context)
+        }
+        Command::RealData(args) => measuring::real_data(args.options(), style, console, context),
+        Command::OfflineDump(args) => done(dump(&args.options(), style, console, context)),
+        Command::Compare(args) => {
+            let finished = finished::compare(&args.options()?, context)?;
+            let methods = method_lines(&finished.report, args.debugger.methods());
+            show_as(format!("{methods}{}", finished.report), &finished, console)
+        }
+        Command::MsprobeCompare(args) => msprobe::run(&args, console, context),
+        Command::Capacity(args) => show(&finished::capacity(&args.options(), context)?, console),
+        Command::Compile(args) => {
+            let options = args.options();
+            show(&Finished::new(compile(&options, context)?, &options.saved, context), console)
+        }
+        Command::Merge(args) => {
+            let options = args.options();
+            show(&Finished::new(merge(&options, context)?, &options.saved, context), console)
+        }
+        Command::Report(args) => done(report(&args, console, context)),
+        Command::Model(command) => done(model::run(&command, console, context)),
+        Command::Shell(args) => shell::run(&args, console, context),
+        Command::Popef(command) => done(popef::run(&command, console, context)),
+        Command::Devices(args) => devices(&args, console, context),
+        Command::Example { folder } => done(example::run(&folder, console)),
+        Command::Completions { shell } => done(completions::run(shell, console)),
+        Command::Setup { links: Some(Links::Links { folder }), .. } => done(setup::links(&folder, console)),
+        Command::Setup { runtimes, .. } => done(setup::runtimes(&runtimes, console)),
+    }
 }
 
-fn dispatch(command: Command, manner: Manner) -> Result<Exit> {
-    match command {
-        Command::BenchCallbacks(args) => bench::run(&args, Feeding::Callbacks),
-        Command::BenchQueues(args) => bench::run(&args, Feeding::Queues),
-        Command::RealData(args) => real_data::run(&args).and_then(model_runner::close_real_data),
-        Command::OfflineDump(args) => offline_dump::run(&args, manner).map(|()| Exit::Success),
-        Command::Compare(args) => compare::run(&args),
-        Command::MsprobeCompare(args) => msprobe::run(args),
-        Command::Capacity(args) => capacity::run(&args),
-        Command::Compile(args) => compile::run(&args).map(|()| Exit::Success),
-        Command::Merge(args) => merge::run(&args),
-        Command::Report(args) => report::run(&args).map(|()| Exit::Success),
-        Command::Model(command) => model::run(&command).map(|()| Exit::Success),
-        Command::Shell(args) => shell::run(&args),
-        Command::Popef(command) => popef::run(&command).map(|()| Exit::Success),
-        Command::Devices(args) => devices::run(&args),
-        Command::Example { folder } => example::run(&folder).map(|()| Exit::Success),
-        Command::Completions { shell } => completions::run(shell).map(|()| Exit::Success),
-        Command::Setup { links: Some(Links::Links { folder }), .. } => {
-            setup::links(&folder).map(|()| Exit::Success)
-        }
-        Command::Setup { runtimes, .. } => setup::runtimes(&runtimes).map(|()| Exit::Success),
+fn dump(options: &DumpOptions, style: OutputStyle, console: &Console, context: &Context) -> Result<()> {
+    let dump = crate::jobs::dump(options, context)?;
+    dump.manifest.warnings.iter().for_each(console::warn);
+    console.say(match style {
+        OutputStyle::Msprobe => format!("{dump}msprobe ends successfully."),
+        _ => format!("offline-dump ends successfully.\n{dump}"),
+    })
+}
+
+fn devices(args: &SurveyArgs, console: &Console, context: &Context) -> Result<Exit> {
+    let saved = args.saved.options();
+    if let Some(options) = args.self_test()? {
+        return show(&Finished::new(self_test(&options, context)?, &saved, context), console);
     }
+    let listed = context
+        .job(&NamedFiles::default().data(files_named(&args.inputs.input_data)), |context| {
+            outputs::check(saved.paths(), &[], context).map(|()| survey())
+        })?;
+    show(&Finished::new(listed, &saved, context), console)
+}
+
+fn report(args: &ReportArgs, console: &Console, context: &Context) -> Result<()> {
+    context.job(&NamedFiles::default().data(&args.results), |context| {
+        // `-o *.json` would otherwise replace the first result.
+        if has_extension(&args.output, &["json"]) {
+            return Err(Error::in_file(
+                &args.output,
+                "is named like a result; give the page a name that ends in .html",
+            ));
+        }
+        outputs::check([&args.output], &args.results, context)?;
+        let results = args.results.iter().map(|path| SavedResult::open(path)).collect::<Result<Vec<_>>>()?;
+        save_page(&args.output, &results)?;
+        console.say(format!("Wrote {}", args.output.display()))
+    })
 }

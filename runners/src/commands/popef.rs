@@ -3,34 +3,46 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use accelrig_core::document::Provenance;
+use accelrig_core::inputs::{InputOptions, MissingInput, Requests, files_named, open_entries};
+use accelrig_core::model::ModelFile;
+use accelrig_core::names::quoted_list;
+use accelrig_core::trust::NamedFiles;
+use accelrig_core::units::plural;
+use accelrig_core::{Context, outputs, sdk_feeds};
 use accelrig_feeds::popef::{self, PackedModel, Popef};
-use accelrig_feeds::{AtomicFile, Error, FeedEntry, FileNames, FileSet, Result, StoredTensor, TensorSpec};
+use accelrig_feeds::{
+    AtomicFile, Error, FeedEntry, FileNames, FileSet, Result, StoredTensor, TensorSpec, text,
+};
 use accelrig_ffi::{DeviceSpec, LoadOptions, ipu};
 use serde_json::json;
 
-use super::outputs;
-use crate::cli::{InputArgs, PackArgs, PopefCommand};
-use crate::inputs::{Requests, Unfed, files_named, open_entries};
-use crate::model::ModelFile;
-use crate::{console, report, sdk_feeds};
+use crate::cli::{PackArgs, PopefCommand};
+use crate::console::{self, Console};
 
-pub fn run(command: &PopefCommand) -> Result<()> {
+pub fn run(command: &PopefCommand, console: &Console, context: &Context) -> Result<()> {
+    let named = NamedFiles::default();
     match command {
         PopefCommand::Pack(args) => {
-            match &args.model {
-                Some(model) => pack_model(model, args)?,
-                None => pack_feeds(args)?,
-            }
-            console::say(format!("Wrote {}", args.output.display()))
+            context.job(&named.models(&args.model).data(files_named(&args.feed)), |context| {
+                match &args.model {
+                    Some(model) => pack_model(model, args, context)?,
+                    None => pack_feeds(args, context)?,
+                }
+                console.say(format!("Wrote {}", args.output.display()))
+            })
         }
-        PopefCommand::Dump { files } => files.iter().try_for_each(|path| console::say(Popef::open(path)?)),
-        PopefCommand::Unpack { file, output } => unpack(file, output),
+        PopefCommand::Dump { files } => context
+            .job(&named.models(files), |_| files.iter().try_for_each(|path| console.say(Popef::open(path)?))),
+        PopefCommand::Unpack { file, output } => {
+            context.job(&named.models([file]), |context| unpack(file, output, console, context))
+        }
     }
 }
 
-fn pack_feeds(args: &PackArgs) -> Result<()> {
+fn pack_feeds(args: &PackArgs, context: &Context) -> Result<()> {
     let entries = open_entries(&args.feed)?;
-    outputs::check([&args.output], &files_named(&args.feed))?;
+    outputs::check([&args.output], &files_named(&args.feed), context)?;
     let mut names = HashSet::new();
     if let Some(repeat) = entries.iter().find(|entry| !names.insert(&entry.name)) {
         return Err(Error::input(format!("--feed: '{}' is given twice", repeat.name)));
@@ -40,12 +52,12 @@ fn pack_feeds(args: &PackArgs) -> Result<()> {
     popef::write_feeds(&args.output, &entries)
 }
 
-fn pack_model(path: &PathBuf, args: &PackArgs) -> Result<()> {
-    let model = ModelFile::open(std::slice::from_ref(path))?;
+fn pack_model(path: &Path, args: &PackArgs, context: &Context) -> Result<()> {
+    let model = ModelFile::open(path, context)?;
     let graph = model.onnx("packed")?;
-    outputs::check([&args.output], &[vec![path.clone()], model.side_files()].concat())?;
-    let flags = InputArgs { shapes: args.shapes.clone(), ..InputArgs::default() };
-    let mut requests = Requests::new(&model, &flags, &[], Unfed::Random)?;
+    outputs::check([&args.output], &[vec![path.into()], model.side_files()].concat(), context)?;
+    let flags = InputOptions::default().with_shapes(args.shapes.options());
+    let mut requests = Requests::new(&model, &flags, &[], MissingInput::Random, context)?;
     let mut runnable = model.runnable.clone();
     runnable.inputs = requests.common_specs()?;
 
@@ -91,7 +103,7 @@ fn contents(path: &Path) -> Result<(Option<PackedModel>, [Vec<Array>; 2])> {
     Ok((PackedModel::find(std::slice::from_ref(&file))?, [feeds?, tensors?]))
 }
 
-fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
+fn unpack(path: &PathBuf, folder: &Path, console: &Console, context: &Context) -> Result<()> {
     let (model, [feeds, tensors]) = contents(path)?;
     let mut stems = FileNames::default();
     let mut arrays: Vec<(&str, &str, PathBuf, StoredTensor)> = Vec::new();
@@ -121,7 +133,11 @@ fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
 
     let (model_path, manifest_path) = (folder.join("model.onnx"), folder.join("manifest.json"));
     let array_paths: Vec<_> = arrays.iter().map(|array| folder.join(&array.2)).collect();
-    outputs::check(array_paths.iter().chain([&model_path, &manifest_path]), std::slice::from_ref(path))?;
+    outputs::check(
+        array_paths.iter().chain([&model_path, &manifest_path]),
+        std::slice::from_ref(path),
+        context,
+    )?;
     let earlier = unpacked_earlier(&manifest_path)?;
     let (mut written, mut files) = (FileSet::default(), Vec::new());
     if let Some(model) = model {
@@ -132,23 +148,19 @@ fn unpack(path: &PathBuf, folder: &Path) -> Result<()> {
         written.add_stored(path, name, stored)?;
         files.push(json!({"kind": kind, "name": name, "file": relative}));
     }
-    written.add(report::json_file(&manifest_path, "unpacked", &json!({"files": files}))?)?;
+    written.add(Provenance::of(context).json_file(
+        &manifest_path,
+        "unpacked",
+        &json!({"files": files}),
+    )?)?;
     written.commit()?;
     let new: HashSet<_> = files.iter().filter_map(|entry| entry["file"].as_str()).collect();
     let left: Vec<_> =
         earlier.iter().filter(|file| !new.contains(file.as_str()) && folder.join(file).exists()).collect();
     if !left.is_empty() {
-        console::warn(format!(
-            "{} also holds {} from an earlier file",
-            folder.display(),
-            console::quoted_list(left)
-        ));
+        console::warn(format!("{} also holds {} from an earlier file", folder.display(), quoted_list(left)));
     }
-    console::say(format!(
-        "Wrote {} and manifest.json to {}",
-        report::plural(files.len(), "file"),
-        folder.display()
-    ))
+    console.say(format!("Wrote {} and manifest.json to {}", plural(files.len(), "file"), folder.display()))
 }
 
 /// The files that an earlier unpacking lists. Any other file of the manifest's name is not ours to replace.
@@ -156,8 +168,7 @@ fn unpacked_earlier(manifest: &Path) -> Result<Vec<String>> {
     if !manifest.exists() {
         return Ok(Vec::new());
     }
-    let earlier: serde_json::Value =
-        serde_json::from_slice(&crate::inputs::text::read(manifest)?).unwrap_or_default();
+    let earlier: serde_json::Value = serde_json::from_str(&text::read(manifest)?).unwrap_or_default();
     match earlier["files"].as_array().filter(|_| earlier["kind"] == "unpacked") {
         Some(files) => Ok(files.iter().filter_map(|entry| entry["file"].as_str()).map(Into::into).collect()),
         None => Err(Error::in_file(

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use accelrig_feeds::{Error, Result, create_folder};
 use accelrig_ffi::{Runtime, ipu};
 
-use crate::{cli, console};
+use crate::cli;
+use crate::console::Console;
 
 /// With no names, all that can be had here, but for TensorFlow, which is large, and the plugin providers.
-pub fn runtimes(names: &[String]) -> Result<()> {
+pub fn runtimes(names: &[String], console: &Console) -> Result<()> {
     let is_named = |name: &str| names.iter().any(|it| it == name);
     let has_plugin = Runtime::PLUGINS.iter().any(|plugin| is_named(plugin.name()));
     let is_needed =
@@ -16,16 +17,16 @@ pub fn runtimes(names: &[String]) -> Result<()> {
     let named = Runtime::ALL.iter().chain(Runtime::PLUGINS).filter(is_needed);
     let mut said = Ok(());
     for runtime in named.chain(Runtime::USUAL.iter().filter(|_| names.is_empty())) {
-        said = console::say(format!("{runtime} is ready: {}", runtime.set_up()?.display()));
+        said = console.say(format!("{runtime} is ready: {}", runtime.set_up()?.display()));
     }
     if is_named("ipu") || names.is_empty() && ipu::has_sdk() {
-        said = console::say(format!("The IPU shim is ready: {}", ipu::set_up()?.display()));
+        said = console.say(format!("The IPU shim is ready: {}", ipu::set_up()?.display()));
     }
     said
 }
 
 /// The names of the tools that we replace, as links to this program.
-pub fn links(folder: &Path) -> Result<()> {
+pub fn links(folder: &Path, console: &Console) -> Result<()> {
     let program = std::env::current_exe()
         .map_err(|cause| Error::system(format!("cannot find this program's own file: {cause}")))?;
     // A link to an accelrig that has since moved is ours too.
@@ -43,7 +44,7 @@ pub fn links(folder: &Path) -> Result<()> {
         let placed = fresh.and_then(|fresh| fresh.persist(link).map_err(|refused| refused.error));
         placed.map_err(|cause| Error::writing(link, cause.kind()))?;
     }
-    console::say(format!(
+    console.say(format!(
         "In {}, these lead to {}:\n  {}",
         folder.display(),
         program.display(),

@@ -1,11 +1,13 @@
 //! `--extract`: the part of a model between named tensors.
 
+use accelrig_core::names::{nearest, quoted_list};
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result};
 use accelrig_graph::OnnxModel;
 use indexmap::IndexSet;
 
 use super::infer;
-use crate::console::{self, nearest, printable, quoted_list};
+use crate::console;
 
 pub struct Boundary {
     inputs: Vec<String>,

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use accelrig_core::names::quoted_list;
 use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{DeviceSpec, LoadOptions, Model, Source};
 use accelrig_graph::OnnxModel;
 
-use crate::console::{self, quoted_list};
+use crate::console;
 
 /// What open dimensions past the first are set to, in turn, until the model runs.
 const TRIAL_SIZES: [usize; 3] = [4, 64, 224];

@@ -1,11 +1,11 @@
 //! Each format's model as the one kind of outline.
 
+use accelrig_core::units::plural;
 use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{DType, TensorSpec};
 use accelrig_graph::{AscendModel, Descriptor, OnnxModel, Operator, TfGraph, TfNode};
 
 use super::{NodeInfo, Outline, TensorInfo};
-use crate::report::plural;
 
 /// The attributes under which an Ascend operator's outline has these facts.
 pub const FUSION_PASSES: &str = "fusion passes";

@@ -2,9 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use accelrig_feeds::text::printable;
 use regex_lite::Regex;
-
-use crate::console::printable;
 
 #[derive(Default)]
 pub struct Page(String);

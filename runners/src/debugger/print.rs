@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use accelrig_core::names::nearest;
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result};
 
 use super::{NodeInfo, Outline, Page, Pattern, TensorInfo, write_values};
 use crate::cli::Level;
-use crate::console::{nearest, printable};
 
 pub fn print_whole(outline: &Outline, level: Level) -> Page {
     let mut page = Page::default();

@@ -3,13 +3,14 @@
 use std::io::Read;
 use std::path::Path;
 
+use accelrig_core::model::ModelFormat;
+use accelrig_core::paths::has_extension;
 use accelrig_feeds::popef::{PackedModel, Popef};
 use accelrig_feeds::{Error, Result, Tensor};
-use accelrig_graph::{AscendModel, OnnxModel, TfGraph, is_graph_def};
+use accelrig_graph::{AscendModel, Network, NetworkFormat, OnnxModel, TfGraph};
 
 use super::Outline;
 use super::outlining::{of_ascend, of_onnx, of_popef, of_tensorflow};
-use crate::paths::has_extension;
 
 pub enum Source {
     Onnx(OnnxModel),
@@ -24,23 +25,31 @@ impl Source {
         if !path.metadata().map_err(|cause| Error::in_file(path, cause))?.is_file() {
             return Err(Error::in_file(path, "is not a regular file; name the model's file"));
         }
-        // A damaged file goes by its extension, so that the error speaks of the format that was meant.
-        let is_named = |wanted| has_extension(path, &[wanted]);
-        if Popef::is_popef(path) || is_named("popef") {
-            let file = Popef::open(path)?;
-            match PackedModel::find(std::slice::from_ref(&file))? {
-                Some(packed) => OnnxModel::from_bytes(packed.onnx, path).map(Self::Onnx),
-                None => Ok(Self::Popef(Box::new(file))),
+        // The graph that atc lists cannot run, but can be read.
+        let is_listing = has_extension(path, &["json"]) || starts_like_json(path);
+        match ModelFormat::of(path) {
+            ModelFormat::Popef => {
+                let file = Popef::open(path)?;
+                match PackedModel::find(std::slice::from_ref(&file))? {
+                    Some(packed) => OnnxModel::from_bytes(packed.onnx, path).map(Self::Onnx),
+                    None => Ok(Self::Popef(Box::new(file))),
+                }
             }
-        } else if AscendModel::is_om(path) || is_named("om") || is_named("json") || starts_like_json(path) {
-            AscendModel::open(path).map(Box::new).map(Self::Ascend)
-        } else if is_graph_def(path) {
-            TfGraph::open(path).map(Self::TensorFlow)
-        } else {
-            match OnnxModel::open(path) {
-                Err(_) if is_named("pb") => TfGraph::open(path).map(Self::TensorFlow),
+            format if is_listing || format == ModelFormat::AscendOm => {
+                AscendModel::open(path).map(Box::new).map(Self::Ascend)
+            }
+            ModelFormat::FrozenGraph => TfGraph::open(path).map(Self::TensorFlow),
+            _ => match OnnxModel::open(path) {
+                Err(_) if has_extension(path, &["pb"]) => TfGraph::open(path).map(Self::TensorFlow),
                 opened => opened.map(Self::Onnx),
-            }
+            },
+        }
+    }
+
+    pub fn of(network: &dyn Network) -> Self {
+        match network.format() {
+            NetworkFormat::Onnx(model) => Self::Onnx(model.clone()),
+            NetworkFormat::TensorFlow(graph) => Self::TensorFlow(graph.clone()),
         }
     }
 

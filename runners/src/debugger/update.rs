@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use accelrig_core::names::nearest;
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{DType, Dim, Error, FeedFile, Result, StoredTensor, Tensor, TensorSpec};
 use accelrig_graph::OnnxModel;
 use rand_mt::Mt;
 
-use crate::console::{self, nearest, printable};
+use crate::console;
 
 #[derive(Default)]
 pub struct Updates {

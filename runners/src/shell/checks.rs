@@ -2,17 +2,19 @@
 
 use std::path::PathBuf;
 
+use accelrig_accuracy::compare::{StoredData, Verdict};
+use accelrig_core::names::quoted_list;
+use accelrig_core::paths::{claim_time_folder, name_of};
+use accelrig_core::units::plural;
 use accelrig_feeds::npu::find_runs;
 use accelrig_feeds::{Error, Result};
+use accelrig_report::AsText;
+use accelrig_report::csv::save_csv;
 
+use super::data_paths::DataPaths;
 use super::dumps::Models;
-use super::places::Places;
 use super::{Passed, Shell};
-use crate::compare::{Content, Verdict};
-use crate::console::quoted_list;
 use crate::debugger::Page;
-use crate::paths::{claim_time_folder, name_of};
-use crate::report::{self, plural};
 
 const SUSPECT_COSINE: f64 = 0.98;
 
@@ -32,10 +34,10 @@ impl Shell {
     }
 
     fn check_finite(&self, page: &mut Page, limit: usize) -> Result<Passed> {
-        let target = Models::open(&self.places)?.target(&self.places)?;
+        let target = Models::open(&self.paths, &self.settings.context)?.target(&self.paths)?;
         let samples = match &target.content {
-            Content::Samples(samples) => samples.len(),
-            Content::Columns(columns) => columns.sample_count(),
+            StoredData::Samples(samples) => samples.len(),
+            StoredData::Columns(columns) => columns.sample_count(),
         };
         let (mut read, mut findings) = (0, Vec::new());
         for sample in (0..samples).map(|index| target.sample(index)) {
@@ -61,7 +63,7 @@ impl Shell {
 
     /// An NPU that watches for overflow dumps only the operators in which it happened.
     fn check_overflow(&self, page: &mut Page, limit: usize) -> Result<Passed> {
-        let Some(folder) = &self.places.overflow else { return Ok(true) };
+        let Some(folder) = &self.paths.overflow else { return Ok(true) };
         let files = Vec::from_iter(find_runs(folder)?.into_iter().flat_map(|run| run.files));
         page.line(0, format!("Overflow: {} in {}", plural(files.len(), "dump file"), folder.display()));
         files.iter().take(limit).for_each(|file| page.line(1, &file.name));
@@ -75,26 +77,26 @@ impl Shell {
         right: &Option<PathBuf>,
         graph: &Option<PathBuf>,
     ) -> Result<Passed> {
-        let present = self.places.clone();
-        let places = Places {
+        let present = self.paths.clone();
+        let paths = DataPaths {
             target: left.clone().unwrap_or(present.target),
             reference: right.clone().unwrap_or(present.reference),
             compiled: graph.clone().or(present.compiled),
             ..present
         };
         // Compared first, so that a slip leaves the shell as it was.
-        self.comparison = self.compare(&places)?.into();
-        (self.places, self.dumps, self.graphs) = (places, Default::default(), Default::default());
+        self.comparison = self.compare(&paths)?.into();
+        (self.paths, self.dumps, self.graphs) = (paths, Default::default(), Default::default());
         self.show_comparison(page)
     }
 
     fn show_comparison(&mut self, page: &mut Page) -> Result<Passed> {
         let comparison = self.comparison()?;
-        comparison.to_string().lines().for_each(|line| page.line(0, line));
+        AsText(comparison).to_string().lines().for_each(|line| page.line(0, line));
         let passed = comparison.verdict == Verdict::Pass;
-        let folder = claim_time_folder(&self.places.results())?;
+        let folder = claim_time_folder(&self.paths.results())?;
         let csv = folder.join(format!("result_{}.csv", name_of(&folder)));
-        report::save_csv(&csv, comparison)?;
+        save_csv(&csv, comparison)?;
         page.line(0, format!("Wrote {}", csv.display()));
         self.csv = Some(csv);
         Ok(passed)
@@ -103,7 +105,7 @@ impl Shell {
     pub(super) fn culprits(&self, page: &mut Page, limit: usize) -> Result<Passed> {
         let comparison = self.comparison()?;
         if comparison.replayed == 0 && comparison.culprits.is_empty() {
-            let cause = match Models::open(&self.places)?.graph {
+            let cause = match Models::open(&self.paths, &self.settings.context)?.graph {
                 Some(_) => "the target's dump holds the inputs of no operator; dump every layer",
                 None => "that needs the reference's ONNX model; start the shell with --model",
             };

@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
+use accelrig_core::names::nearest;
+use accelrig_core::paths::name_of;
 use accelrig_feeds::npu::{DumpFile, DumpTensor, Layout, find_runs};
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, FileNames, FileSet, Result, Tensor};
 use ndarray::ArrayViewD;
 
 use super::Shell;
 use super::tensors::not_a_file;
-use crate::console::{nearest, printable};
 use crate::debugger::Page;
-use crate::paths::name_of;
 
 impl Shell {
     pub(super) fn convert(
@@ -20,11 +21,8 @@ impl Shell {
         format: Option<Layout>,
         output: Option<&Path>,
     ) -> Result<()> {
-        let default = self.places.temp.join(if format.is_some() {
-            "decode/dump_convert"
-        } else {
-            "decode/dump_decode"
-        });
+        let default =
+            self.paths.temp.join(if format.is_some() { "decode/dump_convert" } else { "decode/dump_decode" });
         let (mut stems, mut files, mut lines) = (FileNames::default(), FileSet::default(), Vec::new());
         for dump in self.dump_files(name)? {
             let stem = stems.stem_for(&name_of(&dump.path));
@@ -60,7 +58,7 @@ impl Shell {
             return Ok(vec![DumpFile::open(path)?]);
         }
         let (mut found, mut others) = (Vec::new(), Vec::new());
-        let runs = find_runs(&self.places.target).map_err(|error| not_a_file(name, error))?;
+        let runs = find_runs(&self.paths.target).map_err(|error| not_a_file(name, error))?;
         for file in runs.iter().flat_map(|run| &run.files) {
             let dump = file.open()?;
             if [&file.name, &dump.op_name, &name_of(&file.path)].iter().any(|it| *it == name) {

@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use accelrig_accuracy::compare::{Comparison, Status};
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{AtomicFile, Error, Result};
 
 use super::nodes::is_row_of;
-use crate::compare::{Comparison, Status};
-use crate::console::{self, printable};
+use crate::console;
 use crate::debugger::{Outline, Page};
 
 /// The nodes up to `depth` edges upstream and downstream of `centre`. Names appear only inside labels.

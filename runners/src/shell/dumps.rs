@@ -1,20 +1,23 @@
 //! The two sides and their graphs, opened as compare opens them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use accelrig_accuracy::compare::{self, Comparison, Item, Side, Stored, StoredOptions};
+use accelrig_core::Context;
+use accelrig_core::model::ModelFile;
+use accelrig_core::names::nearest;
+use accelrig_core::paths::name_of;
+use accelrig_feeds::npu::mangle;
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result};
-use accelrig_graph::{AscendModel, OnnxModel};
+use accelrig_graph::{AscendModel, Network};
 use indexmap::IndexMap;
 
-use super::places::Places;
+use super::data_paths::DataPaths;
 use super::{Shell, cached};
-use crate::compare::{self, Comparison, Item, Side, Stored, StoredOptions};
-use crate::console::{self, nearest, printable};
+use crate::console;
 use crate::debugger::{NodeInfo, Outline, Source};
-use crate::dump::names::mangle;
-use crate::model::ModelFile;
-use crate::paths::name_of;
-use crate::trust;
 
 /// The first sample of each side.
 pub struct Dumps {
@@ -24,20 +27,22 @@ pub struct Dumps {
 
 /// The reference's model, and the two sides' own.
 pub struct Models {
-    pub graph: Option<OnnxModel>,
-    in_trees: [Option<OnnxModel>; 2],
+    pub graph: Option<Arc<dyn Network>>,
+    in_trees: [Option<Arc<dyn Network>>; 2],
     compiled: Option<AscendModel>,
 }
 
 impl Models {
-    pub fn open(places: &Places) -> Result<Self> {
-        let in_trees = [Stored::model_in(&places.reference)?, Stored::model_in(&places.target)?];
-        let open = |path: &_| ModelFile::open(std::slice::from_ref(path))?.onnx("replayed").cloned();
-        let named = places.model.as_ref().map(open).transpose()?;
-        in_trees.iter().flatten().try_for_each(|it| trust::admit_dumped(it, named.is_none()))?;
-        trust::admit(&Vec::from_iter(places.compiled.iter().chain(&places.frozen).cloned()))?;
+    pub fn open(paths: &DataPaths, context: &Context) -> Result<Self> {
+        let in_trees = [Stored::model_in(&paths.reference)?, Stored::model_in(&paths.target)?];
+        let open = |path: &PathBuf| {
+            Ok(Arc::new(ModelFile::open(path, context)?.onnx("replayed")?.clone()) as Arc<dyn Network>)
+        };
+        let named = paths.model.as_ref().map(open).transpose()?;
+        in_trees.iter().flatten().try_for_each(|it| context.trust().admit_dumped(&**it, named.is_none()))?;
+        context.trust().admit(&Vec::from_iter(paths.compiled.iter().chain(&paths.frozen).cloned()))?;
         let graph = named.or_else(|| in_trees.iter().flatten().next().cloned());
-        Ok(Self { graph, in_trees, compiled: places.compiled.as_ref().map(AscendModel::open).transpose()? })
+        Ok(Self { graph, in_trees, compiled: paths.compiled.as_ref().map(AscendModel::open).transpose()? })
     }
 
     fn side(&self, path: &Path, position: usize) -> Result<Stored> {
@@ -47,19 +52,19 @@ impl Models {
             return Err(Error::in_file(path, format!("does not exist; {advice}")));
         }
         let options = StoredOptions {
-            graph: self.graph.as_ref(),
+            graph: self.graph.as_deref(),
             compiled: self.compiled.as_ref(),
             ..Default::default()
         };
         Stored::open(path, self.in_trees[position].clone(), options)
     }
 
-    pub fn reference(&self, places: &Places) -> Result<Stored> {
-        self.side(&places.reference, 0)
+    pub fn reference(&self, paths: &DataPaths) -> Result<Stored> {
+        self.side(&paths.reference, 0)
     }
 
-    pub fn target(&self, places: &Places) -> Result<Stored> {
-        self.side(&places.target, 1)
+    pub fn target(&self, paths: &DataPaths) -> Result<Stored> {
+        self.side(&paths.target, 1)
     }
 }
 
@@ -67,24 +72,24 @@ impl Shell {
     /// One side is enough to look at.
     pub(super) fn dumps(&self) -> Result<&Dumps> {
         cached(&self.dumps, || {
-            let (places, models) = (&self.places, Models::open(&self.places)?);
+            let (paths, models) = (&self.paths, Models::open(&self.paths, &self.settings.context)?);
             let items = |side: Stored| side.sample(0).into_owned().items;
-            let wanted = places.target.exists() || !places.reference.exists();
-            let left = wanted.then(|| models.target(places)).transpose()?.map(items);
-            let right = places.reference.exists().then(|| models.reference(places)).transpose()?.map(items);
+            let wanted = paths.target.exists() || !paths.reference.exists();
+            let left = wanted.then(|| models.target(paths)).transpose()?.map(items);
+            let right = paths.reference.exists().then(|| models.reference(paths)).transpose()?.map(items);
             Ok(Dumps { left: left.unwrap_or_default(), right: right.unwrap_or_default() })
         })
     }
 
     pub(super) fn comparison(&self) -> Result<&Comparison> {
-        cached(&self.comparison, || self.compare(&self.places))
+        cached(&self.comparison, || self.compare(&self.paths))
     }
 
-    pub(super) fn compare(&self, places: &Places) -> Result<Comparison> {
-        let models = Models::open(places)?;
+    pub(super) fn compare(&self, paths: &DataPaths) -> Result<Comparison> {
+        let models = Models::open(paths, &self.settings.context)?;
         let [reference, target] =
-            [models.reference(places)?, models.target(places)?].map(Box::new).map(Side::Stored);
-        let comparison = compare::compare(reference, target, models.graph.as_ref(), None, &self.settings)?;
+            [models.reference(paths)?, models.target(paths)?].map(Box::new).map(Side::Stored);
+        let comparison = compare::compare(reference, target, models.graph.as_deref(), None, &self.settings)?;
         comparison.warnings.iter().for_each(console::warn);
         Ok(comparison)
     }
@@ -92,15 +97,15 @@ impl Shell {
     /// The target's graph, then the reference's. With neither, the nodes that the dumps name, with no edges.
     pub(super) fn graphs(&self) -> Result<&[Outline]> {
         let open = || {
-            let (places, models) = (&self.places, Models::open(&self.places)?);
-            let compiled = models.compiled.map(Box::new).map(Source::Ascend).zip(places.compiled.as_deref());
+            let (paths, models) = (&self.paths, Models::open(&self.paths, &self.settings.context)?);
+            let compiled = models.compiled.map(Box::new).map(Source::Ascend).zip(paths.compiled.as_deref());
             let onnx = models
                 .graph
-                .map(|graph| (Source::Onnx(graph), places.model.as_deref().unwrap_or(&places.reference)));
+                .map(|graph| (Source::of(&*graph), paths.model.as_deref().unwrap_or(&paths.reference)));
             let outlines = compiled.into_iter().chain(onnx).map(|(source, path)| source.outline(path));
             let graphs: Vec<_> =
-                outlines.chain(places.frozen.as_deref().map(Outline::open)).collect::<Result<_>>()?;
-            Ok(if graphs.is_empty() { vec![self.dumps()?.outline(&places.target)] } else { graphs })
+                outlines.chain(paths.frozen.as_deref().map(Outline::open)).collect::<Result<_>>()?;
+            Ok(if graphs.is_empty() { vec![self.dumps()?.outline(&paths.target)] } else { graphs })
         };
         cached(&self.graphs, open).map(Vec::as_slice)
     }

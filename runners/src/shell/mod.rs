@@ -2,10 +2,10 @@
 
 mod checks;
 mod convert;
+mod data_paths;
 mod drawing;
 mod dumps;
 mod nodes;
-mod places;
 mod prompt;
 mod results;
 mod suspects;
@@ -14,23 +14,26 @@ mod tensors;
 use std::cell::OnceCell;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use accelrig_accuracy::compare::{Comparison, Settings};
+use accelrig_core::Context;
 use accelrig_feeds::{Error, Result};
 
 use crate::cli::{ShellArgs, ShellCommand};
-use crate::compare::{Comparison, Settings};
-use crate::console;
+use crate::console::Console;
 use crate::debugger::{Outline, Page};
-use crate::process::Exit;
+use crate::exit::Exit;
+use data_paths::DataPaths;
 use dumps::Dumps;
-use places::Places;
 pub use prompt::converse;
-#[cfg(any(test, fuzzing))]
+
 pub use results::read as read_results;
 
 /// Nothing is read before a command needs it, and then only once.
 pub struct Shell {
-    places: Places,
+    console: Arc<Console>,
+    paths: DataPaths,
     settings: Settings,
     dumps: OnceCell<Dumps>,
     graphs: OnceCell<Vec<Outline>>,
@@ -43,40 +46,24 @@ pub struct Shell {
 type Passed = bool;
 
 impl Shell {
-    pub fn open(args: &ShellArgs) -> Result<Self> {
-        let mut options = args.rule.options();
-        options.kl_divergence = true;
-        let settings = Settings {
-            rule: args.rule.rule(),
-            options,
-            precision: args.precision,
-            local_tolerance: 1.0,
-            whole: false,
-            keep_all_rows: true,
-            repro: None,
-            marks: crate::compare::Marks::All,
-            mapping: Vec::new(),
-            graph_is_targets: false,
-            dump_folder: None,
-        };
+    pub fn open(args: &ShellArgs, console: Arc<Console>, context: &Context) -> Result<Self> {
+        let settings =
+            Settings { precision: args.precision, ..Settings::new(&args.rule.options(), context) }.for_csv();
         let (dumps, graphs, comparison) = Default::default();
-        Ok(Self { places: Places::find(args)?, settings, dumps, graphs, comparison, csv: None })
+        Ok(Self { console, paths: DataPaths::find(args)?, settings, dumps, graphs, comparison, csv: None })
     }
 
     /// Stops at the first error. A failed check does not stop it, but decides the exit code.
     pub fn run_script(&mut self, lines: impl Iterator<Item = Result<String>>) -> Result<Exit> {
         let mut passed = true;
-        'script: for line in lines {
-            // In a script whose lines end in CR alone, a comment would otherwise hide all that follows it.
-            for line in line?.split('\r') {
-                if self.run_line(line, &mut passed)?.is_break() {
-                    break 'script;
-                }
+        for line in lines {
+            if self.run_line(&line?, &mut passed)?.is_break() {
+                break;
             }
         }
         // A failed standard output counts only now, so that every command has written its files.
-        console::say("")?;
-        Ok(if passed { Exit::Success } else { Exit::CheckFailed })
+        self.console.say("")?;
+        Ok(Exit::of_check(passed))
     }
 
     fn run_line(&mut self, line: &str, passed: &mut Passed) -> Result<ControlFlow<()>> {
@@ -106,10 +93,11 @@ impl Shell {
                 self.convert(&mut page, subject.name(), *format, output.as_deref()).map(|()| true)
             }
             ShellCommand::Culprits { limit } => self.culprits(&mut page, *limit),
+            ShellCommand::Help(text) => self.console.say(text).map(|()| true),
             ShellCommand::Exit => Ok(true),
         };
         // What was found before an error is still worth seeing.
-        let _ = console::say(page);
+        let _ = self.console.say(page);
         outcome
     }
 }
@@ -121,12 +109,12 @@ fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T>
     }
 }
 
-/// One at a time, so that the commands before a wrong one still run. `None` stands for no command, or for help.
+/// One at a time, so that the commands before a wrong one still run. `None` stands for no command.
 pub fn parse_line(line: &str) -> impl Iterator<Item = Result<Option<ShellCommand>>> {
     commands_in(line.trim_start_matches('\u{feff}')).into_iter().map(|text| {
         let unclosed = || Error::input(format!("a quote is not closed in: {text}"));
         let words = shlex::split(text).ok_or_else(unclosed)?;
-        if words.is_empty() { Ok(None) } else { ShellCommand::from_words(words) }
+        if words.is_empty() { Ok(None) } else { ShellCommand::from_words(words).map(Some) }
     })
 }
 

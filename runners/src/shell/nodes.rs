@@ -1,22 +1,23 @@
 //! `ls` and `ni`: the nodes of the graphs, and what was dumped for them.
 
+use accelrig_accuracy::compare::{Row, Status};
+use accelrig_core::names::{nearest, quoted_list};
+use accelrig_core::units::plural;
+use accelrig_feeds::npu::mangle;
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result};
 
 use super::dumps::title_of;
 use super::{Passed, Shell, drawing};
 use crate::cli::{ListArgs, NodeArgs};
-use crate::compare::{Row, Status};
-use crate::console::{nearest, printable, quoted_list};
 use crate::debugger::{FUSION_PASSES, KERNEL, MADE_FROM, NodeInfo, Outline, Page, Pattern};
-use crate::dump::names::mangle;
-use crate::report::plural;
 
 impl Shell {
     pub(super) fn list(&self, page: &mut Page, args: &ListArgs) -> Result<()> {
         let (name, op) = (Pattern::new(&args.name), args.op.to_lowercase());
         let is_of_type = |found: &str| found.to_lowercase().contains(&op);
         if args.dump.is_some() {
-            let paths = [&self.places.target, &self.places.reference];
+            let paths = [&self.paths.target, &self.paths.reference];
             for ((side, items), path) in self.dumps()?.sides().into_iter().zip(paths) {
                 let named =
                     items.iter().filter(|it| it.node.iter().chain([&it.name]).any(|it| name.finds(it)));
@@ -82,7 +83,7 @@ impl Shell {
         for (&(graph, at), number) in found.iter().zip(1..) {
             let node = &graph.nodes[at];
             write_node(page, graph, node, args.attributes);
-            if self.places.target.exists() || self.places.reference.exists() {
+            if self.paths.target.exists() || self.paths.reference.exists() {
                 for twins in self.dumps()?.tensors(&node.name) {
                     let sides = twins
                         .items
@@ -111,7 +112,7 @@ impl Shell {
                 let suffix = if number > 1 { format!(".graph{number}") } else { String::new() };
                 let stem = accelrig_feeds::FileNames::default().stem_for(&node.name);
                 let path =
-                    self.places.temp.join("op_graph").join(format!("{stem}.{}{suffix}.dot", args.depth));
+                    self.paths.temp.join("op_graph").join(format!("{stem}.{}{suffix}.dot", args.depth));
                 drawing::save(page, &path, &drawing::dot(graph, at, args.depth, comparison))?;
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result, create_folder};
 use rustyline::completion::{Completer, FilenameCompleter, Pair, Quote, escape, extract_word, unescape};
 use rustyline::error::ReadlineError;
@@ -11,8 +12,8 @@ use rustyline::{CompletionType, Config, Context, Editor};
 
 use super::Shell;
 use crate::cli::ShellCommand;
-use crate::console::{self, printable};
-use crate::process::Exit;
+use crate::console;
+use crate::exit::Exit;
 
 const PROMPT: &str = "PrecisionTool > ";
 const PATH_FLAGS: [&str; 5] = ["-f", "-g", "-o", "-lt", "-rt"];
@@ -25,15 +26,14 @@ pub fn converse(shell: &mut Shell) -> Result<Exit> {
     // History is a convenience, so a file that cannot be read or written is no error.
     let history = history_file().filter(|file| file.parent().is_some_and(|it| create_folder(it).is_ok()));
     history.iter().for_each(|file| drop(editor.load_history(file)));
-    let [left, right] = [&shell.places.target, &shell.places.reference].map(|path| {
+    let [left, right] = [&shell.paths.target, &shell.paths.reference].map(|path| {
         printable(&format!("{}{}", path.display(), if path.exists() { "" } else { " (missing)" }))
     });
-    console::say(format!("Left (target):     {left}\nRight (reference): {right}"))?;
-    console::say("`help` lists the commands, Tab completes names, and Ctrl-D leaves.")?;
+    shell.console.say(format!("Left (target):     {left}\nRight (reference): {right}"))?;
+    shell.console.say("`help` lists the commands, Tab completes names, and Ctrl-D leaves.")?;
     let mut completed_for = None;
     loop {
-        let sides =
-            (shell.places.target.clone(), shell.places.reference.clone(), shell.places.compiled.clone());
+        let sides = (shell.paths.target.clone(), shell.paths.reference.clone(), shell.paths.compiled.clone());
         if completed_for.replace(sides.clone()) != Some(sides) {
             editor.set_helper(Some(Names::of(shell)));
         }

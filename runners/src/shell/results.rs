@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::table::Row;
+use accelrig_feeds::{Error, Result, table};
 use indexmap::IndexMap;
 
 use crate::console;
-use crate::inputs::table::{self, Row};
 
 const COSINE: &str = "cosinesimilarity";
 

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use accelrig_core::names::quoted_list;
+use accelrig_core::paths::{has_extension, name_of};
+use accelrig_core::units::plural;
+use accelrig_feeds::npu::mangle;
 use accelrig_feeds::{Error, Result};
 
-use super::places::entries;
+use super::data_paths::entries;
 use super::results::{self, Cosine, Operator};
 use super::{Passed, Shell};
-use crate::console::quoted_list;
 use crate::debugger::{Outline, Page};
-use crate::dump::names::mangle;
-use crate::paths::{has_extension, name_of};
-use crate::report::plural;
 
 /// How many NaN rows are named beyond the limit, since one NaN spreads through all that follows it.
 const MOST_OTHER_NAN: usize = 20;
@@ -63,7 +63,7 @@ impl Shell {
     }
 
     fn result_files(&self, named: Option<&Path>) -> Result<Vec<PathBuf>> {
-        let results = self.places.results();
+        let results = self.paths.results();
         let runs = || entries(&results).into_iter().rev().filter(|run| run.is_dir()).chain([results.clone()]);
         let tables = |folder: &Path| {
             let all = entries(folder).into_iter().filter(|it| has_extension(it, &["csv"]));
@@ -77,7 +77,7 @@ impl Shell {
             }
             // The newest result may be that of other dumps, which only their own folder rules out.
             if let Some((_, run)) = &found
-                && !self.places.target.starts_with(&self.places.root)
+                && !self.paths.target.starts_with(&self.paths.root)
             {
                 return Err(Error::in_file(run, "may be the result of other dumps; run `ac -c`, or pass -f"));
             }

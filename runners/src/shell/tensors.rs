@@ -2,29 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
+use accelrig_accuracy::compare::Value;
+use accelrig_accuracy::compare::{Item, Stored, StoredOptions};
+use accelrig_core::metrics::{self, Options};
+use accelrig_core::paths::name_of;
+use accelrig_core::units::plural;
 use accelrig_feeds::npu::DumpFile;
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{AtomicFile, Error, FileNames, Result, Tensor};
 
 use super::convert::tensors_of;
 use super::{Passed, Shell};
 use crate::cli::PairArgs;
-use crate::compare::{Item, Stored, StoredOptions, Value};
-use crate::console::printable;
 use crate::debugger::{Page, element_text, write_values};
-use crate::metrics::{self, Options};
-use crate::paths::name_of;
-use crate::report::plural;
 
 impl Shell {
     /// A file is also looked for where `dc` writes, and in the two dumps.
     pub(super) fn file_named(&self, name: &str) -> Option<PathBuf> {
-        let (places, decoded) = (&self.places, self.places.temp.join("decode"));
+        let (paths, decoded) = (&self.paths, self.paths.temp.join("decode"));
         let folders = [
             Path::new(""),
             &decoded.join("dump_decode"),
             &decoded.join("dump_convert"),
-            &places.reference,
-            &places.target,
+            &paths.reference,
+            &paths.target,
         ];
         folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file())
     }
@@ -84,7 +85,7 @@ impl Shell {
             let [left, right] = read_pair(&left, &right)?;
             passed &= write_differences(page, &title, &left, &right, args);
             if args.save && left.shape() == right.shape() {
-                let path = self.places.temp.join("compare").join(format!("{}.csv", stems.stem_for(&title)));
+                let path = self.paths.temp.join("compare").join(format!("{}.csv", stems.stem_for(&title)));
                 save_elements(&path, &left, &right)?;
                 page.line(0, format!("Wrote {}", path.display()));
             }
@@ -95,11 +96,11 @@ impl Shell {
     fn one_value(&self, name: &str, side: usize) -> Result<Value> {
         // Each operand is looked for in its own dump only, or one file could be compared with itself.
         let [own, other] =
-            [side, 1 - side].map(|it| [&self.places.target, &self.places.reference][it].join(name));
+            [side, 1 - side].map(|it| [&self.paths.target, &self.paths.reference][it].join(name));
         let is_typed_path = Path::new(name).is_file();
         let file = Some(own).filter(|it| it.is_file() && !is_typed_path).or_else(|| self.file_named(name));
         let items = match file
-            .filter(|it| is_typed_path || *it != other || self.places.target == self.places.reference)
+            .filter(|it| is_typed_path || *it != other || self.paths.target == self.paths.reference)
         {
             Some(path) => items_in(&path)?,
             None => {

@@ -1,0 +1,9 @@
+//! Whether a device's answers are right, layer by layer, and which operator is at fault.
+//!
+//! This crate is a part of `accelrig`, whose facade is the stable interface.
+
+pub mod compare;
+pub mod dump;
+pub mod jobs;
+pub mod layers;
+pub mod options;

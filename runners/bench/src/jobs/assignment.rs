@@ -1,0 +1,97 @@
+//! This process's part in a benchmark or a run: its devices and its files, which under a launcher are its rank's.
+
+use std::path::PathBuf;
+
+use accelrig_core::document::ResultFiles;
+use accelrig_core::inputs::files_named;
+use accelrig_core::model::ModelFile;
+use accelrig_core::{Context, DeviceOptions, outputs};
+use accelrig_feeds::{Result, Stream};
+
+use crate::measure::{Ending, Feeding, Limit, Measurement, Plan};
+use crate::options::MeasureOptions;
+use crate::ranks::Rank;
+use crate::result::BenchReport;
+
+/// A result with all that is needed to save it. It exists even if the device failed part of the way.
+pub struct BenchOutcome {
+    pub report: BenchReport,
+    pub ending: Ending,
+    /// One for each device, for the interval log.
+    pub measurements: Vec<Measurement>,
+    pub saved: ResultFiles,
+    pub hlog: Option<PathBuf>,
+}
+
+pub struct Assignment {
+    pub rank: Option<Rank>,
+    pub devices: Vec<DeviceOptions>,
+    pub output: Option<PathBuf>,
+    saved: ResultFiles,
+    hlog: Option<PathBuf>,
+}
+
+impl Assignment {
+    /// Fails if an output would replace one of `inputs`, or cannot be written.
+    pub fn new(
+        options: &MeasureOptions,
+        output: Option<&PathBuf>,
+        mut inputs: Vec<PathBuf>,
+        context: &Context,
+    ) -> Result<Self> {
+        let (rank, mut devices) = (Rank::of_this_process()?, options.devices.clone());
+        let own = |path: &PathBuf| rank.as_ref().map_or(path.clone(), |rank| rank.own_file(path));
+        let (output, hlog, mut saved) =
+            (output.map(own), options.hlog.as_ref().map(own), ResultFiles::default());
+        (saved.json, saved.html) =
+            (options.saved.json.as_ref().map(own), options.saved.html.as_ref().map(own));
+        if let Some(rank) = &rank {
+            devices = vec![devices.swap_remove(rank.local as usize % devices.len())];
+            // Merging needs every rank's result.
+            let output_file = output.as_ref().filter(|path| Stream::at(path).is_none());
+            saved.json = saved.json.or(output_file.map(|path| path.with_extension("json")));
+            if saved.json.is_none() && rank.index == 0 {
+                context.note(
+                    "each rank reports only its share; add --json FILE, and `accelrig merge` the files",
+                );
+            }
+        }
+        inputs.extend(files_named(&options.inputs.input_data));
+        outputs::check(saved.paths().chain(&hlog).chain(&output), &inputs, context)?;
+        Ok(Self { rank, devices, output, saved, hlog })
+    }
+
+    pub fn conclude(
+        self,
+        mut report: BenchReport,
+        measurements: Vec<Measurement>,
+        context: &Context,
+    ) -> BenchOutcome {
+        if self.rank.is_none() {
+            report.sharing.progress.clear();
+        }
+        report.sharing.rank = self.rank;
+        report.warnings.extend(context.take_warnings());
+        BenchOutcome {
+            report,
+            ending: Ending::of_all(&measurements),
+            measurements,
+            saved: self.saved,
+            hlog: self.hlog,
+        }
+    }
+}
+
+pub fn plan(options: &MeasureOptions, feeding: Feeding, limit: Limit) -> Plan {
+    let (warmup, inflight) =
+        (options.request.warmup_for(options.streams), options.inflight.unwrap_or(2 * options.streams));
+    let plan = Plan::new(feeding, limit, warmup, inflight, options.request.timeout);
+    Plan { keep_intervals: options.hlog.is_some(), ..plan }
+}
+
+/// Opens the model on this process's first device, which a vendor's format may need.
+pub fn open_model(paths: &[PathBuf], options: &MeasureOptions, context: &Context) -> Result<ModelFile> {
+    let devices = &options.devices;
+    let own = Rank::of_this_process()?.map_or(0, |rank| rank.local as usize % devices.len());
+    Ok(ModelFile::open_on(paths, &devices[own], options.request.timeout, context)?.fitted_to(devices))
+}

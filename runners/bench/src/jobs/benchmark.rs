@@ -1,0 +1,155 @@
+//! A benchmark, on one device or on several at once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use accelrig_core::Context;
+use accelrig_core::inputs::{MissingInput, Requests, files_named};
+use accelrig_core::trust::NamedFiles;
+use accelrig_feeds::{Error, Result};
+use accelrig_ffi::Device;
+
+use super::assignment::{Assignment, BenchOutcome, open_model, plan};
+use super::prepared::{PreparedModel, is_all_nan};
+use super::verifying::{reference, samples, verdict, verifier};
+use crate::gate::Gates;
+use crate::load::{Arrivals, Load};
+use crate::measure::{Harness, Limit, Measurement, Plan, Samples};
+use crate::options::{BenchOptions, VerifyOptions};
+use crate::ranks::{self, Share};
+use crate::result::{self, BenchReport, RunInfo};
+use crate::verify::Pool;
+
+const DEFAULT_REQUESTS: u64 = 10;
+const DEFAULT_WINDOW: Duration = Duration::from_secs(1);
+
+/// One device, with its share of the work.
+struct DeviceRun {
+    device: Arc<dyn Device>,
+    setting: RunInfo,
+    plan: Plan,
+}
+
+pub fn bench(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
+    options.check()?;
+    let reference = options.verify.iter().flat_map(|verify| &verify.reference);
+    let data = options.arrivals.source.iter().chain(&options.gates.baseline);
+    let files = NamedFiles::default().models(options.model.iter().chain(reference)).data(data);
+    let files = files.data(files_named(&options.feed)).data(files_named(&options.measure.inputs.input_data));
+    context.job(&files, |context| run(options, context))
+}
+
+fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
+    let (load, verify) = (load(options, context)?, options.verify.as_ref());
+    let whole = plan(&options.measure, options.feeding, limit(options, load.as_ref()));
+    let gates = Gates::new(&options.gates)?;
+    let model = open_model(&options.model, &options.measure, context)?;
+    let others = options.arrivals.source.iter().chain(&options.gates.baseline);
+    let others = others.chain(verify.and_then(|verify| verify.reference.as_ref())).cloned();
+    let inputs = [options.model.clone(), model.side_files(), files_named(&options.feed), others.collect()];
+    let assignment = Assignment::new(&options.measure, None, inputs.concat(), context)?;
+    let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
+    let mut requests = Requests::new(&model, &options.measure.inputs, &options.feed, if_missing, context)?;
+    let reference = reference(&model, verify, context)?;
+    let prepared = PreparedModel::announce(model, &requests, &options.measure, context)?;
+    let pool = reference
+        .map(|it| Pool::compute(it, &mut requests, whole.inflight, context).map(Arc::new))
+        .transpose()?;
+
+    let mut runs = Vec::new();
+    for (device, share) in
+        assignment.devices.iter().zip(Share::of_each(assignment.rank.as_ref(), assignment.devices.len()))
+    {
+        let (device, mut setting) = prepared.load(device, options.measure.streams, &whole)?;
+        let plan = Plan {
+            limit: match whole.limit {
+                Limit::Requests(count) => {
+                    Limit::Requests((share.of(count).end - share.of(count).start).max(1))
+                }
+                time => time,
+            },
+            load: load.clone().map(|load| Load { share, ..load }),
+            verifier: pool
+                .as_ref()
+                .zip(verify)
+                .map(|(pool, verify)| verifier(pool, &*device, &mut setting, verify, whole.inflight)),
+            ..whole.clone()
+        };
+        runs.push(DeviceRun { device, setting, plan });
+    }
+    let needed = if let Limit::Requests(count) = whole.limit { count } else { u64::MAX };
+    let samples = Arc::new(samples(requests, prepared.anchor, pool.as_deref(), needed, context)?);
+
+    let (mut reports, mut measurements) = (Vec::new(), Vec::new());
+    for (run, (harness, mut measurement)) in
+        runs.iter().zip(measure(&runs, &samples, options.until_stable, context)?)
+    {
+        reports.push(run.report(&prepared, &harness, &mut measurement, verify));
+        measurements.push(measurement);
+    }
+    let mut report = result::merge(reports);
+    report.judge(&gates);
+    Ok(assignment.conclude(report, measurements, context))
+}
+
+fn load(options: &BenchOptions, context: &Context) -> Result<Option<Load>> {
+    let arrivals = Arrivals::open(&options.arrivals, context)?;
+    match options.rate.or(arrivals.trace().map(|trace| trace.rate())) {
+        None if options.arrivals.source.is_some() => {
+            Err(Error::input(format!("--arrivals {} needs --rate", arrivals.name())))
+        }
+        rate => Ok(rate.map(|rate| Load::new(arrivals, rate, options.measure.inputs.seed))),
+    }
+}
+
+fn limit(options: &BenchOptions, load: Option<&Load>) -> Limit {
+    if let Some(time) = options.duration {
+        return Limit::Time(time);
+    }
+    let traced = load.and_then(|load| load.arrivals.trace()).map(|trace| trace.arrivals());
+    match options.requests.or(traced) {
+        None if options.until_stable => Limit::Time(DEFAULT_WINDOW),
+        count => Limit::Requests(count.unwrap_or(DEFAULT_REQUESTS)),
+    }
+}
+
+/// All devices are warm before any is measured.
+fn measure(
+    runs: &[DeviceRun],
+    samples: &Arc<Samples>,
+    until_stable: bool,
+    context: &Context,
+) -> Result<Vec<(Harness, Measurement)>> {
+    context.observer().measuring_begins();
+    let warm = |run: &DeviceRun| Harness::warm_up(run.device.clone(), samples.clone(), &run.plan, context);
+    let harnesses = runs.iter().map(warm).collect::<Result<Vec<_>>>()?;
+    ranks::at_once(harnesses.into_iter().zip(runs), |(mut harness, DeviceRun { plan, .. })| {
+        let measurement =
+            if until_stable { harness.measure_until_stable(plan) } else { harness.measure(plan, None) };
+        (harness, measurement)
+    })
+}
+
+impl DeviceRun {
+    fn report(
+        &self,
+        prepared: &PreparedModel,
+        harness: &Harness,
+        measurement: &mut Measurement,
+        verify: Option<&VerifyOptions>,
+    ) -> BenchReport {
+        let mut report = prepared.report(self.setting.clone(), &*self.device, &self.plan, measurement);
+        // Looking at every output would be part of the measurement, so only each slot's last is checked.
+        let all_nan =
+            |output: usize| harness.used_slots().filter(|it| is_all_nan(&it.outputs[output])).count() as u64;
+        let counts = (0..prepared.runnable.outputs.len()).map(all_nan);
+        report.warnings.extend(prepared.nan_warnings(counts, harness.used_slots().count() as u64));
+        report.checks.verify = self
+            .plan
+            .verifier
+            .as_ref()
+            .zip(verify)
+            .map(|(verifier, verify)| verdict(verifier, verify, &mut report.warnings));
+        report
+    }
+}

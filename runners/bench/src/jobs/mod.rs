@@ -1,0 +1,18 @@
+//! The jobs: each takes its options and a context, and returns a result.
+
+mod anchor;
+mod assignment;
+mod benchmark;
+mod capacity;
+mod merge;
+mod prepared;
+mod real_data;
+mod self_test;
+mod verifying;
+
+pub use assignment::BenchOutcome;
+pub use benchmark::bench;
+pub use capacity::{Candidate, CapacityOutcome, CapacityReport, ProbeRow, Tuning, capacity};
+pub use merge::{MergeOptions, merge};
+pub use real_data::run;
+pub use self_test::{SelfTestCheck, SelfTestOptions, SelfTestReport, self_test};

@@ -1,0 +1,164 @@
+//! Takes in one device's outputs, in feed order: trims, scores, keeps and checks them.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use accelrig_core::Context;
+use accelrig_core::inputs::{Padding, Requests};
+use accelrig_core::model::ModelFile;
+use accelrig_feeds::{Dim, FeedWriter, Result, Tensor, TensorSpec};
+use accelrig_ffi::Slot;
+
+use super::scorer::Scorer;
+use crate::jobs::prepared::{PreparedModel, is_all_nan};
+use crate::measure::Samples;
+use crate::verify::{Check, Failure, Reference, Spool, Tolerance};
+
+/// The axis of each output that may be the batch, going by the names of the padded inputs' dimensions.
+pub fn batch_axes(model: &ModelFile, requests: &Requests) -> Vec<Option<usize>> {
+    let mut declared = model.declared_inputs();
+    declared.retain(|input| requests.is_padded(&input.name));
+    let first_dims = declared.iter().filter_map(|input| input.dims.as_ref()?.first());
+    let names: Vec<_> = first_dims.filter(|dim| matches!(dim, Dim::Named(_))).collect();
+    let axis = |output: &TensorSpec| {
+        let Some(dims) = &output.dims else { return Some(0) };
+        // Beside a named batch, a first axis of fixed size is something else.
+        let first = (names.is_empty() || dims.first()?.fixed().is_none()).then_some(0);
+        dims.iter().position(|dim| names.contains(&dim)).or(first)
+    };
+    model.runnable.outputs.iter().map(axis).collect()
+}
+
+pub struct Collector {
+    /// Only the first device's outputs can go straight to the file.
+    pub writer: Option<FeedWriter>,
+    pub scorer: Option<Scorer>,
+    /// Keeps the outputs for `--check`, or until those of earlier devices are written.
+    pub spool: Option<Spool>,
+    names: Vec<String>,
+    paddings: HashMap<u64, Padding>,
+    batch_axes: Vec<Option<usize>>,
+    /// For each output, the number of requests in which it was all NaN.
+    all_nan: Vec<u64>,
+    untrimmed: Vec<bool>,
+    first_shapes: Vec<Vec<usize>>,
+    /// For each output, whether it has had one shape so far.
+    pub uniform: Vec<bool>,
+    /// The feed's requests that have come in.
+    seen: Range<u64>,
+}
+
+impl Collector {
+    /// For the feed's requests in `own`. It writes, scores and keeps nothing yet.
+    pub fn new(
+        names: Vec<String>,
+        batch_axes: Vec<Option<usize>>,
+        requests: &Requests,
+        own: &Range<u64>,
+    ) -> Self {
+        Self {
+            writer: None,
+            scorer: None,
+            spool: None,
+            paddings: requests.paddings().filter(|(request, _)| own.contains(request)).collect(),
+            batch_axes,
+            all_nan: vec![0; names.len()],
+            untrimmed: vec![false; names.len()],
+            first_shapes: Vec::new(),
+            uniform: vec![true; names.len()],
+            seen: own.start..own.start,
+            names,
+        }
+    }
+
+    pub fn accept(&mut self, slot: &Slot) -> Result<()> {
+        let padding = self.paddings.get(&self.seen.end);
+        for (index, output) in slot.outputs.iter().enumerate() {
+            let trimmed =
+                padding.map(|&padding| trim(output, self.batch_axes[index], padding)).transpose()?;
+            self.untrimmed[index] |= matches!(trimmed, Some(None));
+            let output = trimmed.as_ref().and_then(Option::as_ref).unwrap_or(output);
+            self.all_nan[index] += u64::from(is_all_nan(output));
+            if self.seen.is_empty() {
+                self.first_shapes.push(output.shape().to_vec());
+            }
+            self.uniform[index] &= self.first_shapes[index] == output.shape();
+            if let Some(spool) = &mut self.spool {
+                spool.push(output)?;
+            }
+            if let Some(scorer) = &mut self.scorer {
+                scorer.score(index, output, slot.items)?;
+            }
+            if let Some(writer) = &mut self.writer {
+                writer.append(index, output)?;
+            }
+        }
+        self.seen.end += 1;
+        Ok(())
+    }
+
+    pub fn warnings(&self, prepared: &PreparedModel, context: &Context) -> impl Iterator<Item = String> {
+        if let Some(Padding { real_rows, batch }) = self.paddings.values().next() {
+            context.note(format!("a batch of {real_rows} was padded to {batch}, and its outputs trimmed"));
+        }
+        let untrimmed = self.names.iter().zip(&self.untrimmed).filter(|(_, untrimmed)| **untrimmed);
+        let untrimmed = untrimmed
+            .map(|(name, _)| format!("output '{name}' has no batch axis, so the padding is part of it"));
+        prepared
+            .nan_warnings(self.all_nan.clone(), self.seen.end - self.seen.start)
+            .into_iter()
+            .chain(untrimmed)
+    }
+
+    pub fn append_kept(&mut self, writer: &mut FeedWriter) -> Result<()> {
+        let Some(spool) = &mut self.spool else { return Ok(()) };
+        let mut outputs = spool.replay()?;
+        let mut places = self.seen.clone().flat_map(|_| 0..self.names.len());
+        places.try_for_each(|index| writer.append(index, &outputs.pop()?))
+    }
+
+    /// The reference runs the same padded batch, since a quantised row depends on its neighbours.
+    /// The padding rows are not judged: they would dilute the real rows' error.
+    pub fn check(
+        &mut self,
+        reference: &Reference,
+        tolerance: &Tolerance,
+        samples: &Samples,
+        context: &Context,
+    ) -> Result<Check> {
+        let mut check = reference.empty_check(tolerance);
+        let Some(spool) = &mut self.spool else { return Ok(check) };
+        let (mut outputs, reference) = (spool.replay()?, reference.load()?);
+        for request in self.seen.clone() {
+            context.check_cancelled()?;
+            for (index, expected) in reference.run(&samples.inputs(request)?)?.into_iter().enumerate() {
+                let actual = outputs.pop()?;
+                let Some(expected) = expected else { continue };
+                let padding = self.paddings.get(&request);
+                let trimmed = padding.map(|&padding| trim(&expected, self.batch_axes[index], padding));
+                check.compared += 1;
+                if let Err(reason) =
+                    tolerance.compare(&trimmed.transpose()?.flatten().unwrap_or(expected), &actual)
+                {
+                    check.failed += 1;
+                    check.failures.push(Failure { request, output: self.names[index].clone(), reason });
+                    check.failures.truncate(Check::MOST_LISTED);
+                }
+            }
+        }
+        Ok(check.concluded())
+    }
+}
+
+/// The output without its padding rows; `None` if `axis` is not the batch after all.
+fn trim(output: &Tensor, axis: Option<usize>, padding: Padding) -> Result<Option<Tensor>> {
+    let Some(axis) = axis.filter(|&axis| output.shape().get(axis) == Some(&padding.batch)) else {
+        return Ok(None);
+    };
+    let mut shape = output.shape().to_vec();
+    shape[axis] = padding.real_rows;
+    let row = shape[axis + 1..].iter().product::<usize>() * output.dtype().size();
+    let blocks = output.bytes().chunks((row * padding.batch).max(1));
+    let kept: Vec<_> = blocks.map(|block| &block[..row * padding.real_rows]).collect();
+    Tensor::from_bytes(output.dtype(), &shape, &kept.concat()).map(Some)
+}

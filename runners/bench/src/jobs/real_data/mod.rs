@@ -1,0 +1,187 @@
+//! A run: every sample of a feed through the queues, and the outputs to a file.
+
+mod collector;
+mod scorer;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use accelrig_core::inputs::{Labels, MissingInput, Requests, files_named};
+use accelrig_core::model::is_model_part;
+use accelrig_core::trust::{NamedFiles, Role};
+use accelrig_core::{Context, sdk_feeds};
+use accelrig_feeds::{Error, FeedWriter, Result};
+use accelrig_ffi::{Device, Slot};
+
+use super::assignment::{Assignment, BenchOutcome, open_model, plan};
+use super::prepared::PreparedModel;
+use crate::measure::{Ending, Feeding, Harness, Limit, Measurement, Plan, Samples};
+use crate::options::RunOptions;
+use crate::ranks::{self, Share, Written};
+use crate::result::{self, BenchReport, FeedShare, RunInfo};
+use crate::verify::{Reference, Spool, Tolerance};
+use collector::{Collector, batch_axes};
+use scorer::Scorer;
+
+/// One device, with its stretch of the feed.
+struct DeviceRun {
+    device: Arc<dyn Device>,
+    setting: RunInfo,
+    plan: Plan,
+    first: u64,
+    samples: Arc<Samples>,
+    collector: Arc<Mutex<Collector>>,
+}
+
+pub fn run(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
+    options.measure.check()?;
+    let files = NamedFiles::default().models([&options.model]).with(Role::ModelOrData, &options.feeds);
+    let files = files.models(&options.reference).data(&options.labels).data(files_named(&options.feeds));
+    context.job(&files.data(files_named(&options.measure.inputs.input_data)), |context| {
+        run_feed(options, context)
+    })
+}
+
+fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
+    let (parts, feeds): (Vec<_>, Vec<_>) =
+        options.feeds.iter().cloned().partition(|it| is_model_part(it.as_ref()));
+    let model_files: Vec<_> =
+        [options.model.clone()].into_iter().chain(parts.into_iter().map(PathBuf::from)).collect();
+    let model = open_model(&model_files, &options.measure, context)?;
+    let others = options.labels.iter().chain(&options.reference).cloned().collect();
+    let inputs = [model_files, model.side_files(), files_named(&feeds), others];
+    let assignment = Assignment::new(&options.measure, options.output.as_ref(), inputs.concat(), context)?;
+
+    let open_feed = |_| Requests::new(&model, &options.measure.inputs, &feeds, MissingInput::Refuse, context);
+    let readers = assignment.devices.iter().map(open_feed).collect::<Result<Vec<_>>>()?;
+    let requests = &readers[0];
+    let shares = Share::of_each(assignment.rank.as_ref(), assignment.devices.len());
+    let count = count(options, requests, shares[0])?;
+    let labels = options
+        .labels
+        .as_deref()
+        .map(|path| Labels::read(path, options.feed_order, context))
+        .transpose()?
+        .map(Arc::new);
+    let reference =
+        options.check.then(|| Reference::new(&model, options.reference.as_deref(), context)).transpose()?;
+    let names: Vec<_> = model.runnable.outputs.iter().map(|output| output.name.clone()).collect();
+    let mut writer = assignment.output.as_ref().map(|path| FeedWriter::create(path, &names)).transpose()?;
+    let batch_axes = batch_axes(&model, requests);
+    let prepared = PreparedModel::announce(model, requests, &options.measure, context)?;
+
+    let mut runs = Vec::new();
+    for ((device, share), requests) in assignment.devices.iter().zip(shares).zip(readers) {
+        let own = share.of(count);
+        let plan = plan(&options.measure, Feeding::Queues, Limit::Requests(own.end - own.start));
+        let (device, setting) = prepared.load(device, options.measure.streams, &plan)?;
+        let score = |labels| {
+            Scorer::new(labels, &requests, prepared.anchor, (own.start, count), &prepared.runnable.outputs)
+        };
+        let must_keep = options.check || assignment.output.is_some() && writer.is_none();
+        let mut collector = Collector::new(names.clone(), batch_axes.clone(), &requests, &own);
+        collector.scorer = labels.clone().map(score).transpose()?;
+        collector.spool = must_keep.then(|| Spool::new(assignment.output.as_deref())).transpose()?;
+        collector.writer = writer.take();
+        runs.push(DeviceRun {
+            device,
+            setting,
+            plan,
+            first: own.start,
+            samples: Arc::new(Samples::streamed(requests, prepared.anchor, own.start)),
+            collector: Arc::new(Mutex::new(collector)),
+        });
+    }
+    let mut measurements = measure(&runs, context)?;
+    let mut reports: Vec<_> = runs
+        .iter()
+        .zip(&mut measurements)
+        .map(|(run, measured)| run.report(&prepared, measured, context))
+        .collect();
+    reports[0].sharing.feed_share =
+        assignment.rank.as_ref().map(|_| FeedShare { first: runs[0].first, of: count });
+    // Unloads the devices, before the reference takes their memory.
+    let (collectors, samples): (Vec<_>, Vec<_>) =
+        runs.into_iter().map(|run| (run.collector, run.samples)).unzip();
+
+    if reports.iter().all(|report| report.throughput.complete) {
+        let tolerance = Tolerance::new(options.rule.rule(), options.rule.options());
+        let concluded = write(&collectors, &assignment, &names, &mut reports[0], context).and_then(|()| {
+            let Some(reference) = &reference else { return Ok(()) };
+            for ((collector, samples), report) in collectors.iter().zip(&samples).zip(&mut reports) {
+                report.checks.check = Some(lock(collector).check(reference, &tolerance, samples, context)?);
+            }
+            Ok(())
+        });
+        if let Err(error) = concluded {
+            let totals = &mut reports[0].throughput;
+            (totals.complete, totals.error) = (false, Some(error.to_string()));
+            measurements[0].ending =
+                if context.is_cancelled() { Ending::Interrupted } else { Ending::Aborted(error) };
+        }
+    } else if let Some(path) = &assignment.output {
+        context.note(format!("{} was not written, because the run did not finish", path.display()));
+    }
+    Ok(assignment.conclude(result::merge(reports), measurements, context))
+}
+
+fn lock(collector: &Mutex<Collector>) -> MutexGuard<'_, Collector> {
+    collector.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// All devices are warm before any is measured.
+fn measure(runs: &[DeviceRun], context: &Context) -> Result<Vec<Measurement>> {
+    context.observer().measuring_begins();
+    let warm = |run: &DeviceRun| {
+        let harness = Harness::warm_up(run.device.clone(), run.samples.clone(), &run.plan, context)?;
+        run.samples.rewind().map(|()| harness)
+    };
+    let harnesses = runs.iter().map(warm).collect::<Result<Vec<_>>>()?;
+    ranks::at_once(harnesses.into_iter().zip(runs), |(mut harness, run)| {
+        let collector = run.collector.clone();
+        harness.measure(&run.plan, Some(Box::new(move |slot: &Slot| lock(&collector).accept(slot))))
+    })
+}
+
+impl DeviceRun {
+    fn report(&self, prepared: &PreparedModel, measured: &mut Measurement, context: &Context) -> BenchReport {
+        let mut report = prepared.report(self.setting.clone(), &*self.device, &self.plan, measured);
+        let collector = lock(&self.collector);
+        report.warnings.extend(collector.warnings(prepared, context));
+        report.checks.accuracy = collector.scorer.as_ref().and_then(Scorer::result);
+        report
+    }
+}
+
+/// Writes the output feed. A rank, which has one device, also describes it in its result for `merge`.
+fn write(
+    collectors: &[Arc<Mutex<Collector>>],
+    assignment: &Assignment,
+    names: &[String],
+    report: &mut BenchReport,
+    context: &Context,
+) -> Result<()> {
+    let mut first = lock(&collectors[0]);
+    let Some((mut writer, path)) = first.writer.take().zip(assignment.output.as_ref()) else { return Ok(()) };
+    collectors[1..].iter().try_for_each(|later| lock(later).append_kept(&mut writer))?;
+    sdk_feeds::finish(writer, path, &report.setup.device, context)?;
+    // A stream cannot be read back, nor merged later.
+    let rank = assignment.rank.as_ref().filter(|_| accelrig_feeds::Stream::at(path).is_none());
+    report.sharing.output = rank.map(|_| Written::describe(path, names, &first.uniform)).transpose()?;
+    Ok(())
+}
+
+/// The requests to run, over all devices or ranks.
+fn count(options: &RunOptions, requests: &Requests, share: Share) -> Result<u64> {
+    let (asked, source) = (options.requests, options.requests_source);
+    if let Some((asked, held)) = asked.zip(requests.count()).filter(|(asked, held)| asked > held) {
+        return Err(Error::input(format!("{source} asks for {asked} requests, but the feed holds {held}")));
+    }
+    match asked.or(requests.count()).unwrap_or(1) {
+        count if count < share.count => Err(Error::input(format!(
+            "{} devices or ranks cannot share {count} requests; use fewer",
+            share.count
+        ))),
+        count => Ok(count),
+    }
+}

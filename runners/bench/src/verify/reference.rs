@@ -1,0 +1,120 @@
+//! The model that says what the outputs should be, run on the CPU by ONNX Runtime or TensorFlow.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use accelrig_core::Context;
+use accelrig_core::inputs::other_spelling;
+use accelrig_core::model::ModelFile;
+use accelrig_core::names::quoted_list;
+use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
+use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model, run_once};
+use accelrig_graph::Network;
+
+use super::Tolerance;
+use crate::verify::Check;
+
+#[derive(Clone)]
+pub struct Reference {
+    path: String,
+    model: Model,
+    device: DeviceSpec,
+    /// For each of its inputs, the place among the target's.
+    sources: Vec<usize>,
+    /// For each of the target's outputs, the place among its own; `None` for one that is random.
+    partners: Vec<Option<usize>>,
+    /// The target's.
+    pub(super) input_names: Vec<String>,
+    pub(super) output_names: Vec<String>,
+}
+
+pub struct Loaded<'a> {
+    reference: &'a Reference,
+    device: Box<dyn Device>,
+}
+
+fn names(specs: &[TensorSpec]) -> Vec<String> {
+    specs.iter().map(|spec| spec.name.clone()).collect()
+}
+
+/// Every tensor that depends on a random operator.
+fn random_tensors(graph: &dyn Network) -> HashSet<&String> {
+    let mut random = HashSet::new();
+    for node in graph.nodes() {
+        if node.is_random() || node.reads().iter().any(|name| random.contains(name)) {
+            random.extend(node.outputs());
+        }
+    }
+    random
+}
+
+impl Reference {
+    /// `other` is the value of `--reference`; without it, the target is its own reference.
+    pub fn new(target: &ModelFile, other: Option<&Path>, context: &Context) -> Result<Self> {
+        let opened = other.map(|path| ModelFile::open(path, context)).transpose()?;
+        let file = opened.as_ref().unwrap_or(target);
+        let graph =
+            file.layers("the reference").map_err(|error| error.advice("name one with --reference"))?;
+        let random: HashSet<_> = target
+            .graph
+            .iter()
+            .map(|own| own as &dyn Network)
+            .chain([&*graph])
+            .flat_map(random_tensors)
+            .collect();
+        let (input_names, output_names) = (names(&target.runnable.inputs), names(&target.runnable.outputs));
+        let (own_inputs, own_outputs) = (names(&file.runnable.inputs), names(&file.runnable.outputs));
+        let place = |name: &String, among: &[String], lack: &str| {
+            let position = |name: &String| among.iter().position(|it| it == name);
+            position(name).or_else(|| position(&other_spelling(name))).ok_or_else(|| {
+                Error::in_file(&file.path, format!("{lack} '{name}', only {}", quoted_list(among)))
+            })
+        };
+        let sources =
+            own_inputs.iter().map(|name| place(name, &input_names, "the model has no input for its"));
+        let partners = output_names.iter().map(|name| {
+            Ok(Some(place(name, &own_outputs, "the reference has no output")?)
+                .filter(|_| !random.contains(name)))
+        });
+        Ok(Self {
+            path: file.path.display().to_string(),
+            model: file.runnable.clone(),
+            device: file.default_device(),
+            sources: sources.collect::<Result<_>>()?,
+            partners: partners.collect::<Result<_>>()?,
+            input_names,
+            output_names,
+        })
+    }
+
+    pub fn load(&self) -> Result<Loaded<'_>> {
+        let device = accelrig_ffi::load(&self.device, &self.model, &LoadOptions::default());
+        Ok(Loaded { reference: self, device: device.map_err(|error| self.blame(error))? })
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.context(format!("the reference {}", self.path))
+    }
+
+    /// A result with nothing compared yet.
+    pub fn empty_check(&self, tolerance: &Tolerance) -> Check {
+        let random = self.output_names.iter().zip(&self.partners).filter(|(_, partner)| partner.is_none());
+        Check {
+            reference: self.path.clone(),
+            rule: tolerance.describe(),
+            unchecked: random.map(|(name, _)| name.clone()).collect(),
+            ..Check::default()
+        }
+    }
+}
+
+impl Loaded<'_> {
+    /// Takes the target's inputs, and gives what each of its outputs should be; `None` for a random one.
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+        let Reference { model, sources, partners, .. } = self.reference;
+        let own = model.inputs.iter().zip(sources).map(|(spec, &source)| inputs[source].cast(spec.dtype));
+        let outputs = own.collect::<Result<_>>().and_then(|inputs| run_once(&*self.device, inputs));
+        let outputs = outputs.map_err(|error| self.reference.blame(error))?;
+        Ok(partners.iter().map(|partner| partner.map(|index| outputs[index].clone())).collect())
+    }
+}

@@ -1,0 +1,21 @@
+//! What every job of accelrig shares: opening models, making inputs, trust, metrics and the [`Context`].
+//!
+//! This crate is a part of `accelrig`, whose facade is the stable interface.
+
+pub mod compile;
+mod context;
+mod device;
+pub mod document;
+pub mod inputs;
+pub mod metrics;
+pub mod model;
+pub mod names;
+pub mod outputs;
+pub mod paths;
+pub mod sdk_feeds;
+pub mod survey;
+pub mod trust;
+pub mod units;
+
+pub use context::{Context, Observer, PhaseLength};
+pub use device::{DEFAULT_TIMEOUT, DeviceOptions, rank_refusal};

@@ -1,0 +1,143 @@
+//! A comparison on one screen.
+
+use std::fmt::{self, Display, Formatter};
+
+use accelrig_accuracy::compare::{Comparison, Culprit, Row, SideInfo, Status, Verdict};
+use accelrig_core::names::quoted_list;
+use accelrig_core::units::{plural, significant};
+use accelrig_feeds::text::printable;
+
+use super::AsText;
+
+const MOST_CULPRITS: usize = 6;
+const MOST_LOSSES: usize = 5;
+const MOST_TENSORS: usize = 5;
+
+fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size if size.is_nan() => "-".into(),
+        0.01..1000.0 => significant(value, 3),
+        _ => format!("{value:.2e}"),
+    }
+}
+
+impl Display for AsText<'_, SideInfo> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let details: Vec<_> = [Some(&*self.kind), self.device.as_deref(), self.precision.as_deref()]
+            .into_iter()
+            .flatten()
+            .collect();
+        write!(f, "{} ({})", printable(&self.path), printable(&details.join(", ")))
+    }
+}
+
+impl Display for AsText<'_, Comparison> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.verdict {
+            Verdict::Pass => writeln!(f, "PASS")?,
+            Verdict::Fail => writeln!(f, "FAIL: {}", self.causes.join(", "))?,
+        }
+        let caveats = String::from_iter(self.execution.caveats().iter().map(|it| format!("; {it}")));
+        writeln!(
+            f,
+            "Reference: {}\nTarget:    {}{caveats}\nRule: {}",
+            AsText(&self.reference),
+            AsText(&self.target),
+            self.rule
+        )?;
+        write!(
+            f,
+            "Tensors: {} compared, {} failed, {} unmatched",
+            self.compared,
+            self.failed,
+            self.unmatched.len()
+        )?;
+        for (count, status) in [(self.inherited, "inherited"), (self.unchecked, "unchecked")] {
+            if count > 0 {
+                write!(f, ", {count} {status}")?;
+            }
+        }
+        writeln!(f, "; {}; {} replayed", plural(self.samples, "sample"), plural(self.replayed, "operator"))?;
+        for (title, names) in [
+            ("Failing samples", &self.failing_samples),
+            ("Missing samples", &self.missing_samples),
+            ("Unmatched", &self.unmatched),
+        ] {
+            if !names.is_empty() {
+                writeln!(f, "{title}: {}", quoted_list(names))?;
+            }
+        }
+        write_operators(f, "Culprits", &self.culprits, MOST_CULPRITS)?;
+        write_operators(f, "Quantisation loss", &self.quantisation_loss, MOST_LOSSES)?;
+        let mut failed = self.tensors.iter().filter(|row| row.status == Status::Fail);
+        if let Some(Row { node: Some(node), reason: Some(reason), .. }) =
+            failed.find(|row| row.node.is_some())
+        {
+            writeln!(f, "\nFirst divergence: {}: {reason}", printable(node))?;
+        }
+        self.write_worst(f)
+    }
+}
+
+fn write_operators(f: &mut Formatter<'_>, title: &str, operators: &[Culprit], most: usize) -> fmt::Result {
+    if !operators.is_empty() {
+        writeln!(f, "\n{title}, by local error:")?;
+    }
+    for operator in operators.iter().take(most) {
+        let (node, op, reason) =
+            (printable(&operator.node), printable(&operator.op), printable(&operator.reason));
+        writeln!(f, "  {:>8}  {node} ({op}): {reason}", figure(operator.local_error))?;
+        if let [earlier @ .., _] = &operator.nodes[..]
+            && !earlier.is_empty()
+        {
+            writeln!(f, "{:12}replayed together with {}", "", quoted_list(earlier))?;
+        }
+        if let Some(folder) = &operator.repro {
+            writeln!(f, "{:12}test case: {}", "", printable(folder))?;
+        }
+    }
+    if operators.len() > most {
+        writeln!(f, "  and {} more, which --json lists", operators.len() - most)?;
+    }
+    Ok(())
+}
+
+impl AsText<'_, Comparison> {
+    fn write_worst(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut rows: Vec<_> = self.tensors.iter().filter(|row| row.status != Status::Unchecked).collect();
+        // An excused mask is infinitely far off, and would crowd out the real errors.
+        let severity =
+            |row: &Row| (row.status == Status::Fail, row.status != Status::Inherited, row.distance());
+        rows.sort_by(|a, b| severity(b).partial_cmp(&severity(a)).unwrap_or(std::cmp::Ordering::Equal));
+        if rows.iter().all(|row| {
+            row.status == Status::Pass && row.metrics.as_ref().is_some_and(|it| it.worst_index.is_none())
+        }) {
+            return if rows.is_empty() {
+                Ok(())
+            } else {
+                writeln!(f, "\nEvery compared tensor is identical.")
+            };
+        }
+        writeln!(f, "\nWorst tensors:\n  {:>8}  {:>9}  {:>8}  name", "rel L2", "cosine", "max abs")?;
+        for row in rows.iter().take(MOST_TENSORS) {
+            let [rel_l2, cosine, max_abs] = match &row.metrics {
+                Some(it) => [
+                    figure(it.huge.ordinary_rel_l2),
+                    format!("{:.6}", it.huge.ordinary_cosine),
+                    figure(it.huge.ordinary_max_abs),
+                ],
+                None => ["-", "-", "-"].map(Into::into),
+            };
+            let sample =
+                row.sample.as_ref().map_or(String::new(), |name| format!(" [sample {}]", printable(name)));
+            let reason = row.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+            writeln!(
+                f,
+                "  {rel_l2:>8}  {cosine:>9}  {max_abs:>8}  {}{sample}{reason}",
+                printable(&row.name)
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! The exit codes.
+
+use accelrig_feeds::{Error, Fault};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    CheckFailed = 1,
+    BadInput = 2,
+    SystemFailed = 3,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn of_check(passed: bool) -> Self {
+        if passed { Self::Success } else { Self::CheckFailed }
+    }
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.fault() {
+            Fault::Input => Self::BadInput,
+            Fault::Cancelled => Self::Interrupted,
+            _ => Self::SystemFailed,
+        }
+    }
+}

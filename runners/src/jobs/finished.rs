@@ -1,0 +1,62 @@
+//! Runs a job and saves its result. The result outlives a failed device or a full disk, so that it can be shown.
+
+use accelrig_accuracy::jobs::CompareReport;
+use accelrig_accuracy::options::CompareOptions;
+use accelrig_bench::jobs::{BenchOutcome, CapacityOutcome, CapacityReport};
+use accelrig_bench::measure::Ending;
+use accelrig_bench::options::{BenchOptions, CapacityOptions, RunOptions};
+use accelrig_bench::result::BenchReport;
+use accelrig_core::Context;
+use accelrig_core::document::ResultFiles;
+use accelrig_feeds::Result;
+use accelrig_report::csv::save_csv;
+use accelrig_report::hlog::save_hlog;
+use accelrig_report::{Report, View};
+
+pub struct Finished<T> {
+    pub report: Report<T>,
+    pub ending: Ending,
+    /// Every file is attempted, so that one failing loses no other.
+    pub saved: Result<()>,
+}
+
+impl<T: View> Finished<T> {
+    /// For a job that ran to its end.
+    pub fn new(result: T, files: &ResultFiles, context: &Context) -> Self {
+        let report = Report::new(result, context);
+        Self { saved: report.save(files), report, ending: Ending::Complete }
+    }
+
+    pub fn into_report(self) -> Result<Report<T>> {
+        match self.ending {
+            Ending::RequestFailed(error) | Ending::Aborted(error) => Err(error),
+            Ending::Complete | Ending::Interrupted => self.saved.map(|()| self.report),
+        }
+    }
+}
+
+pub fn bench(options: &BenchOptions, context: &Context) -> Result<Finished<BenchReport>> {
+    accelrig_bench::jobs::bench(options, context).map(|outcome| save_bench(outcome, context))
+}
+
+pub fn run(options: &RunOptions, context: &Context) -> Result<Finished<BenchReport>> {
+    accelrig_bench::jobs::run(options, context).map(|outcome| save_bench(outcome, context))
+}
+
+fn save_bench(outcome: BenchOutcome, context: &Context) -> Finished<BenchReport> {
+    let Finished { report, saved, .. } = Finished::new(outcome.report, &outcome.saved, context);
+    let logged = outcome.hlog.map_or(Ok(()), |path| save_hlog(&path, &outcome.measurements));
+    Finished { report, ending: outcome.ending, saved: saved.and(logged) }
+}
+
+pub fn capacity(options: &CapacityOptions, context: &Context) -> Result<Finished<CapacityReport>> {
+    let CapacityOutcome { report, ending } = accelrig_bench::jobs::capacity(options, context)?;
+    Ok(Finished { ending, ..Finished::new(report, &options.saved, context) })
+}
+
+pub fn compare(options: &CompareOptions, context: &Context) -> Result<Finished<CompareReport>> {
+    let finished =
+        Finished::new(accelrig_accuracy::jobs::compare(options, context)?, &options.saved, context);
+    let table = options.csv.as_ref().map_or(Ok(()), |path| save_csv(path, &finished.report));
+    Ok(Finished { saved: finished.saved.and(table), ..finished })
+}
