@@ -1,5 +1,28 @@
-"""The Python side of accelrig: `accelrig.popef` reads and writes the feeds that its commands use."""
+"""How fast a model runs on a device, how many devices a load needs, and whether the answers are right.
 
-from . import _native
+Each function does what one command does, and its keyword arguments are that command's flags, with `_` for
+`-`. A failed check is a result whose `passed` is False. Bad input raises ValueError, and a failed device or
+disk RuntimeError.
+"""
+
+from . import _native, popef
+from ._jobs import assert_matches, bench, capacity, compare, dump, run
+from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, Result, RunResult
+
+__all__ = [
+    "BenchResult",
+    "CapacityResult",
+    "CompareResult",
+    "DumpResult",
+    "Result",
+    "RunResult",
+    "assert_matches",
+    "bench",
+    "capacity",
+    "compare",
+    "dump",
+    "popef",
+    "run",
+]
 
 __version__: str = _native.VERSION

@@ -1,8 +1,8 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Final, final
 
-__all__ = ["VERSION", "FeedBlob", "read_feeds", "write_feeds"]
+__all__ = ["VERSION", "FeedBlob", "read_arrays", "read_feeds", "run_job", "shut_down", "write_feeds"]
 
 VERSION: Final[str]
 
@@ -18,3 +18,8 @@ class FeedBlob:
 
 def read_feeds(path: Path) -> list[FeedBlob]: ...
 def write_feeds(path: Path, blobs: Iterable[tuple[str, str, tuple[int, ...], bytes]]) -> None: ...
+def run_job(
+    arguments: list[str], log: Callable[[str, str], None]
+) -> tuple[str, str, str, bool, Path | None]: ...
+def read_arrays(path: Path) -> list[tuple[str, list[tuple[str, list[int], bytearray]]]]: ...
+def shut_down() -> None: ...

@@ -143,6 +143,8 @@ impl BenchOptions {
         require(self.requests != Some(0), "requests must be at least 1")?;
         require(self.duration != Some(Duration::ZERO), "duration must be above zero")?;
         require(self.rate.is_none_or(is_rate), "rate must be above zero")?;
+        require(self.gates.tolerance >= 0.0, "tolerance must be at least 0")?;
+        self.verify.iter().try_for_each(|verify| verify.rule.check())?;
         self.measure.check()
     }
 }
@@ -197,6 +199,7 @@ impl CapacityOptions {
             "demand and price_per_hour must be above zero",
         )?;
         require(!self.budget.is_zero(), "budget must be above zero")?;
+        self.verify.iter().try_for_each(|verify| verify.rule.check())?;
         let leaves_time = |delay: Duration| (delay.as_nanos() as u64) < self.slo.limit_ns;
         require(
             self.max_batch_delay.is_none_or(leaves_time),

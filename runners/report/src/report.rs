@@ -24,7 +24,7 @@ impl<T: View> Report<T> {
         Self { result, provenance: Provenance::of(context) }
     }
 
-    /// Whether every check that was asked for passed.
+    /// Whether the job ran to its end, and every check that was asked for passed.
     pub fn passed(&self) -> bool {
         self.result.view().passed()
     }

@@ -69,10 +69,14 @@ impl<'a> AnyResult<'a> {
         }
     }
 
-    /// Whether every check that was asked for passed.
+    pub fn dump_tree(self) -> Option<&'a std::path::Path> {
+        if let Self::Dump(result) = self { Some(&result.path) } else { None }
+    }
+
+    /// Whether the job ran to its end, and every check that was asked for passed.
     pub fn passed(self) -> bool {
         match self {
-            Self::Bench(result) => result.passed(),
+            Self::Bench(result) => result.throughput.complete && result.passed(),
             Self::Capacity(result) => result.passed(),
             Self::Compare(result) => result.verdict == Verdict::Pass,
             Self::SelfTest(result) => result.passed,

@@ -282,10 +282,35 @@ fn shorten(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::options::*;
 
     #[test]
     fn the_definition_is_consistent() {
         definition().debug_assert();
         completed(Tool::command()).debug_assert();
+    }
+
+    #[test]
+    fn the_flags_and_the_options_have_the_same_defaults() {
+        let from_flags = |line: &str| match Command::try_parse_from(line.split(' ')).unwrap() {
+            Command::BenchCallbacks(args) => format!("{:?}", args.options(Feeding::Callbacks)),
+            Command::RealData(args) => format!("{:?}", args.options()),
+            Command::Capacity(args) => format!("{:?}", args.options()),
+            Command::OfflineDump(args) => format!("{:?}", args.options()),
+            Command::Compare(args) => format!("{:?}", args.options().unwrap()),
+            _ => unreachable!(),
+        };
+        let (mut bench, mut run) = (BenchOptions::new("m"), RunOptions::new("m", "f"));
+        (bench.verify, run.check) = (Some(VerifyOptions::default()), true);
+        let capacity = CapacityOptions::new("m", "p99=1s".parse().unwrap());
+        for (line, options) in [
+            ("accelrig bench-callbacks m --verify", format!("{bench:?}")),
+            ("accelrig real-data m f --check", format!("{run:?}")),
+            ("accelrig capacity m --slo p99=1s", format!("{capacity:?}")),
+            ("accelrig offline-dump --model_path m", format!("{:?}", DumpOptions::new("m", "output"))),
+            ("accelrig compare a b", format!("{:?}", CompareOptions::new("a", "b"))),
+        ] {
+            assert_eq!(from_flags(line), options);
+        }
     }
 }

@@ -45,8 +45,7 @@ fn show_in(style: OutputStyle, finished: &Finished<BenchReport>, console: &Conso
     }
     // A script written for those tools takes the last line for success.
     let Finished { report, saved, .. } = finished;
-    let (has_succeeded, text) =
-        (saved.is_ok() && report.throughput.complete && report.passed(), report.to_string());
+    let (has_succeeded, text) = (saved.is_ok() && report.passed(), report.to_string());
     let lines = text.lines().filter(|line| has_succeeded || !line.ends_with(" items / sec"));
     show_as(String::from_iter(lines.map(tagged)), finished, console)
 }

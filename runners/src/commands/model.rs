@@ -38,7 +38,7 @@ fn open(path: &Path, context: &Context) -> Result<Source> {
 }
 
 fn print(args: &PrintArgs, console: &Console, context: &Context) -> Result<()> {
-    let outline = open(args.source.path(), context)?.outline(args.source.path())?;
+    let outline = Outline::of(open(args.source.path(), context)?, args.source.path())?;
     console.say(match &args.name {
         Some(name) => debugger::print_named(&outline, name, args.level)?,
         None => debugger::print_whole(&outline, args.level),

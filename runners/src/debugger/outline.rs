@@ -45,10 +45,6 @@ pub struct TensorInfo {
 }
 
 impl Outline {
-    pub fn open(path: &Path) -> Result<Self> {
-        Source::open(path)?.outline(path)
-    }
-
     /// The position of the node that computes each tensor.
     pub fn producers(&self) -> HashMap<&str, usize> {
         let outputs =

@@ -26,6 +26,38 @@ fn by_name(tensors: impl Iterator<Item = TensorInfo>) -> indexmap::IndexMap<Stri
     tensors.filter(|it| !it.name.is_empty()).map(|it| (it.name.clone(), it)).collect()
 }
 
+impl Outline {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::of(Source::open(path)?, path)
+    }
+
+    pub fn of(source: Source, path: &Path) -> Result<Self> {
+        let mut outline = match &source {
+            Source::Onnx(model) => of_onnx(model),
+            Source::TensorFlow(graph) => of_tensorflow(graph),
+            Source::Ascend(model) => of_ascend(model),
+            Source::Popef(file) => of_popef(file),
+        };
+        if matches!(source, Source::Onnx(_)) && Popef::is_popef(path) {
+            // The anchors have the shapes that the file runs with.
+            let anchored = of_popef(&Popef::open(path)?);
+            for (own, anchors) in
+                [(&mut outline.inputs, anchored.inputs), (&mut outline.outputs, anchored.outputs)]
+            {
+                for tensor in own {
+                    let anchor = anchors.iter().find(|anchor| anchor.name == tensor.name);
+                    tensor.shape = anchor.and_then(|it| it.shape.clone()).or(tensor.shape.take());
+                }
+            }
+            outline.metadata.insert(0, ("Packed in", "PopEF".into()));
+        }
+        for tensor in outline.inputs.iter().chain(&outline.outputs) {
+            outline.tensors.insert(tensor.name.clone(), tensor.clone());
+        }
+        Ok(Outline { path: path.into(), source: Some(source), ..outline })
+    }
+}
+
 pub fn onnx_tensor(model: &OnnxModel, name: &str) -> TensorInfo {
     let (dtype, dims) = model.stated(name).map_or((None, None), |it| (Some(it.type_name), it.dims));
     let shape =
@@ -33,7 +65,7 @@ pub fn onnx_tensor(model: &OnnxModel, name: &str) -> TensorInfo {
     TensorInfo { name: name.into(), dtype, shape, is_weight: model.is_weight(name) }
 }
 
-pub fn of_onnx(model: &OnnxModel) -> Outline {
+fn of_onnx(model: &OnnxModel) -> Outline {
     let tensor = |name: &str| onnx_tensor(model, name);
     let nodes = model.nodes().iter().map(|node| {
         let of_bodies = node.reads().iter().filter(|name| !node.inputs().contains(name));
@@ -62,7 +94,7 @@ pub fn of_onnx(model: &OnnxModel) -> Outline {
     }
 }
 
-pub fn of_tensorflow(graph: &TfGraph) -> Outline {
+fn of_tensorflow(graph: &TfGraph) -> Outline {
     let inputs = graph.inputs().unwrap_or_default();
     let tensor = |name: &String| {
         let node = graph.producer(name).map(|at| &graph.nodes()[at]);
@@ -107,7 +139,7 @@ pub fn of_tensorflow(graph: &TfGraph) -> Outline {
     }
 }
 
-pub fn of_ascend(model: &AscendModel) -> Outline {
+fn of_ascend(model: &AscendModel) -> Outline {
     let is_weight = |op: &Operator| matches!(&*op.op_type, "Const" | "Constant" | "FileConstant");
     let tensors = model.operators().iter().flat_map(|op| {
         op.outputs.iter().enumerate().map(move |(slot, it)| TensorInfo {
@@ -161,7 +193,7 @@ pub fn of_ascend(model: &AscendModel) -> Outline {
 }
 
 /// A compiled executable hides its operators, so there are only anchors and weights.
-pub fn of_popef(file: &Popef) -> Outline {
+fn of_popef(file: &Popef) -> Outline {
     use accelrig_feeds::popef::{Direction, TensorInfo as Layout};
     let tensor = |name: &str, layout: &Layout, is_weight| TensorInfo {
         name: name.into(),

@@ -9,9 +9,6 @@ use accelrig_feeds::popef::{PackedModel, Popef};
 use accelrig_feeds::{Error, Result, Tensor};
 use accelrig_graph::{AscendModel, Network, NetworkFormat, OnnxModel, TfGraph};
 
-use super::Outline;
-use super::outlining::{of_ascend, of_onnx, of_popef, of_tensorflow};
-
 pub enum Source {
     Onnx(OnnxModel),
     TensorFlow(TfGraph),
@@ -51,32 +48,6 @@ impl Source {
             NetworkFormat::Onnx(model) => Self::Onnx(model.clone()),
             NetworkFormat::TensorFlow(graph) => Self::TensorFlow(graph.clone()),
         }
-    }
-
-    pub fn outline(self, path: &Path) -> Result<Outline> {
-        let mut outline = match &self {
-            Self::Onnx(model) => of_onnx(model),
-            Self::TensorFlow(graph) => of_tensorflow(graph),
-            Self::Ascend(model) => of_ascend(model),
-            Self::Popef(file) => of_popef(file),
-        };
-        if matches!(self, Self::Onnx(_)) && Popef::is_popef(path) {
-            // The anchors have the shapes that the file runs with.
-            let anchored = of_popef(&Popef::open(path)?);
-            for (own, anchors) in
-                [(&mut outline.inputs, anchored.inputs), (&mut outline.outputs, anchored.outputs)]
-            {
-                for tensor in own {
-                    let anchor = anchors.iter().find(|anchor| anchor.name == tensor.name);
-                    tensor.shape = anchor.and_then(|it| it.shape.clone()).or(tensor.shape.take());
-                }
-            }
-            outline.metadata.insert(0, ("Packed in", "PopEF".into()));
-        }
-        for tensor in outline.inputs.iter().chain(&outline.outputs) {
-            outline.tensors.insert(tensor.name.clone(), tensor.clone());
-        }
-        Ok(Outline { path: path.into(), source: Some(self), ..outline })
     }
 
     /// `None` where the format gives no access to the values.

@@ -10,7 +10,7 @@ use accelrig_feeds::{Error, FileNames, FileSet, Result, Tensor};
 use ndarray::ArrayViewD;
 
 use super::Shell;
-use super::tensors::not_a_file;
+use super::dumps::not_a_file;
 use crate::debugger::Page;
 
 impl Shell {

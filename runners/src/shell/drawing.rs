@@ -9,7 +9,7 @@ use accelrig_accuracy::compare::{Comparison, Status};
 use accelrig_feeds::text::printable;
 use accelrig_feeds::{AtomicFile, Error, Result};
 
-use super::nodes::is_row_of;
+use super::dumps::is_row_of;
 use crate::console;
 use crate::debugger::{Outline, Page};
 

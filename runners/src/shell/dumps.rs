@@ -102,7 +102,7 @@ impl Shell {
             let onnx = models
                 .graph
                 .map(|graph| (Source::of(&*graph), paths.model.as_deref().unwrap_or(&paths.reference)));
-            let outlines = compiled.into_iter().chain(onnx).map(|(source, path)| source.outline(path));
+            let outlines = compiled.into_iter().chain(onnx).map(|(source, path)| Outline::of(source, path));
             let graphs: Vec<_> =
                 outlines.chain(paths.frozen.as_deref().map(Outline::open)).collect::<Result<_>>()?;
             Ok(if graphs.is_empty() { vec![self.dumps()?.outline(&paths.target)] } else { graphs })
@@ -188,4 +188,13 @@ pub fn title_of(graph: &Outline) -> String {
     Some(name_of(&graph.path))
         .filter(|name| !name.is_empty())
         .unwrap_or_else(|| graph.path.display().to_string())
+}
+
+pub fn not_a_file(name: &str, no_dumps: Error) -> Error {
+    no_dumps.context(format!("'{}' is no file, and the dumps cannot be searched", printable(name)))
+}
+
+pub fn is_row_of(row: &Row, node: &NodeInfo) -> bool {
+    let is_by_file = || row.name == format!("{}.{}", mangle(&node.name), row.slot);
+    row.node.iter().chain(&row.target_op).any(|it| *it == node.name) || is_by_file()
 }

@@ -7,6 +7,7 @@ use accelrig_feeds::npu::mangle;
 use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result};
 
+use super::dumps::is_row_of;
 use super::dumps::title_of;
 use super::{Passed, Shell, drawing};
 use crate::cli::{ListArgs, NodeArgs};
@@ -126,11 +127,6 @@ fn position_of(graph: &Outline, name: &str) -> Option<usize> {
     first(&|node| node.name == name)
         .or_else(|| first(&|node| !name.is_empty() && node.outputs.iter().any(|it| it == name)))
         .or_else(|| first(&|node| mangle(&node.name) == name || node.name == mangle(name)))
-}
-
-pub fn is_row_of(row: &Row, node: &NodeInfo) -> bool {
-    let is_by_file = || row.name == format!("{}.{}", mangle(&node.name), row.slot);
-    row.node.iter().chain(&row.target_op).any(|it| *it == node.name) || is_by_file()
 }
 
 fn figures(row: &Row) -> String {

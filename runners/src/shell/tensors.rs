@@ -12,6 +12,7 @@ use accelrig_feeds::text::printable;
 use accelrig_feeds::{AtomicFile, Error, FileNames, Result, Tensor};
 
 use super::convert::tensors_of;
+use super::dumps::not_a_file;
 use super::{Passed, Shell};
 use crate::cli::PairArgs;
 use crate::debugger::{Page, element_text, write_values};
@@ -117,10 +118,6 @@ impl Shell {
             ))),
         }
     }
-}
-
-pub fn not_a_file(name: &str, no_dumps: Error) -> Error {
-    no_dumps.context(format!("'{}' is no file, and the dumps cannot be searched", printable(name)))
 }
 
 fn items_in(file: &Path) -> Result<Vec<Item>> {

@@ -225,3 +225,15 @@ fn a_python_beside_the_program_is_run_only_in_an_environment() {
         assert_eq!(scratch.path("bin/python3.ran").exists(), is_environment);
     }
 }
+
+#[test]
+fn a_program_outside_the_workspace_benchmarks_its_own_device() {
+    let scratch = Scratch::new();
+    // Without cargo, so that the program sees nothing but the facade, and nothing is compiled twice.
+    let lines = r#"CARGO_BUILD_BUILD_DIR=$COMPILED CARGO_TARGET_DIR=$BUILDS/wheel cargo build --locked --lib --manifest-path "$REPOSITORY/runners/Cargo.toml"
+        rustc --edition 2024 "$REPOSITORY/runners/examples/own_device.rs" -o "$OLDPWD/own_device" \
+            --extern accelrig=wheel/debug/libaccelrig.rlib -L dependency="$COMPILED/debug/deps""#;
+    build(&scratch, lines).succeeds();
+    let report = scratch.run("./own_device examples/digits.popef");
+    report.succeeds().prints("Device: echo (runtime: an example)").prints("iterations(1000)");
+}

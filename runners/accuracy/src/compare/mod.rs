@@ -1,5 +1,6 @@
 //! Compares two sides tensor by tensor and, where the graph is known, names the operators at fault.
 
+mod aliases;
 mod culprit;
 mod flat;
 mod judging;

@@ -4,6 +4,8 @@ use std::time::SystemTime;
 
 use accelrig_ffi::{DeviceSpec, LoadOptions};
 
+/// The folder of a sample that holds each device's tensors.
+pub const DUMP_DATA: &str = "dump_data";
 const MOST_BYTES: usize = 255;
 pub const INPUT_PREFIX: &str = "input_";
 

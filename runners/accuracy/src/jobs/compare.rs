@@ -43,6 +43,7 @@ pub fn name_sides(sides: [&PathBuf; 2]) -> NamedFiles {
 }
 
 pub fn compare(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
+    options.rule.check()?;
     let files =
         name_sides([&options.reference, &options.target]).models(options.model.iter().chain(&options.graph));
     context.job(&files.data(files_named(&options.inputs.input_data)), |context| run(options, context))

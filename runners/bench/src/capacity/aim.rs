@@ -1,7 +1,8 @@
 //! Where the percentile is expected to meet the limit, going by the trials so far. Nothing here has confidence.
 
+use super::calibration::Calibration;
 use super::queue::ideal_latency;
-use super::trial::{Calibration, Run};
+use super::trial::Run;
 use crate::confidence::{LONGEST_BURST, burst_behind};
 use crate::gate::Slo;
 use crate::load::Load;

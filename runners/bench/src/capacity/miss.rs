@@ -1,7 +1,7 @@
 //! Whether a run that missed the limit would have held it at a lower rate.
 
+use super::calibration::Calibration;
 use super::queue::ideal_latency;
-use super::trial::Calibration;
 use crate::gate::Slo;
 use crate::load::Load;
 

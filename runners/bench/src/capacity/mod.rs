@@ -1,6 +1,7 @@
 //! How much load a device takes within a latency limit. See docs/capacity.md.
 
 mod aim;
+mod calibration;
 mod miss;
 mod queue;
 mod search;
@@ -17,9 +18,10 @@ use accelrig_ffi::now_ns;
 
 use crate::load::Load;
 use crate::measure::{Ending, Figures, Harness, Limit, Measurement, Plan};
+pub use calibration::Calibration;
 pub use search::{Obstacle, Search};
 use trial::{Bench, Trial};
-pub use trial::{Calibration, Probe, Stage};
+pub use trial::{Probe, Stage};
 pub use verdict::{CONFIDENCE, Confirmed};
 
 const CALIBRATIONS: u32 = 3;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::trial::Calibration;
+use super::calibration::Calibration;
 use crate::gate::Slo;
 use crate::load::{Batcher, Batching, Load};
 

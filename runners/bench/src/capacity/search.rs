@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use accelrig_feeds::Result;
 
 use super::aim::Aim;
+use super::calibration::Calibration;
 use super::miss::Miss;
-use super::trial::{BLOCKS_A_RUN, Bench, Calibration, Probe, Run, Stage};
+use super::trial::{BLOCKS_A_RUN, Bench, Probe, Run, Stage};
 use super::verdict::{Confirmed, FEWEST_RUNS, bounded, highest_confirmed, may_be_steady};
 use super::whole_trace::{WholeTrace, share_covered};
 use crate::confidence::{samples_needed, student_t};

@@ -1,7 +1,7 @@
 //! Probes replay only stretches of a trace. The ideal queue takes all of it, so that no burst goes unseen.
 
+use super::calibration::Calibration;
 use super::queue::ideal_latency;
-use super::trial::Calibration;
 use crate::gate::Slo;
 use crate::load::Load;
 

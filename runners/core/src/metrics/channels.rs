@@ -1,6 +1,7 @@
 //! The error of each channel along one axis.
 
-use super::block::{BLOCK, Block, relative};
+use super::block::{BLOCK, Block};
+use super::elements::relative;
 use super::kernels::Kernels;
 
 /// A channel's norm counts as at least this share of the RMS channel norm, so that rounding noise in a

@@ -1,6 +1,7 @@
 //! msprobe's Kullback-Leibler divergence. It needs each side's range, so it takes a second pass.
 
-use super::block::{Block, Elements, for_each_block, relative};
+use super::block::{Block, for_each_block};
+use super::elements::{Elements, relative};
 use super::kernels::Kernels;
 
 /// The extremes of the reference and of the target.

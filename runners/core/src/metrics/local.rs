@@ -3,12 +3,13 @@
 use accelrig_feeds::{DType, Tensor};
 use serde::Serialize;
 
-use super::block::{
-    Block, Elements, for_each_block, huge_pair_matches, huge_threshold, nonfinite_pair_matches, relative,
-    safe_scale,
-};
+use super::block::{Block, for_each_block};
 use super::channels::Channels;
-use super::kernels::{self, Kernels, Products};
+use super::elements::{
+    Elements, huge_pair_matches, huge_threshold, nonfinite_pair_matches, relative, safe_scale,
+};
+use super::kernels::{self, Kernels};
+use super::sums::Products;
 
 /// The norms and magnitudes cover the ordinary elements: finite and not huge on both sides.
 #[derive(Clone, Debug, Serialize)]

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::Options;
-use super::kernels::{Errors, Products};
+use super::sums::{Errors, Products};
 
 /// All ones in the runs where `low < high`. Counting and masking with it is cheaper than a blend.
 #[inline(always)]

@@ -3,6 +3,7 @@
 mod block;
 mod channels;
 mod divergence;
+mod elements;
 mod figures;
 mod kernels;
 mod local;
@@ -13,13 +14,14 @@ mod rule;
 mod rule_options;
 mod stored;
 mod summary;
+mod sums;
 #[cfg(test)]
 mod tests;
 
 use accelrig_feeds::Tensor;
 
-use block::Elements;
 use divergence::Divergence;
+use elements::Elements;
 pub use figures::{HugeValues, Metrics};
 use kernels::Kernels;
 pub use local::{LocalError, local_error};

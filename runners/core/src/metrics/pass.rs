@@ -2,11 +2,9 @@
 
 use accelrig_feeds::DType;
 
-use super::block::{
-    BLOCK, Block, Elements, for_each_block, huge_pair_matches, huge_threshold, nonfinite_pair_matches,
-    relative,
-};
+use super::block::{BLOCK, Block, for_each_block};
 use super::divergence::Ranges;
+use super::elements::{Elements, huge_pair_matches, huge_threshold, nonfinite_pair_matches, relative};
 use super::kernels::Kernels;
 use super::ranking::Ranking;
 use super::summary::Summary;

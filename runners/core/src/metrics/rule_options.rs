@@ -1,5 +1,7 @@
 //! The caller's changes to the default rule.
 
+use accelrig_feeds::{Error, Result};
+
 use super::{Options, Rule};
 
 /// Each field is the flag of the same name. `None` keeps the default.
@@ -19,6 +21,17 @@ pub struct RuleOptions {
 /// For the jobs.
 #[doc(hidden)]
 impl RuleOptions {
+    /// A limit of NaN would let everything pass.
+    pub fn check(&self) -> Result<()> {
+        let limits = [self.min_cosine, self.max_rel_l2, self.atol, self.rtol];
+        match limits.into_iter().flatten().all(|limit| limit.is_finite() && limit >= 0.0) {
+            true => Ok(()),
+            false => {
+                Err(Error::input("min_cosine, max_rel_l2, atol and rtol must be finite, and at least 0"))
+            }
+        }
+    }
+
     pub fn rule(&self) -> Rule {
         self.rule_over(Rule::default())
     }

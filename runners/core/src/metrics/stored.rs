@@ -6,8 +6,9 @@ use std::{panic, thread};
 
 use accelrig_feeds::{Error, Result, StoredTensor, Tensor, TensorReader};
 
-use super::block::{BLOCK, Elements};
+use super::block::BLOCK;
 use super::divergence::Divergence;
+use super::elements::Elements;
 use super::pass::Pass;
 use super::{Metrics, Options, kernels};
 

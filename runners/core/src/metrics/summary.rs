@@ -4,8 +4,9 @@
 //! below 1e-162.
 
 use super::Options;
-use super::block::{relative, safe_scale};
-use super::kernels::{Errors, Kernels};
+use super::elements::{relative, safe_scale};
+use super::kernels::Kernels;
+use super::sums::Errors;
 
 #[derive(Clone, Copy, Default)]
 pub struct Side {

@@ -163,3 +163,35 @@ fn the_stub_describes_the_extension() {
     scratch.run("\"$PYTHON\" -m mypy.stubtest accelrig._native").succeeds();
     assert_eq!(scratch.python("import accelrig; print(accelrig.__version__)"), VERSION);
 }
+
+#[track_caller]
+fn job_test(name: &str) {
+    let scratch = scratch();
+    scratch.write("jobs.py", include_str!("jobs.py"));
+    scratch.run(&format!("\"$PYTHON\" jobs.py {name}")).succeeds();
+}
+
+#[test]
+fn results_are_the_commands() {
+    job_test("results_are_the_commands");
+}
+
+#[test]
+fn arrays_go_in_and_come_out() {
+    job_test("arrays_go_in_and_come_out");
+}
+
+#[test]
+fn errors_have_their_kind() {
+    job_test("errors_have_their_kind");
+}
+
+#[test]
+fn other_threads_run_and_ctrl_c_stops_a_job() {
+    job_test("other_threads_run_and_ctrl_c_stops_a_job");
+}
+
+#[test]
+fn the_options_are_the_flags() {
+    job_test("the_options_are_the_flags");
+}

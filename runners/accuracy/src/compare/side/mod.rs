@@ -13,16 +13,16 @@ use std::sync::Arc;
 
 use accelrig_core::document::Execution;
 use accelrig_core::names::quoted_list;
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::{DType, Error, Result};
 use accelrig_ffi::{Model, Precision, Site};
-use accelrig_graph::Network;
+use accelrig_graph::{AscendModel, Network};
 
-use super::naming::Aliases;
+use super::aliases::Aliases;
 use super::{SideInfo, layout};
 use crate::layers::{Executor, Named};
 pub use feed::{Column, Columns};
 pub use msprobe::file_key;
-pub use open::StoredOptions;
+
 pub use value::Value;
 
 pub enum Side {
@@ -86,6 +86,14 @@ pub struct Stored {
     pub execution: Execution,
     /// Samples that a manifest lists, but whose folders are gone.
     pub lost_samples: Vec<String>,
+}
+
+/// What is known from elsewhere, for files that do not describe themselves.
+#[derive(Clone, Copy, Default)]
+pub struct StoredOptions<'a> {
+    pub graph: Option<&'a dyn Network>,
+    pub compiled: Option<&'a AscendModel>,
+    pub raw_dtype: Option<DType>,
 }
 
 pub enum StoredData {

@@ -9,9 +9,9 @@ use accelrig_feeds::{Error, Result, StoredTensor, TensorSpec};
 use accelrig_graph::{AscendModel, Network, NpuMapping, onnx_tensors};
 
 use super::msprobe::file_key;
-use super::open::DUMP_DATA;
 use super::{Item, Kind, Sample, Stored, StoredData, StoredOptions, Value};
 use crate::dump::manifest::Manifest;
+use crate::dump::names::DUMP_DATA;
 use crate::dump::names::dumps_natively;
 
 pub fn is_in(folder: &Path) -> Result<bool> {

@@ -9,19 +9,10 @@ use accelrig_feeds::npu::DumpFile;
 use accelrig_feeds::{DType, Error, Result};
 use accelrig_graph::{AscendModel, Network, OnnxModel, TfGraph, TfNetwork, is_graph_def};
 
-use super::{Stored, feed, msprobe, npu, tree};
+use super::{Stored, StoredOptions, feed, msprobe, npu, tree};
 use crate::dump::manifest::{FILE, INCOMPLETE, Manifest};
+use crate::dump::names::DUMP_DATA;
 use crate::dump::{Tree, names};
-
-pub const DUMP_DATA: &str = "dump_data";
-
-/// What is known from elsewhere, for files that do not describe themselves.
-#[derive(Clone, Copy, Default)]
-pub struct StoredOptions<'a> {
-    pub graph: Option<&'a dyn Network>,
-    pub compiled: Option<&'a AscendModel>,
-    pub raw_dtype: Option<DType>,
-}
 
 fn subfolders(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

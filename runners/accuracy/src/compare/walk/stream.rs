@@ -8,7 +8,7 @@ use accelrig_ffi::Site;
 use accelrig_graph::Network;
 
 use crate::compare::Side;
-use crate::compare::naming::Aliases;
+use crate::compare::aliases::Aliases;
 use crate::compare::side::{LiveModel, Sample, Value};
 use crate::layers::{Executor, Named, Tracer};
 

@@ -34,7 +34,7 @@ struct DeviceRun {
 }
 
 pub fn run(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
-    options.measure.check()?;
+    options.measure.check().and(options.rule.check())?;
     let files = NamedFiles::default().models([&options.model]).with(Role::ModelOrData, &options.feeds);
     let files = files.models(&options.reference).data(&options.labels).data(files_named(&options.feeds));
     context.job(&files.data(files_named(&options.measure.inputs.input_data)), |context| {

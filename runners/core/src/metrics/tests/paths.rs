@@ -5,7 +5,8 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{EVERYTHING, assert_fields, tensor};
-use crate::metrics::block::{BLOCK, Elements};
+use crate::metrics::block::BLOCK;
+use crate::metrics::elements::Elements;
 use crate::metrics::kernels::Kernels;
 use crate::metrics::local::local_error_with;
 use crate::metrics::stored::measure_in_parts;
