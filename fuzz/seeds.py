@@ -151,7 +151,7 @@ def graph_defs() -> None:
 
 
 def texts() -> None:
-    for target, samples in json.loads((HERE / "texts.json").read_text()).items():
+    for target, samples in json.loads((HERE.parent / "doubles/testkit/texts.json").read_text()).items():
         for index, sample in enumerate(samples):
             place(target, str(index)).write_text(sample)
 

@@ -1,12 +1,4 @@
-//! What must hold for any content of a file. The crates' own tests include these modules by path, and run
-//! them on damaged copies of valid files.
-
-pub mod graph_def;
-pub mod npu_dump;
-pub mod om;
-pub mod onnx;
-mod refusal;
-pub mod tensors;
+//! Hands the fuzzer's bytes to a check that reads a file. The checks are in the test kit.
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -3,5 +3,5 @@
 libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
     "x.pb",
     content,
-    accelrig_fuzz::graph_def::check
+    accelrig_testkit::oracles::graph_def::check
 ));

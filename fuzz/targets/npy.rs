@@ -3,5 +3,5 @@
 libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
     "x.npy",
     content,
-    accelrig_fuzz::tensors::check
+    accelrig_testkit::oracles::tensors::check
 ));

@@ -3,5 +3,5 @@
 libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
     "x.om",
     content,
-    accelrig_fuzz::om::check
+    accelrig_testkit::oracles::om::check
 ));

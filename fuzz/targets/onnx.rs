@@ -3,5 +3,5 @@
 libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
     "x.onnx",
     content,
-    accelrig_fuzz::onnx::check
+    accelrig_testkit::oracles::onnx::check
 ));

@@ -2,14 +2,15 @@
 
 use std::alloc::System;
 
+use accelrig_testkit::example;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn allocations(command: &str, requests: u64, flags: &[&str]) -> usize {
-    let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/digits.popef");
-    let arguments = ["accelrig", command, model, "--device=null", "--inflight=16", &format!("-n{requests}")];
+    let model = example("digits.popef").display().to_string();
+    let arguments = ["accelrig", command, &model, "--device=null", "--inflight=16", &format!("-n{requests}")];
     let region = Region::new(ALLOCATOR);
     assert_eq!(accelrig::run(arguments.iter().chain(flags)), 0);
     region.change().allocations + region.change().reallocations
@@ -17,9 +18,9 @@ fn allocations(command: &str, requests: u64, flags: &[&str]) -> usize {
 
 #[test]
 fn more_requests_take_no_more_allocations() {
-    let feed = concat!("--feed=", env!("CARGO_MANIFEST_DIR"), "/../examples/feed.popef");
+    let feed = format!("--feed={}", example("feed.popef").display());
     for command in ["bench-callbacks", "bench-queues"] {
-        for flags in [&[][..], &[feed], &["--rate=1e7"]] {
+        for flags in [&[][..], &[feed.as_str()], &["--rate=1e7"]] {
             let (few, many) = (allocations(command, 5_000, flags), allocations(command, 205_000, flags));
             // The reports differ a little in their warnings and rows.
             assert!(many < few + 1000, "{command} {flags:?}: {few} allocations, then {many}");

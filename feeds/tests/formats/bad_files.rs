@@ -1,6 +1,7 @@
 use accelrig_feeds::FeedFile;
+use accelrig_testkit::assert_refused;
 
-use crate::support::{Folder, assert_refused, read_all};
+use crate::support::{Folder, read_all};
 
 #[test]
 fn each_bad_file_gets_one_clear_line() {

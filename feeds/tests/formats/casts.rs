@@ -1,6 +1,7 @@
 use accelrig_feeds::{DType, Element, Result, Tensor, f16};
+use accelrig_testkit::assert_refused;
 
-use crate::support::{Folder, assert_refused, ramp, single};
+use crate::support::{Folder, ramp, single};
 
 fn cast<T: Element>(values: &[T], to: DType) -> Result<Tensor> {
     Tensor::from_slice(&[values.len()], values).unwrap().cast(to)

@@ -8,8 +8,3 @@ mod properties;
 mod reading;
 mod support;
 mod writing;
-
-#[path = "../../../fuzz/src/tensors.rs"]
-mod fuzzed;
-#[path = "../../../fuzz/src/refusal.rs"]
-mod refusal;

@@ -1,7 +1,8 @@
 use accelrig_feeds::popef::{PackedModel, Popef, write_feeds, write_model};
 use accelrig_feeds::{DType, Dim, FeedEntry, FeedFile, StoredTensor, TensorSpec};
+use accelrig_testkit::assert_refused;
 
-use crate::support::{Folder, assert_refused, ints, ramp, read_all};
+use crate::support::{Folder, ints, ramp, read_all};
 
 #[test]
 fn feeds_are_listed_and_read_back() {

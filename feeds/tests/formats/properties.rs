@@ -1,20 +1,11 @@
 use accelrig_feeds::popef::write_model;
 use accelrig_feeds::{DType, FeedFile, Tensor, TensorSpec, save_tensor};
+use accelrig_testkit::{assert_refused, oracles, runner};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::support::{Folder, assert_refused, ramp, read_all, write_feed};
-
-fn runner(cases: u32) -> TestRunner {
-    TestRunner::new(Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })
-}
+use crate::support::{Folder, ramp, read_all, write_feed};
 
 fn tensors() -> impl Strategy<Value = Tensor> {
     (select(DType::ALL), vec(0..4_usize, 0..4)).prop_flat_map(|(dtype, shape)| {
@@ -97,7 +88,7 @@ fn corruption_gives_data_or_one_line() {
         let path = folder.path(name);
         std::fs::remove_file(&path).unwrap();
         std::fs::write(&path, bytes).unwrap();
-        crate::fuzzed::check(&path);
+        oracles::tensors::check(&path);
         if let Err(error) = read_all(&path) {
             assert_refused(Err::<(), _>(error), name);
         }

@@ -1,6 +1,7 @@
 use accelrig_feeds::{DType, FeedFile, StoredTensor, Tensor};
+use accelrig_testkit::assert_refused;
 
-use crate::support::{Folder, assert_refused, ints, ramp, read_all, single};
+use crate::support::{Folder, ints, ramp, read_all, single};
 
 #[test]
 fn every_type_and_layout_gives_the_same_values() {

@@ -1,16 +1,12 @@
-use std::fmt::Debug;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use accelrig_feeds::{DType, Fault, FeedFile, FeedWriter, Result, StoredTensor, Tensor};
+use accelrig_feeds::{DType, FeedFile, FeedWriter, Result, StoredTensor, Tensor};
+use accelrig_testkit::python;
 
 const IMPORTS: &str = "
-try:
-    import json, struct, zipfile
-    import ml_dtypes, numpy as np, onnx, safetensors.numpy
-    from onnx import helper, numpy_helper
-except ImportError as missing:
-    raise SystemExit(f'{missing}; run scripts/test, which installs the Python packages for the tests')
+import json, struct, zipfile
+import ml_dtypes, numpy as np, onnx, safetensors.numpy
+from onnx import helper, numpy_helper
 def ramp(name):
     values = np.arange(24).reshape(2, 3, 4)
     return (values % 2 if name == 'bool' else values).astype(name)
@@ -33,14 +29,8 @@ impl Folder {
 
     /// Runs `script` in this folder, with `TYPES` naming every element type.
     pub fn python(&self, script: &str) {
-        let interpreter = std::env::var("ACCELRIG_TEST_PYTHON").unwrap_or_else(|_| "python3".into());
         let types: Vec<String> = DType::ALL.iter().map(DType::to_string).collect();
-        let output = Command::new(&interpreter)
-            .args(["-c", &format!("{IMPORTS}TYPES = {types:?}\n{script}")])
-            .current_dir(self.0.path())
-            .output()
-            .unwrap_or_else(|cause| panic!("cannot run {interpreter}: {cause}; run scripts/test"));
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        python::run(self.0.path(), &format!("{IMPORTS}TYPES = {types:?}\n{script}"));
     }
 }
 
@@ -78,12 +68,4 @@ pub fn write_feed(path: &Path, entries: &[(&str, Vec<Tensor>)]) {
         requests.iter().for_each(|request| writer.append(index, request).unwrap());
     }
     writer.finish().unwrap();
-}
-
-#[track_caller]
-pub fn assert_refused(result: Result<impl Debug>, expected: &str) {
-    let error = result.unwrap_err();
-    let message = error.to_string();
-    assert!(message.contains(expected) && !message.contains('\n'), "{message:?} should say {expected:?}");
-    assert_eq!(error.fault(), Fault::Input);
 }

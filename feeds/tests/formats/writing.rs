@@ -1,6 +1,7 @@
 use accelrig_feeds::{DType, Fault, FeedWriter, Tensor, save_stored, save_tensor};
+use accelrig_testkit::assert_refused;
 
-use crate::support::{Folder, assert_refused, ints, ramp, read_all, single, write_feed};
+use crate::support::{Folder, ints, ramp, read_all, single, write_feed};
 
 const FEED_FILES: [&str; 3] = ["out.npz", "out.safetensors", "out.popef"];
 

@@ -2,9 +2,11 @@ use std::fs;
 
 use accelrig_feeds::npu::{DumpFile, Layout, find_runs};
 use accelrig_feeds::{DType, Tensor};
+use accelrig_testkit::npu_dump::{Dumped, dump_file};
+use accelrig_testkit::protobuf::{number, shape};
+use accelrig_testkit::{ascend_sample, assert_refused, corrupted, oracles, runner};
 
 use crate::layouts::npy;
-use crate::support::{Dumped, assert_refused, corrupted, dump_file, number, runner, sample, shape};
 
 fn bytes(dtype: u64, values: &[u8]) -> Dumped {
     Dumped { dtype, layout: 2, shape: vec![values.len()], bytes: values.into(), ..Dumped::default() }
@@ -16,9 +18,10 @@ fn blocked(extra: Vec<u8>) -> Dumped {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_header_from_googles_encoder_is_decoded() {
-    let Some(path) = sample("constructed/TransData.fc_trans.8.5.1682067845380164") else { return };
-    assert!(DumpFile::is_dump(&path) && !DumpFile::is_dump(sample("om/hh_om.om").unwrap()));
+    let path = ascend_sample("constructed/TransData.fc_trans.8.5.1682067845380164");
+    assert!(DumpFile::is_dump(&path) && !DumpFile::is_dump(ascend_sample("om/hh_om.om")));
     let file = DumpFile::open(&path).unwrap();
     assert_eq!((&*file.op_type, &*file.op_name, file.time_us), ("TransData", "fc/trans", 1682067845380164));
     let ([input], [output]) = (&file.inputs[..], &file.outputs[..]) else { panic!("{file:?}") };
@@ -30,7 +33,7 @@ fn a_header_from_googles_encoder_is_decoded() {
     );
     let origin = output.origin.as_ref().unwrap();
     assert_eq!((&*origin.node, origin.output_index), ("fc", 0));
-    let expected = npy(&sample("layouts/nz_256x6.origin.npy").unwrap()).cast(DType::F16).unwrap();
+    let expected = npy(&ascend_sample("layouts/nz_256x6.origin.npy")).cast(DType::F16).unwrap();
     assert_eq!([input.read().unwrap(), output.read().unwrap()], [expected.clone(), expected]);
 }
 
@@ -69,7 +72,7 @@ fn damaged_files_are_refused_or_read_within_their_size() {
     );
     let property = |content: Vec<u8>| {
         fs::write(&path, content).unwrap();
-        crate::fuzzed::check(&path);
+        oracles::npu_dump::check(&path);
         Ok(())
     };
     runner(2000).run(&corrupted(&whole, whole.len()), property).unwrap();

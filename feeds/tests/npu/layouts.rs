@@ -3,11 +3,10 @@ use std::path::Path;
 use accelrig_feeds::npu::Layout::{self, *};
 use accelrig_feeds::npu::undo_layout;
 use accelrig_feeds::{DType, FeedFile, Tensor};
+use accelrig_testkit::{ascend_sample, assert_refused, python, runner};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-
-use crate::support::{assert_refused, python, runner, sample};
 
 pub fn npy(path: &Path) -> Tensor {
     let FeedFile::Single(entry) = FeedFile::open(path).unwrap() else { panic!("{path:?}") };
@@ -15,8 +14,9 @@ pub fn npy(path: &Path) -> Tensor {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn real_weights_come_back_bit_for_bit() {
-    let Some(folder) = sample("layouts") else { return };
+    let folder = ascend_sample("layouts");
     for (name, layout, original_layout, first, sum) in [
         ("fz_3x3x1x32", FractalZ, Hwcn, -0.0474853515625, -29.329228),
         ("fz_3x3x32x32", FractalZ, Hwcn, 0.2496337890625, -737.540792),
@@ -70,7 +70,7 @@ for dtype, c0 in [('uint8', 32), ('uint16', 16), ('uint32', 8), ('uint64', 16)]:
 #[test]
 fn every_layout_and_element_size_agrees_with_numpy() {
     let folder = tempfile::tempdir().unwrap();
-    python(folder.path(), NUMPY_CASES);
+    python::run(folder.path(), NUMPY_CASES);
     let cases = std::fs::read_to_string(folder.path().join("cases")).unwrap();
     assert_eq!(cases.lines().count(), 4 * 6 * 11);
     for (at, case) in cases.lines().enumerate() {

@@ -4,9 +4,3 @@ mod dumps;
 mod layouts;
 mod mapping_csv;
 mod subgraphs;
-mod support;
-
-#[path = "../../../fuzz/src/npu_dump.rs"]
-mod fuzzed;
-#[path = "../../../fuzz/src/refusal.rs"]
-mod refusal;

@@ -2,8 +2,7 @@ use std::collections::HashMap;
 
 use accelrig_feeds::Result;
 use accelrig_feeds::npu::read_mapping;
-
-use crate::support::assert_refused;
+use accelrig_testkit::assert_refused;
 
 const PLAIN: &str = "12345678901234567891,Add.卷积,a.1.2.3\n77.npy,b.0.5.npy\n";
 

@@ -2,9 +2,9 @@ use std::fs;
 use std::path::Path;
 
 use accelrig_feeds::npu::{find_runs, find_whole_runs};
+use accelrig_testkit::assert_refused;
+use accelrig_testkit::npu_dump::dump_file;
 use tempfile::TempDir;
-
-use crate::support::{assert_refused, dump_file};
 
 /// Dumps `{device}/{model}/{id}/{run}/{operator}`s, in this order.
 fn dump(operators: &[&str]) -> TempDir {

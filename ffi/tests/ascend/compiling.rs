@@ -3,9 +3,10 @@
 use std::fs;
 use std::sync::Arc;
 
-use accelrig_ascend_double::FAIL;
 use accelrig_feeds::{DType, Fault, Tensor, TensorSpec};
 use accelrig_ffi::{Precision, Source, ascend, cache_folder, run_once};
+use accelrig_testkit::ascend::FAIL;
+use accelrig_testkit::{PATIENCE, assert_fails, ramp};
 
 use crate::lab::*;
 
@@ -55,14 +56,14 @@ fn a_failed_or_killed_compilation_leaves_nothing_in_the_way() {
         files.filter(|file| file.extension().is_none_or(|it| it != "lock")).collect::<Vec<_>>()
     };
     lab.inside(&[(FAIL, "atc")], || {
-        refused(compile(), Fault::System, "atc failed (exit status: 255): E10001: planted failure");
+        assert_fails(compile(), Fault::System, "atc failed (exit status: 255): E10001: planted failure");
         assert!(cached().is_empty());
     });
 
     let (atc, aside) = (lab.folder.join("cann/bin/atc"), lab.folder.join("atc"));
     lab.outside(|_| fs::rename(&atc, &aside).unwrap());
     lab.inside(&[], || {
-        refused(compile(), Fault::System, "pass an .om, or install CANN");
+        assert_fails(compile(), Fault::System, "pass an .om, or install CANN");
         assert!(!ascend::model_json(&onnx, &lab.folder.join("model.json")).unwrap());
     });
     lab.outside(|_| fs::rename(&aside, &atc).unwrap());
@@ -110,12 +111,16 @@ fn the_precision_that_is_reported_is_the_one_in_use() {
         assert_eq!(observe(&describe(&half), None).unwrap(), (Precision::F16, 2048.0, 0));
         assert_eq!(observe(&describe(&kept), None).unwrap(), (Precision::F32, 2049.0, 0));
         assert_eq!(observe(&describe(&mixed), None).unwrap(), (Precision::F16, 2048.0, 1));
-        refused(
+        assert_fails(
             observe(&model, Some(Precision::BF16)),
             Fault::System,
             "cannot compile a model of f32 to bf16",
         );
-        refused(observe(&describe(&half), Some(Precision::F32)), Fault::System, "it would compute in f16");
+        assert_fails(
+            observe(&describe(&half), Some(Precision::F32)),
+            Fault::System,
+            "it would compute in f16",
+        );
     });
 }
 
@@ -132,7 +137,7 @@ fn the_listing_shows_fusion_unless_it_is_switched_off() {
             fs::read_to_string(json).unwrap().matches(r#"Conv","/block"#).count()
         };
         assert_eq!([fused_groups(true), fused_groups(false)], [2, 0]);
-        refused(
+        assert_fails(
             ascend::model_json(&digits(), &folder.join("bad.json")),
             Fault::System,
             "Not an offline model",
@@ -152,7 +157,7 @@ fn an_open_rank_is_refused_before_atc_can_misread_it() {
             let mut model = onnx_model(&onnx);
             model.inputs[0] = first;
             model.inputs[1].dims = None;
-            refused(ascend::compiled(&model, &options(1, false)), Fault::Input, "the rank of \"b\"");
+            assert_fails(ascend::compiled(&model, &options(1, false)), Fault::Input, "the rank of \"b\"");
         }
     });
     runs_are(&lab, 0);

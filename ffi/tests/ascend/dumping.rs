@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use accelrig_ascend_double::FAULT;
 use accelrig_feeds::Fault;
 use accelrig_ffi::run_once;
+use accelrig_testkit::ascend::FAULT;
+use accelrig_testkit::{assert_fails, ramp};
 
 use crate::lab::*;
 
@@ -31,7 +32,7 @@ fn each_run_is_dumped_and_a_planted_fault_shows_from_its_operator_on() {
         lab.inside(&[(FAULT, fault)], || {
             let (model, mut options) = (onnx_model(&digits()), options(2, false));
             options.dump_folder = Some(folder.clone());
-            refused(load(&model, &options), Fault::Input, "--streams 1");
+            assert_fails(load(&model, &options), Fault::Input, "--streams 1");
             options.streams = 1;
             let device = load(&model, &options).unwrap();
             let samples = [1, 2].map(|rows| vec![ramp(&[rows, 1, 28, 28], 0.0, 5e-4)]);

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use accelrig_ascend_double::{DEVICES, FAIL, HANG, NO_FAILURE_MODE, Toolkit};
 use accelrig_feeds::{Fault, Result};
 use accelrig_ffi::{DeviceSpec, LoadOptions, ascend, conformance, run_once};
+use accelrig_testkit::ascend::{DEVICES, FAIL, HANG, NO_FAILURE_MODE, Toolkit};
+use accelrig_testkit::{PATIENCE, assert_fails, ramp};
 
 use crate::lab::*;
 
@@ -53,8 +54,10 @@ fn an_error_in_any_function_is_reported_and_everything_is_released() {
                 result if has(function, &["Destroy", "Free", "Unload", "Reset", "Finalize"]) => {
                     result.unwrap()
                 }
-                result if has(function, &["NameByIndex"]) => drop(refused(result, Fault::System, "no name")),
-                result => drop(refused(result, Fault::System, function)),
+                result if has(function, &["NameByIndex"]) => {
+                    drop(assert_fails(result, Fault::System, "no name"))
+                }
+                result => drop(assert_fails(result, Fault::System, function)),
             }
         });
     }
@@ -76,7 +79,7 @@ fn an_error_halfway_through_is_as_clean() {
     ] {
         for use_queues in [false, true] {
             lab.inside(&[(FAIL, planted)], || {
-                refused(run_twice(&om, &options(2, use_queues)), Fault::System, words);
+                assert_fails(run_twice(&om, &options(2, use_queues)), Fault::System, words);
             });
         }
     }
@@ -117,7 +120,7 @@ fn a_device_that_never_opens_or_loads_times_out() {
         lab.unchecked(&[(HANG, function)], || {
             let mut options = options(1, false);
             options.timeout = Duration::from_secs(2);
-            refused(load(&onnx_model(&digits()), &options), Fault::System, words);
+            assert_fails(load(&onnx_model(&digits()), &options), Fault::System, words);
             ascend::shut_down();
         });
     }
@@ -129,23 +132,25 @@ fn a_missing_device_or_sdk_says_what_to_do() {
     let attempt =
         |rank| accelrig_ffi::load(&DeviceSpec::Ascend(rank), &onnx_model(&digits()), &options(1, false));
     lab.inside(&[], || {
-        refused(attempt(2), Fault::System, "no NPU of rank 2; pass a rank below 2");
+        assert_fails(attempt(2), Fault::System, "no NPU of rank 2; pass a rank below 2");
         let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.device, row.usable)).collect();
         assert_eq!(rows, [("ascend:0".into(), true), ("ascend:1".into(), true)]);
     });
     lab.inside(&[(DEVICES, "0")], || {
-        drop(refused(attempt(0), Fault::System, "sees no NPU; check the driver"))
+        drop(assert_fails(attempt(0), Fault::System, "sees no NPU; check the driver"))
     });
 
     let (runtime, models) =
         (lab.folder.join("cann/lib64/libacl_rt.so"), lab.folder.join("cann/lib64/libacl_mdl.so"));
     lab.outside(|_| assert!(fs::copy(&runtime, &models).unwrap() > 0));
-    lab.inside(&[], || drop(refused(attempt(0), Fault::System, "has no aclmdlLoadFromFile; install CANN")));
+    lab.inside(&[], || {
+        drop(assert_fails(attempt(0), Fault::System, "has no aclmdlLoadFromFile; install CANN"))
+    });
     lab.outside(|_| fs::write(&models, "not a library").unwrap());
-    lab.inside(&[], || drop(refused(attempt(0), Fault::System, "libacl_mdl.so")));
+    lab.inside(&[], || drop(assert_fails(attempt(0), Fault::System, "libacl_mdl.so")));
     lab.outside(|_| fs::remove_file(&models).unwrap());
     lab.inside(&[], || {
-        let error = refused(attempt(0), Fault::System, "cann/acllib/lib64; install CANN");
+        let error = assert_fails(attempt(0), Fault::System, "cann/acllib/lib64; install CANN");
         let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.usable, row.detail)).collect();
         assert_eq!(rows, [(false, error.to_string())]);
     });
@@ -156,12 +161,12 @@ fn a_missing_or_truncated_model_is_the_users_fault() {
     let lab = Lab::new(false);
     let om = lab.om(&lab.onnx("twice", TWICE), "twice", &[FIXED]);
     lab.inside(&[], || {
-        refused(ascend::describe(&lab.folder.join("absent.om"), 0, PATIENCE), Fault::Input, "absent.om");
+        assert_fails(ascend::describe(&lab.folder.join("absent.om"), 0, PATIENCE), Fault::Input, "absent.om");
         let (model, bytes) = (ascend::describe(&om, 0, PATIENCE).unwrap(), fs::read(&om).unwrap());
         for length in [0, 100, bytes.len() - 1] {
             fs::write(&om, &bytes[..length]).unwrap();
-            refused(ascend::describe(&om, 0, PATIENCE), Fault::Input, "twice.om: aclmdlLoadFromFile");
-            refused(load(&model, &options(1, false)), Fault::Input, "not a whole offline model");
+            assert_fails(ascend::describe(&om, 0, PATIENCE), Fault::Input, "twice.om: aclmdlLoadFromFile");
+            assert_fails(load(&model, &options(1, false)), Fault::Input, "not a whole offline model");
         }
     });
 }
@@ -180,7 +185,7 @@ fn a_chip_without_a_failure_mode_runs_and_passes_no_stale_output() {
     });
     for use_queues in [false, true] {
         lab.inside(&[(NO_FAILURE_MODE, "1"), (FAIL, "kernel:2")], || {
-            refused(run_twice(&om, &options(1, use_queues)), Fault::System, "AI Core exception");
+            assert_fails(run_twice(&om, &options(1, use_queues)), Fault::System, "AI Core exception");
         });
         lab.inside(&[(NO_FAILURE_MODE, "1"), (FAIL, "kernel:30")], || {
             let checks =
@@ -202,7 +207,7 @@ fn a_cann_that_is_too_old_is_told_which_one_is_needed() {
         lab.outside(|toolkit| toolkit.remove_functions(&newer[..count]));
         lab.inside(&[], || {
             let attempt = load(&onnx_model(&digits()), &options(1, false));
-            let error = refused(attempt, Fault::System, "install CANN 8.0 or later").to_string();
+            let error = assert_fails(attempt, Fault::System, "install CANN 8.0 or later").to_string();
             assert!(newer[..count].iter().any(|function| error.contains(function)), "{error}");
             let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.usable, row.detail)).collect();
             assert_eq!(rows, [(false, error)]);

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use accelrig_feeds::{DType, Fault, Tensor, TensorSpec};
 use accelrig_ffi::{DeviceSpec, FedBy, Feeder, Precision, Slot, ascend, run_once};
+use accelrig_testkit::{PATIENCE, assert_fails, ramp};
 
 use crate::lab::*;
 
@@ -122,7 +123,7 @@ fn tensors_are_matched_by_name_and_checked() {
         let altered = |alter: fn(&mut accelrig_ffi::Model), words| {
             let mut model = described.clone();
             alter(&mut model);
-            refused(load(&model, &options), Fault::Input, words);
+            assert_fails(load(&model, &options), Fault::Input, words);
         };
         altered(|it| it.inputs[0].name = "A".into(), r#"takes the inputs ["a", "b", "n"]"#);
         altered(|it| it.outputs[1].name = "most".into(), r#"no output "most""#);
@@ -130,8 +131,8 @@ fn tensors_are_matched_by_name_and_checked() {
         altered(|it| it.outputs[1] = TensorSpec::fixed("more", DType::F32, &[4, 2]), "not float32 [4, 2]");
         let mut transposed = pair_inputs(0.0);
         transposed[1] = ramp(&[4, 2], 0.0, 1.0);
-        refused(run_once(&*device, transposed), Fault::Input, r#""b" is float32 [2, 4]"#);
-        refused(run_once(&*device, Vec::new()), Fault::System, "not as many");
+        assert_fails(run_once(&*device, transposed), Fault::Input, r#""b" is float32 [2, 4]"#);
+        assert_fails(run_once(&*device, Vec::new()), Fault::System, "not as many");
     });
 }
 
@@ -153,6 +154,6 @@ fn an_aipp_model_takes_image_bytes() {
         let pixels = Tensor::from_slice(&[1, 1, 2, 3], &[2_u8, 6, 10, 4, 8, 12]).unwrap();
         assert_eq!(run_once(&*device, vec![pixels]).unwrap(), [ramp(&[1, 3, 1, 2], -1.0, -1.0)]);
         assert_eq!(device.info().precision, Precision::F16);
-        refused(ascend::describe(&dynamic, 0, PATIENCE), Fault::Input, "dynamic AIPP");
+        assert_fails(ascend::describe(&dynamic, 0, PATIENCE), Fault::Input, "dynamic AIPP");
     });
 }

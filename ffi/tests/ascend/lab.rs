@@ -6,15 +6,13 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
 
-use accelrig_ascend_double::Toolkit;
-use accelrig_feeds::{Error, Fault, Result, Tensor};
+use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model, Source, ascend, conformance};
 use accelrig_graph::OnnxModel;
+use accelrig_testkit::ascend::Toolkit;
+use accelrig_testkit::{PATIENCE, example, python};
 use tempfile::TempDir;
-
-pub const PATIENCE: Duration = Duration::from_secs(120);
 
 const PART: &str = "ASCEND_TEST_PART";
 const FOLDER: &str = "ASCEND_TEST_FOLDER";
@@ -60,14 +58,8 @@ impl Lab {
                 for it in model.graph.initializer: it.CopyFrom(from_array(to_array(it), it.name))\n\
                 onnx.save(model, sys.argv[2], save_as_external_data=True, \
                     location=sys.argv[3], size_threshold=0)";
-            let python = std::env::var_os("ACCELRIG_TEST_PYTHON").unwrap_or_else(|| "python3".into());
-            let text = format!(r#"<ir_version: 8, opset_import: ["" : 17]> {graph}"#);
-            let status = Command::new(python)
-                .args(["-c", script, &text])
-                .arg(&path)
-                .arg(format!("{name}.data"))
-                .status();
-            assert!(status.unwrap().success(), "run scripts/test");
+            let (text, data) = (python::onnx_text(graph), format!("{name}.data"));
+            python::output(python::command(script).arg(text).arg(&path).arg(data));
         });
         path
     }
@@ -111,7 +103,7 @@ impl Lab {
 }
 
 pub fn digits() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/digits.onnx")
+    example("digits.onnx")
 }
 
 pub fn onnx_model(path: &Path) -> Model {
@@ -134,13 +126,6 @@ pub fn on_cpu(onnx: &Path, inputs: &[Tensor]) -> Vec<Tensor> {
     accelrig_ffi::run_once(&*cpu, inputs.to_vec()).unwrap()
 }
 
-/// Float32 values that count up from `first`.
-pub fn ramp(shape: &[usize], first: f32, step: f32) -> Tensor {
-    let values: Vec<_> =
-        (0..shape.iter().product()).map(|index: usize| first + step * index as f32).collect();
-    Tensor::from_slice(shape, &values).unwrap()
-}
-
 pub fn largest_difference(a: &Tensor, b: &Tensor) -> f64 {
     assert_eq!(a.shape(), b.shape());
     a.values_f64().zip(b.values_f64()).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp).unwrap()
@@ -157,12 +142,4 @@ pub fn conforms(model: &Model, onnx: &Path, samples: &[Vec<Tensor>]) {
             assert_eq!(accelrig_ffi::run_once(&*device, inputs.clone()).unwrap(), on_cpu(onnx, inputs));
         }
     }
-}
-
-#[track_caller]
-pub fn refused<T>(result: Result<T>, fault: Fault, words: &str) -> Error {
-    let Err(error) = result else { panic!("succeeded, instead of saying {words:?}") };
-    let message = error.to_string();
-    assert!(error.fault() == fault && message.contains(words) && !message.contains('\n'), "{error:?}");
-    error
 }

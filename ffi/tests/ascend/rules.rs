@@ -1,15 +1,17 @@
 //! Breaks each of AscendCL's rules on purpose, to show that the double notices.
 
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, dead_code, nonstandard_style, unused_imports)]
-#[path = "../../src/ascend/bindings.rs"]
-mod c;
+mod c {
+    // The crate keeps its bindings private.
+    include!("../../src/ascend/bindings.rs");
+}
 
 use std::ffi::{CString, c_void};
 use std::fs;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use accelrig_ascend_double::HANG;
+use accelrig_testkit::ascend::HANG;
 
 use crate::lab::*;
 

@@ -2,6 +2,7 @@
 
 use accelrig_feeds::Fault;
 use accelrig_ffi::{ascend, run_once};
+use accelrig_testkit::{PATIENCE, assert_fails, ramp};
 
 use crate::lab::*;
 
@@ -27,7 +28,7 @@ fn examine(
         conforms(&model, &onnx, &samples);
         for use_queues in [false, true] {
             let device = load(&model, &options(1, use_queues)).unwrap();
-            refused(run_once(&*device, inputs(0.0, &misfit)), complaint.0, complaint.1);
+            assert_fails(run_once(&*device, inputs(0.0, &misfit)), complaint.0, complaint.1);
             assert_eq!(run_once(&*device, samples[0].clone()).unwrap(), on_cpu(&onnx, &samples[0]));
         }
     });
@@ -96,8 +97,8 @@ fn output_size_is_the_room_for_an_open_output() {
         let device = with_sizes(&[32]).unwrap();
         assert_eq!(run_once(&*device, vec![ramp(&[2, 4], 0.0, 1.0)]).unwrap(), [ramp(&[2, 4], 0.0, 2.0)]);
         assert_eq!(run_once(&*device, vec![ramp(&[0, 4], 0.0, 1.0)]).unwrap(), [ramp(&[0, 4], 0.0, 2.0)]);
-        refused(run_once(&*device, vec![ramp(&[3, 4], 0.0, 1.0)]), Fault::System, "needs 48 bytes");
-        refused(with_sizes(&[32, 32]), Fault::Input, "--output_size");
-        refused(with_sizes(&[0]), Fault::Input, "--output_size");
+        assert_fails(run_once(&*device, vec![ramp(&[3, 4], 0.0, 1.0)]), Fault::System, "needs 48 bytes");
+        assert_fails(with_sizes(&[32, 32]), Fault::Input, "--output_size");
+        assert_fails(with_sizes(&[0]), Fault::Input, "--output_size");
     });
 }

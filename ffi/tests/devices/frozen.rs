@@ -1,19 +1,18 @@
 //! Frozen TensorFlow graphs, on both devices that run them.
 
-use std::process::Command;
-
 use accelrig_feeds::{DType, Tensor};
 use accelrig_ffi::{Model, describe_frozen, run_once};
 use accelrig_graph::TfGraph;
+use accelrig_testkit::{PATIENCE, python};
 
-use crate::support::{PATIENCE, failures, load, ramp, samples};
+use crate::support::{failures, load, ramp, samples};
 
 const GRAPHS: &str = "
-import sys, tensorflow.compat.v1 as tf
+import tensorflow.compat.v1 as tf
 def save(name, build):
     with tf.Graph().as_default() as graph:
         build(tf.placeholder(tf.float32, [None, 4], 'x'))
-    open(f'{sys.argv[1]}/{name}.pb', 'wb').write(graph.as_graph_def().SerializeToString())
+    open(f'{name}.pb', 'wb').write(graph.as_graph_def().SerializeToString())
 save('twice', lambda x: tf.add(x, x))
 save('fold', lambda x: -tf.reshape(x, tf.placeholder(tf.int64, [2], 'shape')))
 ";
@@ -21,10 +20,8 @@ save('fold', lambda x: -tf.reshape(x, tf.placeholder(tf.int64, [2], 'shape')))
 /// One test, because importing TensorFlow's Python package takes seconds.
 #[test]
 fn both_devices_conform_and_survive_a_failed_request() {
-    let (folder, python) = (tempfile::tempdir().unwrap(), std::env::var_os("ACCELRIG_TEST_PYTHON"));
-    let mut python = Command::new(python.unwrap_or_else(|| "python3".into()));
-    let output = python.args(["-c", GRAPHS]).arg(folder.path()).output().unwrap();
-    assert!(output.status.success(), "{}\nrun scripts/test", String::from_utf8_lossy(&output.stderr));
+    let folder = tempfile::tempdir().unwrap();
+    python::run(folder.path(), GRAPHS);
     let open = |name| -> Model { describe_frozen(TfGraph::open(folder.path().join(name)).unwrap()).unwrap() };
 
     let twice = open("twice.pb");

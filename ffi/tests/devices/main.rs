@@ -1,6 +1,5 @@
 //! One suite for every device, and proof that it catches devices that break the rules.
 
-mod faulty;
 mod frozen;
 mod plugins;
 mod registering;
@@ -11,8 +10,9 @@ use std::time::Duration;
 
 use accelrig_feeds::{DType, Tensor, TensorSpec};
 use accelrig_ffi::{Device, Model, Slot, run_once};
-use faulty::{Faulty, Flaw};
-use support::{PATIENCE, doubling, failures, load, onnx, ramp, samples};
+use accelrig_testkit::PATIENCE;
+use accelrig_testkit::faulty::{Faulty, Flaw};
+use support::{doubling, failures, load, onnx, ramp, samples};
 
 const COMPUTING: [&str; 2] = ["cpu", "openvino"];
 

@@ -4,8 +4,9 @@
 
 use accelrig_feeds::{DType, Tensor, TensorSpec};
 use accelrig_ffi::{Model, Precision, Site, run_once};
+use accelrig_testkit::PATIENCE;
 
-use crate::support::{PATIENCE, doubling, failures, load, onnx, samples};
+use crate::support::{doubling, failures, load, onnx, samples};
 
 #[test]
 fn the_simulator_conforms() {

@@ -4,9 +4,10 @@ use accelrig_feeds::Result;
 use accelrig_ffi::{
     Availability, Backend, Capabilities, Device, DeviceSpec, LoadOptions, Model, register, survey,
 };
+use accelrig_testkit::PATIENCE;
+use accelrig_testkit::faulty::{Faulty, Flaw};
 
-use crate::faulty::{Faulty, Flaw};
-use crate::support::{PATIENCE, doubling, failures, load, samples};
+use crate::support::{doubling, failures, load, samples};
 
 struct Own;
 

@@ -1,23 +1,15 @@
 //! Models and samples for the device tests.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use accelrig_feeds::{DType, Dim, Tensor, TensorSpec};
 use accelrig_ffi::{Device, LoadOptions, Model, Source, conformance};
-
-pub const PATIENCE: Duration = Duration::from_secs(120);
+use accelrig_testkit::python;
 
 /// A graph in ONNX's text syntax, serialised by onnx itself.
 pub fn onnx(graph: &str) -> Source {
-    let python = std::env::var_os("ACCELRIG_TEST_PYTHON").unwrap_or_else(|| "python3".into());
-    let script =
-        "import sys, onnx; sys.stdout.buffer.write(onnx.parser.parse_model(sys.argv[1]).SerializeToString())";
-    let text = format!(r#"<ir_version: 8, opset_import: ["" : 17]> {graph}"#);
-    let output = Command::new(python).args(["-c", script, &text]).output().unwrap();
-    assert!(output.status.success(), "{}\nrun scripts/test", String::from_utf8_lossy(&output.stderr));
-    Source::OnnxBytes(Arc::new(output.stdout), None)
+    Source::OnnxBytes(Arc::new(python::onnx_bytes(graph)), None)
 }
 
 /// `y = x + x` on float32 [rows, 4], where `None` leaves the rows open.
@@ -31,8 +23,7 @@ pub fn doubling(rows: Option<usize>) -> Model {
 
 /// A float32 [rows, 4] tensor that counts up from `first` in steps of `step`.
 pub fn ramp(rows: usize, first: f32, step: f32) -> Tensor {
-    let values: Vec<_> = (0..rows * 4).map(|index| first + step * index as f32).collect();
-    Tensor::from_slice(&[rows, 4], &values).unwrap()
+    accelrig_testkit::ramp(&[rows, 4], first, step)
 }
 
 /// One distinct sample for each number of rows.

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use accelrig_feeds::{DType, Dim, Fault, Tensor, TensorSpec};
 use accelrig_ffi::{Model, Precision, Source, run_once};
+use accelrig_testkit::ipu::Sdk;
+use accelrig_testkit::{assert_fails, python};
 
 use crate::support::*;
 
@@ -54,17 +56,15 @@ fn reference_answer(image: Tensor) -> Vec<f64> {
     let script = "import sys, json, numpy, onnxruntime; \
         image = numpy.float32(json.loads(sys.argv[2])).reshape(2, 1, 28, 28); \
         print(*onnxruntime.InferenceSession(sys.argv[1]).run(None, {'image': image})[0].ravel().tolist())";
-    let python = std::env::var_os("ACCELRIG_TEST_PYTHON").unwrap_or_else(|| "python3".into());
-    let mut python = std::process::Command::new(python);
-    python.env("ORT_DISABLE_TELEMETRY", "1").args(["-c", script]).arg(path);
-    let output = python.arg(format!("{:?}", image.values_f64().collect::<Vec<_>>())).output().unwrap();
+    let image = format!("{:?}", image.values_f64().collect::<Vec<_>>());
+    let printed = python::output(python::command(script).arg(path).arg(image));
     let values: Vec<_> =
-        String::from_utf8(output.stdout).unwrap().split_whitespace().map(|it| it.parse().unwrap()).collect();
+        String::from_utf8(printed).unwrap().split_whitespace().map(|it| it.parse().unwrap()).collect();
     assert_eq!(values.len(), 20);
     values
 }
 
-fn assert_integers_go_by_value(sdk: &crate::sdk::Sdk) {
+fn assert_integers_go_by_value(sdk: &Sdk) {
     let file =
         onnx(sdk, "ids (int64[n] x, int64 k) => (int64[n] y, int64[n] z) { y = Mul(x, k) z = Neg(x) }");
     let source = Source::OnnxBytes(Arc::new(std::fs::read(file).unwrap()), None);
@@ -87,8 +87,12 @@ fn what_cannot_be_compiled_is_refused() {
     with_shim(&cases, |_, case| {
         let (mut model, mut options) = (digits(3), options(true));
         match case {
-            0 => assert_fails(load("ipu", &model, &options), Fault::System, "injected failure in compile"),
-            1 => assert_fails(load("ipu", &model, &options), Fault::Input, "holds --precision"),
+            0 => drop(assert_fails(
+                load("ipu", &model, &options),
+                Fault::System,
+                "injected failure in compile",
+            )),
+            1 => drop(assert_fails(load("ipu", &model, &options), Fault::Input, "holds --precision")),
             _ => {
                 model.inputs[0].dims = Some(vec![Dim::Named("batch".into())]);
                 assert_fails(load("ipu", &model, &options), Fault::Input, "needs fixed shapes");

@@ -2,6 +2,7 @@
 
 use accelrig_feeds::Fault;
 use accelrig_ffi::ipu;
+use accelrig_testkit::assert_fails;
 
 use crate::support::*;
 

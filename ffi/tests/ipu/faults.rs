@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use accelrig_feeds::Fault;
 use accelrig_ffi::{Device, Feeder, Slot, ipu, run_once};
+use accelrig_testkit::assert_fails;
+use accelrig_testkit::ipu::Sdk;
 
-use crate::sdk::Sdk;
 use crate::support::*;
 
 /// Hands all its slots over at once, and keeps them as they return.
@@ -37,7 +38,7 @@ pub fn assert_breaks_down(device: &dyn Device, words: &str) {
     for (order, slot) in slots.into_iter().enumerate() {
         match slot.error {
             None if order < 2 => assert_eq!(slot.outputs, answer(1, slot.index as f32)),
-            error => assert_fails(error.map_or(Ok(()), Err), Fault::System, words),
+            error => drop(assert_fails(error.map_or(Ok(()), Err), Fault::System, words)),
         }
     }
     assert_fails(run_once(device, sample(1, 0.0)), Fault::System, words);
@@ -94,7 +95,7 @@ fn a_hang_ends_in_an_error_and_the_device_can_be_dropped() {
         |sdk, case| {
             match case {
                 0..=2 => assert_breaks_down(&*impatient(sdk, case > 0).unwrap(), "no answer within 3000 ms"),
-                3 | 4 => assert_fails(impatient(sdk, true), Fault::System, "IPU: no answer within 8s"),
+                3 | 4 => drop(assert_fails(impatient(sdk, true), Fault::System, "IPU: no answer within 8s")),
                 _ => examine(&pair(sdk, 1, 1), 1, true),
             }
             if case == 2 {

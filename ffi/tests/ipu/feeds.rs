@@ -2,8 +2,9 @@
 
 use accelrig_feeds::{DType, Fault, FeedEntry, FeedFile, StoredTensor, Tensor, popef};
 use accelrig_ffi::ipu;
+use accelrig_testkit::assert_fails;
+use accelrig_testkit::ipu::Sdk;
 
-use crate::sdk::Sdk;
 use crate::support::*;
 
 /// Every type, a name with two shapes, and parts that take several pieces to copy.

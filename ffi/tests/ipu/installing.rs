@@ -4,10 +4,11 @@ use std::process::Command;
 
 use accelrig_feeds::Fault;
 use accelrig_ffi::{ipu, run_once};
+use accelrig_testkit::assert_fails;
+use accelrig_testkit::ipu::{Edition, Sdk};
 
 use crate::faults::{assert_breaks_down, impatient};
 use crate::feeds::assert_round_trip;
-use crate::sdk::{Edition, Sdk};
 use crate::support::*;
 
 #[test]

@@ -6,13 +6,12 @@ mod faults;
 mod feeds;
 mod installing;
 mod rules;
-#[path = "../../../doubles/ipu/sdk.rs"]
-mod sdk;
 mod support;
 
 use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{DType, Fault, TensorSpec};
 use accelrig_ffi::{FedBy, Precision, ipu, run_once};
+use accelrig_testkit::assert_fails;
 use support::*;
 
 #[test]

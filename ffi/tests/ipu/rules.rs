@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use crate::sdk::Sdk;
+use accelrig_testkit::ipu::Sdk;
+
 use crate::support::executable;
 
 #[test]

@@ -1,16 +1,14 @@
 //! Models, samples, and running a test in a process that has the double's variables.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
 
-use accelrig_feeds::{DType, Error, Fault, Result, Tensor, TensorSpec};
+use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, LoadOptions, Model, Source, conformance, ipu, run_once};
+use accelrig_testkit::ipu::{Edition, Sdk};
+use accelrig_testkit::{PATIENCE, example, python};
 
-use crate::sdk::{Edition, Sdk};
-
-pub const PATIENCE: Duration = Duration::from_secs(120);
 pub const BOTH_PATHS: [bool; 2] = [true, false];
 const CASE: &str = "IPU_TEST_CASE";
 
@@ -50,11 +48,8 @@ pub fn with_shim(cases: &[Variables], body: impl Fn(&Sdk, usize)) {
 
 /// A file made by onnx itself, from a graph in its text syntax.
 pub fn onnx(sdk: &Sdk, graph: &str) -> PathBuf {
-    let python = std::env::var_os("ACCELRIG_TEST_PYTHON").unwrap_or_else(|| "python3".into());
-    let script = "import sys, onnx; onnx.save(onnx.parser.parse_model(sys.argv[1]), sys.argv[2])";
-    let text = format!(r#"<ir_version: 8, opset_import: ["" : 17]> {graph}"#);
     let path = sdk.scratch.join("a model.onnx");
-    assert!(Command::new(python).args(["-c", script, &text]).arg(&path).status().unwrap().success());
+    std::fs::write(&path, python::onnx_bytes(graph)).unwrap();
     path
 }
 
@@ -84,8 +79,7 @@ pub fn pair(sdk: &Sdk, iterations: usize, replicas: usize) -> Model {
 }
 
 pub fn ramp(rows: usize, first: f32, step: f32) -> Tensor {
-    let values: Vec<_> = (0..rows * 2).map(|index| first + step * index as f32).collect();
-    Tensor::from_slice(&[rows, 2], &values).unwrap()
+    accelrig_testkit::ramp(&[rows, 2], first, step)
 }
 
 pub fn sample(rows: usize, first: f32) -> Vec<Tensor> {
@@ -123,18 +117,10 @@ pub fn examine(model: &Model, rows: usize, use_queues: bool) {
 }
 
 pub fn digits(batch: usize) -> Model {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/digits.onnx");
     let input = TensorSpec::fixed("image", DType::F32, &[batch, 1, 28, 28]);
     Model::new(
-        Source::OnnxFile(path),
+        Source::OnnxFile(example("digits.onnx")),
         vec![input],
         vec![TensorSpec::fixed("probabilities", DType::F32, &[batch, 10])],
     )
-}
-
-#[track_caller]
-pub fn assert_fails<T>(result: std::result::Result<T, Error>, fault: Fault, words: &str) {
-    let error = result.err().unwrap_or_else(|| panic!("no error with {words:?}"));
-    let message = error.to_string();
-    assert!(error.fault() == fault && message.contains(words) && !message.contains('\n'), "{error:?}");
 }

@@ -1,9 +1,10 @@
 use accelrig_feeds::npu::{Layout, find_runs, mangle};
 use accelrig_feeds::{DType, Result};
 use accelrig_graph::{AscendModel, NpuMapping, OnnxModel, onnx_tensors};
+use accelrig_testkit::npu_dump::{Dumped, dump_file};
+use accelrig_testkit::protobuf::nested;
+use accelrig_testkit::{ascend_sample, assert_refused, python};
 use tempfile::TempDir;
-
-use crate::support::{Dumped, assert_refused, dump_file, nested, python, sample};
 
 /// A folder of dump files, and an ONNX graph whose nodes' outputs are named `{node}.{slot}`.
 struct Scene {
@@ -25,7 +26,7 @@ made = [h.make_node(name.split('_')[0], reads(rest), outputs(name), name) for na
 values = lambda names: [h.make_tensor_value_info(name, 1, None) for name in names]
 save(h.make_model(h.make_graph(made, 'g', values(inputs), values(['output']))), 'model.onnx')"
         );
-        python(folder.path(), &script);
+        python::run(folder.path(), &script);
         Self { onnx: OnnxModel::open(folder.path().join("model.onnx")).unwrap(), folder, time: 0 }
     }
 
@@ -79,8 +80,9 @@ const TDNN: &str = "Transpose_0 feats, Pad_49 Transpose_0, Conv_52 Pad_49, Trans
     Reshape_390 LogSoftmax_385, Squeeze_391 Reshape_390";
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_traps_of_a_real_graph_are_avoided() {
-    let Some(path) = sample("atc-json/tdnn.json") else { return };
+    let path = ascend_sample("atc-json/tdnn.json");
     let compiled = AscendModel::open(path).unwrap();
     let mut scene = Scene::new("feats", TDNN);
     scene.dump(&compiled, &["trans_TransData_4"]);
@@ -118,15 +120,16 @@ fn the_traps_of_a_real_graph_are_avoided() {
     assert_eq!(bits(2, 17 * 1800 + 5), (1800 + 5) * 16 + 1);
     assert_eq!((read(6).shape(), bits(6, 27)), (&[1, 1, 28][..], 256 + 11));
 
-    let other = AscendModel::open(sample("om/hh_om.om").unwrap()).unwrap();
+    let other = AscendModel::open(ascend_sample("om/hh_om.om")).unwrap();
     let mut scene = Scene::new("feats", TDNN);
     scene.dump(&compiled, &["Pad_49"]);
     assert_refused(scene.map(Some(&other)), "has none of the dump's operators");
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn an_output_that_the_compiler_still_transposes_is_not_matched() {
-    let Some(path) = sample("atc-json/sub_model.json") else { return };
+    let path = ascend_sample("atc-json/sub_model.json");
     let compiled = AscendModel::open(path).unwrap();
     let nodes = "BatchMultiClassNMS_1203 boxes_all scores_all, Cast_1206 BatchMultiClassNMS_1203.2";
     let mut scene = Scene::new("boxes_all scores_all", nodes);
@@ -189,7 +192,7 @@ nodes = [
     h.make_node('Exp', ['d'], ['y'], 'head'),
 ]
 save(h.make_model(h.make_graph(nodes, 'g', values('x'), values('y'))), 'model.onnx')";
-    python(folder.path(), script);
+    python::run(folder.path(), script);
     let mut scene =
         Scene { onnx: OnnxModel::open(folder.path().join("model.onnx")).unwrap(), folder, time: 0 };
     let output = [Dumped { dtype: 2, layout: 2, shape: vec![2], bytes: vec![0; 4], extra: Vec::new() }];

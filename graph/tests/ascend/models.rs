@@ -3,9 +3,9 @@ use std::fs;
 use accelrig_feeds::npu::Layout;
 use accelrig_feeds::{DType, Result, TensorSpec};
 use accelrig_graph::AscendModel;
+use accelrig_testkit::protobuf::{nested, number, shape};
+use accelrig_testkit::{ascend_sample, assert_refused, corrupted, oracles, runner};
 use proptest::prelude::*;
-
-use crate::support::{assert_refused, corrupted, nested, number, runner, sample, shape};
 
 fn open(content: impl AsRef<[u8]>) -> Result<AscendModel> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -22,8 +22,9 @@ fn partitions(model: &AscendModel) -> Vec<(u32, u64, u64)> {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn real_om_files_are_read() {
-    let Some(folder) = sample("om") else { return };
+    let folder = ascend_sample("om");
     assert!(
         AscendModel::is_om(folder.join("hh_om.om")) && !AscendModel::is_om(folder.join("../SOURCES.txt"))
     );
@@ -52,8 +53,9 @@ fn real_om_files_are_read() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn real_json_files_are_read() {
-    let Some(folder) = sample("atc-json") else { return };
+    let folder = ascend_sample("atc-json");
     let text = fs::read_to_string(folder.join("sub_model.json")).unwrap();
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for content in [format!("\u{feff}{text}").into_bytes(), utf16, text.clone().into_bytes()] {
@@ -141,17 +143,24 @@ fn damaged_models_are_refused_or_read_within_their_size() {
     assert_refused(open(changed(80)), "encrypted");
     assert_refused(open("{}"), "holds no operators");
     assert_refused(open(""), "neither an .om nor");
+    assert_survives_damage(&whole, 640, 1000);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn damaged_copies_of_a_real_model_are_refused_or_read_within_their_size() {
+    assert_survives_damage(&fs::read(ascend_sample("om/a3c_pong_model.om")).unwrap(), 32_400, 100);
+}
+
+fn assert_survives_damage(om: &[u8], within: usize, cases: u32) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("damaged.om");
-    let real = sample("om/a3c_pong_model.om").map(|path| (fs::read(path).unwrap(), 32_400, 100));
-    for (bytes, within, cases) in real.into_iter().chain([(whole, 640, 1000)]) {
-        let property = |content: Vec<u8>| {
-            fs::write(&path, &content).unwrap();
-            crate::fuzzed::check(&path);
-            let text = open(&content).map_or_else(|error| error.to_string(), |model| model.to_string());
-            prop_assert!(text.len() < 4 * content.len());
-            Ok(())
-        };
-        runner(cases).run(&corrupted(&bytes, within), property).unwrap();
-    }
+    let property = |content: Vec<u8>| {
+        fs::write(&path, &content).unwrap();
+        oracles::om::check(&path);
+        let text = open(&content).map_or_else(|error| error.to_string(), |model| model.to_string());
+        prop_assert!(text.len() < 4 * content.len());
+        Ok(())
+    };
+    runner(cases).run(&corrupted(om, within), property).unwrap();
 }

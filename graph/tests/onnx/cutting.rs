@@ -2,8 +2,9 @@ use std::collections::HashMap;
 
 use accelrig_feeds::{DType, TensorSpec};
 use accelrig_graph::OnnxModel;
+use accelrig_testkit::assert_refused;
 
-use crate::python::{Scratch, assert_fails, minilm, model, names};
+use crate::python::{Scratch, minilm, model, names};
 
 pub const CONTROL_FLOW: &str = r#"
     g (float[3] x, bool flag, float[3, 3] rows) => (float[3] y) <float[3] w = {1, 2, 3}, int64 trips = {2}> {
@@ -96,7 +97,7 @@ fn an_unsorted_model_with_an_output_fed_in_place_of_its_own_is_cut() {
     let run =
         " print(oracle.run('cut.onnx', dict(x=np.float32([1, 2, 3, 4]), left=np.float32([10, 20])))['y'])";
     assert_eq!(scratch.python(run), "[ 7. 16.]");
-    assert_fails(model.cut(&[0], &inputs, &names(&["left"])), "both take \"left\"");
+    assert_refused(model.cut(&[0], &inputs, &names(&["left"])), "both take \"left\"");
 }
 
 #[test]
@@ -113,8 +114,8 @@ fn an_input_overrides_a_weight_and_outputs_lose_their_shapes() {
     let cut = model.cut(&[0], &inputs, &names(&["y"])).unwrap();
     assert_eq!(cut.inputs().unwrap(), inputs);
     assert_eq!(cut.outputs().unwrap(), [TensorSpec { name: "y".into(), dtype: DType::F32, dims: None }]);
-    assert_fails(model.cut(&[0], &inputs[1..], &names(&["y"])), "needs \"x\"");
-    assert_fails(model.cut(&[1], &inputs, &names(&["y"])), "no node number 1");
+    assert_refused(model.cut(&[0], &inputs[1..], &names(&["y"])), "needs \"x\"");
+    assert_refused(model.cut(&[1], &inputs, &names(&["y"])), "no node number 1");
 }
 
 #[test]

@@ -3,8 +3,9 @@ use std::os::unix::fs::{FileExt, symlink};
 
 use accelrig_feeds::Tensor;
 use accelrig_graph::OnnxModel;
+use accelrig_testkit::assert_refused;
 
-use crate::python::{Scratch, assert_fails};
+use crate::python::Scratch;
 
 const PAST_4_GIB: u64 = (1 << 32) + 8;
 
@@ -39,7 +40,7 @@ fn a_weight_far_into_its_file_is_read_inlined_and_saved() {
     fs::write(scratch.path("inlined.onnx"), model.to_self_contained_bytes().unwrap()).unwrap();
     model.save(scratch.path("new/saved.onnx")).unwrap();
     let huge = OnnxModel::open(scratch.path("huge.onnx")).unwrap();
-    assert_fails(huge.to_self_contained_bytes(), "takes 4.0 GiB");
+    assert_refused(huge.to_self_contained_bytes(), "takes 4.0 GiB");
     fs::remove_file(scratch.path("data")).unwrap();
     scratch.python(
         "
@@ -64,7 +65,7 @@ fn bad_locations_are_refused_at_open() {
     ];
     write_models(&scratch, &cases.map(|(model, _)| model));
     for ((name, ..), expected) in cases {
-        assert_fails(OnnxModel::open(scratch.path(&format!("{name}.onnx"))), expected);
+        assert_refused(OnnxModel::open(scratch.path(&format!("{name}.onnx"))), expected);
     }
 }
 
@@ -89,7 +90,7 @@ fn saving_never_overwrites_the_source() {
     write_models(&scratch, &[("model", 2, "copy.onnx.data", 8)]);
     let model = OnnxModel::open(scratch.path("model.onnx")).unwrap();
     for target in ["model.onnx", "copy.onnx", "copy.onnx.data"] {
-        assert_fails(model.save(scratch.path(target)), "choose another name");
+        assert_refused(model.save(scratch.path(target)), "choose another name");
     }
     assert_eq!(fs::read(scratch.path("copy.onnx.data")).unwrap(), [7; 16]);
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 2);

@@ -1,6 +1,7 @@
 use accelrig_feeds::{DType, Dim, TensorSpec};
+use accelrig_testkit::assert_refused;
 
-use crate::python::{Scratch, assert_fails, minilm, model};
+use crate::python::{Scratch, minilm, model};
 
 #[test]
 fn minilm_indexes_its_embeddings_whether_quantised_or_not() {
@@ -31,8 +32,8 @@ fn inputs_leave_out_weights_and_keep_what_is_known_of_shapes() {
 #[test]
 fn unsupported_types_are_named() {
     let model = model("g (string[1] words) => (seq(string[1]) list) { list = SequenceConstruct(words) }");
-    assert_fails(model.inputs(), "input \"words\": its element type, string,");
-    assert_fails(model.outputs(), "output \"list\": it is a sequence");
+    assert_refused(model.inputs(), "input \"words\": its element type, string,");
+    assert_refused(model.outputs(), "output \"list\": it is a sequence");
 }
 
 #[test]

@@ -7,8 +7,3 @@ mod nodes;
 mod python;
 mod reading;
 mod weights;
-
-#[path = "../../../fuzz/src/onnx.rs"]
-mod fuzzed;
-#[path = "../../../fuzz/src/refusal.rs"]
-mod refusal;

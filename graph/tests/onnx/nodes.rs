@@ -1,7 +1,8 @@
 use accelrig_feeds::{DType, TensorSpec};
 use accelrig_graph::{Node, OnnxModel};
+use accelrig_testkit::assert_refused;
 
-use crate::python::{Scratch, assert_fails, model, names};
+use crate::python::{Scratch, model, names};
 
 fn node_names(model: &OnnxModel) -> Vec<&str> {
     model.nodes().iter().map(Node::name).collect()
@@ -36,10 +37,10 @@ fn broken_graphs_are_refused() {
         "g (float x) => (float y) { y = Abs(x)  y = Neg(x) }",
         "g (float x) => (float y) { z = Abs(x) }",
     ]);
-    assert_fails(cycle, "cycle through node \"one\"");
-    assert_fails(undefined, "node \"Abs_0\" reads \"ghost\"");
-    assert_fails(twice, "\"y\" is defined twice");
-    assert_fails(no_output, "output \"y\" is computed by no node");
+    assert_refused(cycle, "cycle through node \"one\"");
+    assert_refused(undefined, "node \"Abs_0\" reads \"ghost\"");
+    assert_refused(twice, "\"y\" is defined twice");
+    assert_refused(no_output, "output \"y\" is computed by no node");
 }
 
 #[test]

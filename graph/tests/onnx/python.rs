@@ -1,9 +1,9 @@
 //! Running Python, with `oracle.py` and the usual names imported.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use accelrig_graph::OnnxModel;
+use accelrig_testkit::python;
 use tempfile::TempDir;
 
 const PRELUDE: &str = "import sys, pathlib, numpy as np, onnx, oracle
@@ -24,18 +24,10 @@ impl Scratch {
 
     /// Returns what the script prints. It is run as a block, so its lines must be indented.
     pub fn python(&self, script: &str) -> String {
-        let interpreter = std::env::var_os("ACCELRIG_TEST_PYTHON").unwrap_or_else(|| "python3".into());
-        let advice = "run the tests through scripts/test, which installs Python's packages";
-        let output = Command::new(interpreter)
-            .args(["-B", "-c", &format!("{PRELUDE}if True:\n{script}")])
-            .env("PYTHONPATH", Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/onnx"))
-            .current_dir(self.0.path())
-            .output()
-            .unwrap_or_else(|cause| panic!("cannot start Python: {cause}; {advice}"));
-        let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(!errors.contains("ModuleNotFoundError"), "{errors}{advice}");
-        assert!(output.status.success(), "{errors}");
-        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+        let mut command = python::command(&format!("{PRELUDE}if True:\n{script}"));
+        command.env("PYTHONPATH", Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/onnx"));
+        let printed = python::output(command.current_dir(self.0.path()));
+        String::from_utf8(printed).unwrap().trim_end().to_owned()
     }
 
     /// One model for each text, or the error that opening it gives.
@@ -66,10 +58,4 @@ pub fn minilm(file: &str) -> OnnxModel {
 
 pub fn names(names: &[&str]) -> Vec<String> {
     names.iter().map(|&name| name.into()).collect()
-}
-
-#[track_caller]
-pub fn assert_fails<T: std::fmt::Debug>(result: accelrig_feeds::Result<T>, expected: &str) {
-    let message = result.unwrap_err().to_string();
-    assert!(message.contains(expected) && !message.contains('\n'), "{message:?} should say {expected:?}");
 }

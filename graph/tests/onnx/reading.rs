@@ -2,12 +2,12 @@ use std::fs;
 use std::path::Path;
 
 use accelrig_graph::OnnxModel;
+use accelrig_testkit::{assert_refused, oracles, runner};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::cutting::CONTROL_FLOW;
-use crate::python::{Scratch, assert_fails, model};
+use crate::python::{Scratch, model};
 
 const RELU: &str = "g (float[2] x) => (float[2] y) { y = Relu(x) }";
 
@@ -89,7 +89,7 @@ fn other_formats_are_named() {
         ("notes", "is text"),
         ("absent", "absent: No such file"),
     ] {
-        assert_fails(OnnxModel::open(scratch.path(file)), expected);
+        assert_refused(OnnxModel::open(scratch.path(file)), expected);
     }
 }
 
@@ -97,7 +97,7 @@ fn other_formats_are_named() {
 fn every_truncation_is_refused() {
     let bytes = model(&format!("<ir_version: 8, opset_import: [\"\": 17]> {RELU}")).to_bytes();
     for length in 1..bytes.len() {
-        assert_fails(parse(&bytes[..length]), "truncated");
+        assert_refused(parse(&bytes[..length]), "truncated");
     }
 }
 
@@ -109,7 +109,7 @@ fn bodies_nested_too_deeply_are_refused() {
     };
     // Built by hand, because protobuf itself cannot: a graph in an attribute of a node of a graph.
     let graph = (0..5000).fold(Vec::new(), |body, _| wrap(0x0a, wrap(0x2a, wrap(0x32, body))));
-    assert_fails(parse(&wrap(0x3a, graph)), "more deeply");
+    assert_refused(parse(&wrap(0x3a, graph)), "more deeply");
 }
 
 #[test]
@@ -117,16 +117,14 @@ fn corruption_never_panics() {
     let original = model(CONTROL_FLOW).to_bytes();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("damaged.onnx");
-    let config =
-        Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let damage =
         (prop::collection::vec(any::<(Index, u8)>(), 1..3), prop::option::weighted(0.1, any::<Index>()));
-    let outcome = TestRunner::new(config).run(&damage, |(changes, end)| {
+    let outcome = runner(2000).run(&damage, |(changes, end)| {
         let mut bytes = original.clone();
         changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = byte);
         bytes.truncate(end.map_or(usize::MAX, |end| end.index(original.len())));
         fs::write(&path, bytes).unwrap();
-        crate::fuzzed::check(&path);
+        oracles::onnx::check(&path);
         Ok(())
     });
     outcome.unwrap();

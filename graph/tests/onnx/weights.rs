@@ -1,6 +1,7 @@
 use accelrig_feeds::{Tensor, f16};
+use accelrig_testkit::assert_refused;
 
-use crate::python::{Scratch, assert_fails};
+use crate::python::Scratch;
 
 #[test]
 fn every_way_of_storing_a_weight_is_read() {
@@ -35,7 +36,7 @@ fn every_way_of_storing_a_weight_is_read() {
     assert_eq!(weight("list"), Tensor::from_slice(&[2], &[1.5f32, 2.5]).unwrap());
     assert_eq!(model.weight_names().len(), 11);
     assert_eq!(model.weight("y").unwrap(), None);
-    assert_fails(model.weight("outside"), "weight \"outside\": its sparse indices");
-    assert_fails(model.weight("words"), "string");
-    assert_fails(model.same_weight_bytes("raw", &model, "y"), "no weight \"y\"");
+    assert_refused(model.weight("outside"), "weight \"outside\": its sparse indices");
+    assert_refused(model.weight("words"), "string");
+    assert_refused(model.same_weight_bytes("raw", &model, "y"), "no weight \"y\"");
 }

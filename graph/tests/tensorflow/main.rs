@@ -1,15 +1,8 @@
 //! Damaged frozen graphs. Whole ones are judged by TensorFlow itself, in the tests of the commands.
 
-#[path = "../../../fuzz/src/graph_def.rs"]
-mod fuzzed;
-#[path = "../../../fuzz/src/refusal.rs"]
-mod refusal;
-#[path = "../../../feeds/tests/npu/support.rs"]
-#[allow(dead_code)]
-mod support;
-
 use accelrig_graph::TfGraph;
-use support::{corrupted, nested, number, runner};
+use accelrig_testkit::protobuf::{nested, number};
+use accelrig_testkit::{corrupted, oracles, runner};
 
 fn node(name: &str, op: &str, inputs: &[&str], attributes: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let inputs = inputs.iter().flat_map(|input| nested(3, input));
@@ -43,7 +36,7 @@ fn damaged_graphs_are_refused_or_outlined_and_cut() {
     assert_eq!(TfGraph::open(&path).unwrap().outline().unwrap().output_names(), ["y:0", "y:1"]);
     let property = |content: Vec<u8>| {
         std::fs::write(&path, content).unwrap();
-        fuzzed::check(&path);
+        oracles::graph_def::check(&path);
         Ok(())
     };
     runner(2000).run(&corrupted(&whole, whole.len()), property).unwrap();

@@ -1,6 +1,6 @@
 //! Every command on the double of AscendCL, which also holds the processes to its rules.
 
-use accelrig_ascend_double::{DEVICES, FAIL, FAULT, HANG, Toolkit};
+use accelrig_testkit::ascend::{DEVICES, FAIL, FAULT, HANG, Toolkit};
 use serde_json::json;
 
 use crate::support::{BENCHMARKS, Run, Scratch, culprits, warns};

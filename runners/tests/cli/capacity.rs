@@ -1,8 +1,9 @@
 //! accelrig capacity. The limits here are loose, so that a busy machine changes no verdict.
 
+use accelrig_testkit::repository;
 use serde_json::json;
 
-use crate::support::{Scratch, repository};
+use crate::support::Scratch;
 
 const CAPACITY: &str = "accelrig capacity examples/digits.onnx";
 

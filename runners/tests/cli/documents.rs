@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Scratch, repository};
+use accelrig_testkit::repository;
+
+use crate::support::Scratch;
 
 /// These build or test the project, so they are only checked to exist.
 const PROJECT_FOLDERS: [&str; 3] = ["scripts/", "benches/", ".ci/"];

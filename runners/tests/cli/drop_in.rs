@@ -1,6 +1,6 @@
 //! The command lines of the replaced tools' manuals, through links to accelrig.
 
-use accelrig_ascend_double::{FAULT, Toolkit};
+use accelrig_testkit::ascend::{FAULT, Toolkit};
 
 use crate::support::{Run, Scratch};
 use crate::tensorflow::with_graphs;

@@ -1,13 +1,10 @@
 //! Every command on the double of the Poplar SDK, through the real shim.
 
-#[path = "../../../doubles/ipu/sdk.rs"]
-mod sdk;
-
 use accelrig_ffi::Runtime;
+use accelrig_testkit::ipu::Sdk;
 use serde_json::json;
 
 use crate::support::{BENCHMARKS, Run, Scratch};
-use sdk::Sdk;
 
 /// More nodes than one segment takes, with a float and an integer tensor that cross between two.
 const MODEL: &str = "g (float[2,3] x) => (float[2,3] y) {

@@ -1,6 +1,8 @@
 //! `accelrig model print`.
 
-use crate::support::{Scratch, repository};
+use accelrig_testkit::ascend_sample;
+
+use crate::support::Scratch;
 
 /// Has the names that the examples in PopRT's manual use.
 pub const MANUAL: &str = r#"
@@ -15,14 +17,6 @@ model.graph.initializer[0].name = model.graph.node[0].input[1] = 'onnx::Conv_770
 model.producer_name = 'pytorch'
 onnx.save(model, 'model.onnx')
 "#;
-
-pub fn ascend_sample(name: &str) -> Option<String> {
-    let path = repository().join("../shared/data/ascend").join(name);
-    if !path.exists() {
-        eprintln!("skipped: {} is absent", path.display());
-    }
-    path.exists().then(|| path.display().to_string())
-}
 
 #[test]
 fn the_manuals_examples_work() {
@@ -95,9 +89,10 @@ fn counts_agree_with_onnx_and_cover_a_packed_model() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn tensorflow_and_ascend_models_print() {
-    let files = ["pb/a3c_pong_model.pb", "om/a3c_pong_model.om", "atc-json/tdnn.json"].map(ascend_sample);
-    let [Some(frozen), Some(compiled), Some(json)] = files else { return };
+    let files = ["pb/a3c_pong_model.pb", "om/a3c_pong_model.om", "atc-json/tdnn.json"];
+    let [frozen, compiled, json] = files.map(|name| ascend_sample(name).display().to_string());
     let print =
         |file: &str, flags: &str| Scratch::new().run(&format!("accelrig model print '{file}' {flags}"));
     // The compiler keeps every weight but the one-element axis of ArgMax.

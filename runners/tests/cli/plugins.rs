@@ -50,18 +50,13 @@ impl Plugin {
         plugin
     }
 
-    fn webgpu() -> Option<Self> {
-        let Some(driver) =
-            std::env::var("ACCELRIG_TEST_VULKAN").ok().filter(|it| std::path::Path::new(it).exists())
-        else {
-            assert!(std::env::var_os("CI").is_none(), "scripts/test has installed no software Vulkan");
-            eprintln!("skipped: there is no software Vulkan; see ACCELRIG_TEST_VULKAN");
-            return None;
-        };
+    fn webgpu() -> Self {
+        let driver = std::env::var("ACCELRIG_TEST_VULKAN").unwrap_or_default();
+        assert!(std::path::Path::new(&driver).exists(), "ACCELRIG_TEST_VULKAN names no software Vulkan");
         let mut plugin = Self::new("ort:webgpu", "WebGpuExecutionProvider", "webgpu");
         plugin.scratch.set("VK_ICD_FILENAMES", &driver);
         plugin.scratch.set("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1");
-        Some(plugin)
+        plugin
     }
 
     /// Runs real-data, and checks its outputs bit for bit against the plugin's under Python.
@@ -205,8 +200,9 @@ fn digits_and_minilm_on_intels_plugin() {
 }
 
 #[test]
+#[ignore = "needs a software Vulkan"]
 fn digits_on_software_vulkan() {
-    let Some(plugin) = Plugin::webgpu() else { return };
+    let plugin = Plugin::webgpu();
     assert_eq!(plugin.runs_digits(DIGITS, "--check")["accuracy"]["top1_correct"], 98);
     assert_eq!(plugin.passes_every_command(DIGITS, "", true)["replayed"], 9);
     let Plugin { scratch, library, .. } = &plugin;

@@ -1,6 +1,7 @@
 //! `accelrig shell`: precision_tool's walk-through, its other commands, and the prompt on a terminal.
 
-use crate::model_print::ascend_sample;
+use accelrig_testkit::ascend_sample;
+
 use crate::support::Scratch;
 
 /// A precision_data folder with no graph. The NPU's `net/conv2` is wrong, and its dump is in NC1HWC0.
@@ -155,8 +156,9 @@ fn cp_judges_nan_integers_and_shapes() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_compiled_graph_is_searched_by_fusion_pass_and_kernel() {
-    let Some(graph) = ascend_sample("atc-json/tdnn.json") else { return };
+    let graph = ascend_sample("atc-json/tdnn.json").display().to_string();
     let scratch = Scratch::new();
     let expected = scratch.python(&format!(
         "

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use accelrig_testkit::repository;
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, culprits, repository, tensor};
+use crate::support::{Scratch, culprits, tensor};
 
 const RESULTS: [&str; 9] = [
     "bench.json",

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use accelrig_testkit::python::interpreter;
+use accelrig_testkit::repository;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -15,10 +17,6 @@ pub const OPEN_BATCH: &str = "g (float[N,4] x) => (float[N,4] y) { y = Identity(
 pub const SUBTRACT: &str = "g (float[2,3] a, float[2,3] b) => (float[2,3] y) { y = Sub(a, b) }";
 
 pub const BENCHMARKS: [&str; 2] = ["bench-callbacks", "bench-queues"];
-
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
 
 /// A temporary folder that starts with a copy of `examples/`.
 pub struct Scratch(TempDir, Vec<(&'static str, String)>);
@@ -136,10 +134,6 @@ impl Scratch {
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
         Run { title: title.to_owned(), code: output.status.code(), stdout, stderr }
     }
-}
-
-fn interpreter() -> String {
-    std::env::var("ACCELRIG_TEST_PYTHON").unwrap_or_else(|_| "python3".into())
 }
 
 fn dedent(script: &str) -> String {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use accelrig_graph::{TfGraph, TfNode, is_graph_def};
 
-use super::refusal::accepted;
+use crate::accepted;
 
 /// One value may rightly stand for a whole constant, and filling that in would only slow the search.
 const MOST_LOADED_BYTES: usize = 1 << 18;

@@ -5,7 +5,7 @@ use std::path::Path;
 use accelrig_feeds::popef::{PackedModel, Popef};
 use accelrig_feeds::{DType, FeedEntry, FeedFile, FeedWriter, Result, StoredTensor, Tensor, save_stored};
 
-use super::refusal::accepted;
+use crate::accepted;
 
 pub fn check(path: &Path) {
     if let Some(file) = accepted(Popef::open(path)) {

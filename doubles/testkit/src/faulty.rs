@@ -1,4 +1,4 @@
-//! A device that doubles its float32 input, and misbehaves on request. The harness's tests use it too.
+//! A device that doubles its float32 input, and misbehaves on request.
 
 use std::time::Duration;
 

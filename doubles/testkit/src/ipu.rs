@@ -1,4 +1,4 @@
-//! A stand-in Poplar SDK for tests, to be included with `#[path]`. It needs g++, and a Python
+//! A stand-in Poplar SDK for tests, built from `doubles/ipu`. It needs g++, and a Python
 //! (`ACCELRIG_TEST_PYTHON`) with onnx and onnxruntime.
 //!
 //! | Variable | Effect |
@@ -17,9 +17,6 @@
 //! POINT is `acquire`, `session`, `connect`, `load` or `main` (each device iteration); failures also take
 //! `compile`, `parse`, `enqueue` and `write`.
 
-// Each test program uses a part of this.
-#![allow(dead_code)]
-
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -29,7 +26,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 macro_rules! files {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!($name))),*] };
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../ipu/", $name)))),*] };
 }
 
 const FILES: &[(&str, &str)] = files![
@@ -139,10 +136,13 @@ fn succeed(command: &mut Command) {
 }
 
 fn installed(edition: Edition) -> PathBuf {
-    let python = std::env::var("ACCELRIG_TEST_PYTHON").unwrap_or_else(|_| "python3".into());
+    let python = crate::python::interpreter();
     let mut hasher = DefaultHasher::new();
     (FILES, edition, flags(edition), &python).hash(&mut hasher);
-    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("poplar-double-{:016x}", hasher.finish()));
+    // Cargo tells a library of no temporary folder, but a test program is in `target/debug/deps`.
+    let program = std::env::current_exe().unwrap();
+    let root =
+        program.ancestors().nth(3).unwrap().join(format!("tmp/poplar-double-{:016x}", hasher.finish()));
     fs::create_dir_all(&root).unwrap();
     let lock = File::create(root.join("lock")).unwrap();
     lock.lock().unwrap();

@@ -5,7 +5,7 @@ use std::path::Path;
 use accelrig_feeds::Tensor;
 use accelrig_feeds::npu::{DumpFile, Layout};
 
-use super::refusal::accepted;
+use crate::accepted;
 
 pub fn check(path: &Path) {
     DumpFile::is_dump(path);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use accelrig_graph::{Node, OnnxModel};
 
-use super::refusal::accepted;
+use crate::accepted;
 
 /// A sparse weight may rightly be far larger than its file, and loading it would only slow the search.
 const MOST_LOADED_ELEMENTS: u64 = 1 << 16;

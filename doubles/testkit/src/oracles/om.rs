@@ -4,7 +4,7 @@ use std::path::Path;
 
 use accelrig_graph::AscendModel;
 
-use super::refusal::accepted;
+use crate::accepted;
 
 pub fn check(path: &Path) {
     let Some(model) = accepted(AscendModel::open(path)) else { return };
