@@ -1,7 +1,5 @@
 //! What must hold for any text that the commands read. The targets in `fuzz/` call these, and so do the tests.
 
-#[path = "../../../fuzz/src/refusal.rs"]
-mod refusal;
 mod results;
 #[cfg(test)]
 mod tests;
@@ -14,6 +12,7 @@ use accelrig_feeds::npu::{Layout, read_mapping};
 use accelrig_feeds::{DType, Dim, TensorSpec};
 use accelrig_ffi::{DeviceSpec, parse_duration};
 use accelrig_graph::OnnxModel;
+use accelrig_testkit::accepted;
 
 use crate::cli::{self, ShapeArgs};
 use crate::debugger::{Boundary, Updates};
@@ -23,7 +22,6 @@ use crate::inputs::{self, Labels};
 use crate::load::Trace;
 use crate::shell;
 use crate::trust::Checksums;
-use refusal::accepted;
 
 pub fn trace(path: &Path) {
     if let Some(trace) = accepted(Trace::read(path, &Default::default())) {

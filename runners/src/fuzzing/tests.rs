@@ -47,7 +47,7 @@ fn survives(check: fn(&Path), file: &str, texts: Vec<String>, changes: &[&'stati
 #[test]
 fn damaged_traces_tables_and_flags_are_read_or_refused() {
     let mut texts: HashMap<String, Vec<String>> =
-        serde_json::from_str(include_str!("../../../fuzz/texts.json")).unwrap();
+        serde_json::from_str(accelrig_testkit::VALID_TEXTS).unwrap();
     let mut texts = |target| texts.remove(target).unwrap();
     let changes = [NUMBERS, MARKS].concat();
     survives(super::trace, "trace.csv", texts("trace"), &changes, 400);

@@ -1,15 +1,11 @@
 //! Both feeding paths against a device that misbehaves.
 
-#[allow(dead_code, reason = "some flaws are only for the conformance suite")]
-#[path = "../../../ffi/tests/devices/faulty.rs"]
-pub mod faulty;
-
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use accelrig_feeds::{Error, Tensor, save_tensor};
 use accelrig_ffi::{Device, Slot};
-use faulty::{Faulty, Flaw};
+use accelrig_testkit::faulty::{Faulty, Flaw};
 
 use super::*;
 use crate::cli::InputArgs;

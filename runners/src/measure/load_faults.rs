@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use accelrig_ffi::Precision;
+use accelrig_testkit::faulty::{Faulty, Flaw};
 
-use super::faults::faulty::{Faulty, Flaw};
 use super::*;
 use crate::cli::{InputArgs, RuleArgs};
 use crate::inputs::{Requests, Unfed};
