@@ -145,8 +145,4 @@ fn graphs_compare_with_graphs_trees_and_dump_folders() {
         2
     );
     assert_eq!(scratch.compare("model_dump leaky_dump", 1)["first_divergence"], "net_act");
-    if scratch.path("pong.pb").exists() {
-        let report = scratch.compare("pong.pb pong.pb --device openvino --precision f32", 0);
-        assert!(report["compared"] == 17 && report["replayed"] == 17, "{report}");
-    }
 }

@@ -1,7 +1,8 @@
 //! Frozen graphs in the measuring commands and offline-dump, against TensorFlow's Python results.
 
-use std::path::Path;
 use std::sync::OnceLock;
+
+use accelrig_testkit::ascend_sample;
 
 use crate::support::{BENCHMARKS, Scratch};
 
@@ -115,11 +116,10 @@ fn dumps_hold_what_python_fetches() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_pong_player_agrees_with_python_and_with_openvino() {
-    let scratch = with_graphs();
-    if !Path::new(&scratch.path("pong.pb")).exists() {
-        return eprintln!("skipped: ../shared/data is absent");
-    }
+    let (player, scratch) = (ascend_sample("pb/a3c_pong_model.pb"), with_graphs());
+    assert_eq!(scratch.read("pong.pb"), std::fs::read(player).unwrap());
     for device in ["tensorflow", "openvino"] {
         let flags = format!("--device {device} --precision f32 --input_data s=frame.npy");
         scratch.run(&format!("offline-dump --model_path pong.pb {flags} -o {device}")).succeeds();
@@ -127,4 +127,6 @@ fn the_pong_player_agrees_with_python_and_with_openvino() {
         scratch.run(&format!("real-data pong.pb frame.npy -o out.npz --device {device}")).succeeds();
         scratch.python("same(np.load('out.npz')['out_a:0'][0], np.load('pong.npz')['out_a:0'])");
     }
+    let report = scratch.compare("pong.pb pong.pb --device openvino --precision f32", 0);
+    assert!(report["compared"] == 17 && report["replayed"] == 17, "{report}");
 }

@@ -203,12 +203,10 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// On a real file system with one free page, where this user may mount one.
+    /// On a real file system with one free page.
     pub fn fill_the_disk(&self) {
         let private = "unshare --map-root-user --mount bash -euc";
-        if self.start(&format!("{private} 'mount -t tmpfs tmpfs written'")).code != Some(0) {
-            return eprintln!("skipped: no tmpfs can be mounted, so only the double fills the disk");
-        }
+        self.start(&format!("{private} 'mount -t tmpfs tmpfs written'")).succeeds();
         let script = format!(
             "mv written kept; mkdir written; mount -t tmpfs -o size=4m tmpfs written; cp -R kept/. written
             cat /dev/zero >written/filler 2>/dev/null || truncate -s -1 written/filler
@@ -220,7 +218,7 @@ impl<'a> Trial<'a> {
         self.scratch.write("fill", script);
         let run =
             self.scratch.run(&format!("trap 'rmdir written; mv kept written' EXIT; {private} '. ./fill'"));
-        self.judge(&run, "a full tmpfs", 3);
+        self.judge(&run, &format!("{} on a full tmpfs", self.writer.line), 3);
     }
 
     pub fn close_the_screen(&self) {

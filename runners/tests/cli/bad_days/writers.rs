@@ -56,7 +56,6 @@ fn endure(writer: &Writer) {
     let trial = Trial::new(&scratch, writer, true);
     trial.spoil_steps(&[("KILL", 2), ("INT", 1), ("TERM", 1), ("full", 2), ("error", 2)]);
     trial.kill_between_renames();
-    trial.fill_the_disk();
     trial.run_copies();
     if !matches!(writer.reader, Reader::None) {
         let first = Trial::new(&scratch, writer, false);
@@ -66,13 +65,25 @@ fn endure(writer: &Writer) {
     trial.close_the_screen();
 }
 
+#[test]
+#[ignore = "needs to mount a tmpfs"]
+fn every_writer_survives_a_disk_that_is_really_full() {
+    let scratch = with_inputs();
+    for writer in WRITERS {
+        Trial::new(&scratch, writer, true).fill_the_disk();
+    }
+}
+
 macro_rules! writers {
-    ($($name:ident: $line:expr, $code:literal, $reader:expr;)*) => {$(
-        #[test]
-        fn $name() {
-            endure(&Writer { line: $line, code: $code, reader: $reader });
-        }
-    )*};
+    ($($name:ident: $line:expr, $code:literal, $reader:expr;)*) => {
+        const WRITERS: &[Writer] = &[$(Writer { line: $line, code: $code, reader: $reader }),*];
+        $(
+            #[test]
+            fn $name() {
+                endure(&Writer { line: $line, code: $code, reader: $reader });
+            }
+        )*
+    };
 }
 
 macro_rules! as_a_feed {
