@@ -22,8 +22,8 @@ fn more_requests_take_no_more_allocations() {
     for command in ["bench-callbacks", "bench-queues"] {
         for flags in [&[][..], &[feed.as_str()], &["--rate=1e7"]] {
             let (few, many) = (allocations(command, 5_000, flags), allocations(command, 205_000, flags));
-            // The reports differ a little in their warnings and rows.
-            assert!(many < few + 1000, "{command} {flags:?}: {few} allocations, then {many}");
+            // A run that takes longer keeps more blocks of latencies. Allocating per request would add 200,000.
+            assert!(many < few + 10_000, "{command} {flags:?}: {few} allocations, then {many}");
         }
     }
 }

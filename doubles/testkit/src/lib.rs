@@ -19,4 +19,4 @@ pub use accelrig_ascend_double as ascend;
 pub use errors::{accepted, assert_fails, assert_refused};
 pub use fixtures::{VALID_TEXTS, ascend_sample, example, ramp, repository};
 pub use property::{corrupted, runner};
-pub use timing::PATIENCE;
+pub use timing::{PATIENCE, with_growing_limit};

@@ -1,12 +1,12 @@
 //! Each error and hang of the SDK ends in one message.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use accelrig_feeds::Fault;
-use accelrig_ffi::{Device, Feeder, Slot, ipu, run_once};
-use accelrig_testkit::assert_fails;
+use accelrig_feeds::{Fault, Result};
+use accelrig_ffi::{Device, Feeder, Model, Slot, ipu, run_once};
 use accelrig_testkit::ipu::Sdk;
+use accelrig_testkit::{assert_fails, with_growing_limit};
 
 use crate::support::*;
 
@@ -44,10 +44,27 @@ pub fn assert_breaks_down(device: &dyn Device, words: &str) {
     assert_fails(run_once(device, sample(1, 0.0)), Fault::System, words);
 }
 
-pub fn impatient(sdk: &Sdk, use_queues: bool) -> accelrig_feeds::Result<std::sync::Arc<dyn Device>> {
-    let mut options = options(use_queues);
-    options.timeout = Duration::from_secs(3);
-    load("ipu", &pair(sdk, 1, 1), &options)
+/// Loads with a short time-out, which is returned too. It grows where a stall made a step of loading miss it.
+pub fn load_impatiently(
+    device: &str,
+    model: &Model,
+    use_queues: bool,
+    timeout: Duration,
+) -> (Result<Arc<dyn Device>>, Duration) {
+    with_growing_limit(timeout, |timeout| {
+        let mut options = options(use_queues);
+        options.timeout = timeout;
+        match load(device, model, &options) {
+            Err(error) if error.to_string().contains("no answer") => Err(error.to_string()),
+            loaded => Ok((loaded, timeout)),
+        }
+    })
+}
+
+/// For a double that is told to hang at its first request.
+pub fn assert_times_out(sdk: &Sdk, use_queues: bool) {
+    let (device, timeout) = load_impatiently("ipu", &pair(sdk, 1, 1), use_queues, Duration::from_secs(1));
+    assert_breaks_down(&*device.unwrap(), &format!("no answer within {} ms", timeout.as_millis()));
 }
 
 #[test]
@@ -63,9 +80,9 @@ fn a_failure_while_loading_is_one_line() {
     let variables = cases.map(|(name, value, _)| [(name, value)]);
     with_shim(&variables.each_ref().map(|case| &case[..]), |sdk, case| {
         for use_queues in BOTH_PATHS {
-            let mut options = options(use_queues);
-            options.timeout = Duration::from_millis(100);
-            assert_fails(load("ipu", &pair(sdk, 1, 1), &options), Fault::System, cases[case].2);
+            let (loaded, _) =
+                load_impatiently("ipu", &pair(sdk, 1, 1), use_queues, Duration::from_millis(100));
+            assert_fails(loaded, Fault::System, cases[case].2);
         }
     });
 }
@@ -94,8 +111,13 @@ fn a_hang_ends_in_an_error_and_the_device_can_be_dropped() {
         &[&at("main"), &at("main"), &stall, &at("acquire"), &at("load"), &at("release")],
         |sdk, case| {
             match case {
-                0..=2 => assert_breaks_down(&*impatient(sdk, case > 0).unwrap(), "no answer within 3000 ms"),
-                3 | 4 => drop(assert_fails(impatient(sdk, true), Fault::System, "IPU: no answer within 8s")),
+                0..=2 => assert_times_out(sdk, case > 0),
+                3 | 4 => {
+                    let mut options = options(true);
+                    options.timeout = Duration::from_secs(1);
+                    let loaded = load("ipu", &pair(sdk, 1, 1), &options);
+                    assert_fails(loaded, Fault::System, "IPU: no answer within 6s");
+                }
                 _ => examine(&pair(sdk, 1, 1), 1, true),
             }
             if case == 2 {

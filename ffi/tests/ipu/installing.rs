@@ -7,7 +7,7 @@ use accelrig_ffi::{ipu, run_once};
 use accelrig_testkit::assert_fails;
 use accelrig_testkit::ipu::{Edition, Sdk};
 
-use crate::faults::{assert_breaks_down, impatient};
+use crate::faults::{assert_breaks_down, assert_times_out};
 use crate::feeds::assert_round_trip;
 use crate::support::*;
 
@@ -121,7 +121,7 @@ fn address_sanitizer_finds_nothing() {
             1 | 2 => {
                 assert_breaks_down(&*load("ipu", &pair(sdk, 1, 1), &options(case == 1)).unwrap(), "injected")
             }
-            _ => assert_breaks_down(&*impatient(sdk, true).unwrap(), "no answer"),
+            _ => assert_times_out(sdk, true),
         }
     };
     if !is_child() {

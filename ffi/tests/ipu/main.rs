@@ -58,9 +58,9 @@ fn anchors_are_matched_by_name_and_checked() {
         );
         assert_fails(run_once(&*device, Vec::new()), Fault::Input, "takes 2 inputs");
 
+        let (taken, _) = faults::load_impatiently("ipu:2", &model, true, std::time::Duration::ZERO);
+        assert_fails(taken, Fault::System, "cannot acquire an IPU: timed out");
         let mut options = options(true);
-        options.timeout = std::time::Duration::ZERO;
-        assert_fails(load("ipu:2", &model, &options), Fault::System, "cannot acquire an IPU: timed out");
         assert_fails(load("ipu:9", &model, &options), Fault::System, "there is no device 9");
         model.outputs[0].name = "gpa".into();
         assert_fails(

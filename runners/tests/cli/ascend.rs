@@ -1,6 +1,9 @@
 //! Every command on the double of AscendCL, which also holds the processes to its rules.
 
+use std::time::Duration;
+
 use accelrig_testkit::ascend::{DEVICES, FAIL, FAULT, HANG, Toolkit};
+use accelrig_testkit::with_growing_limit;
 use serde_json::json;
 
 use crate::support::{BENCHMARKS, Run, Scratch, culprits, warns};
@@ -229,10 +232,18 @@ fn what_is_missing_or_damaged_gets_one_message() {
 fn an_error_or_a_hang_keeps_the_figures() {
     let npu = Npu::new();
     for benchmark in BENCHMARKS {
-        let line = format!("{benchmark} digits.om --warmup 0 --inflight 1 --timeout 3s");
-        for trouble in [FAIL, HANG] {
-            let report = npu.report(&format!("{trouble}=kernel:5 {line}"), 3);
-            assert_eq!((&report["requests"], &report["complete"]), (&json!(4), &json!(false)), "{trouble}");
+        let line = format!("{benchmark} digits.om --warmup 0 --inflight 1");
+        let failed = npu.report(&format!("{FAIL}=kernel:5 {line}"), 3);
+        let hung = with_growing_limit(Duration::from_secs(1), |timeout| {
+            let flags = format!("--timeout {timeout:?} --json hung.json");
+            let run = npu.run(&format!("echo {{}} >hung.json; {HANG}=kernel:5 {line} {flags}"));
+            run.fails(3, &["timed out"]);
+            Some(npu.scratch.json("hung.json"))
+                .filter(|it| it["requests"].as_u64() >= Some(4))
+                .ok_or(run.stderr)
+        });
+        for report in [failed, hung] {
+            assert_eq!((&report["requests"], &report["complete"]), (&json!(4), &json!(false)), "{report}");
             assert!(!warns(&report, "NaN"));
         }
     }

@@ -1,5 +1,8 @@
 //! What the benchmarks count and report.
 
+use std::time::Duration;
+
+use accelrig_testkit::with_growing_limit;
 use serde_json::{Value, json};
 
 use crate::support::{BENCHMARKS, OPEN_BATCH, Scratch, warns};
@@ -53,9 +56,12 @@ fn a_flag_beats_num_and_warm_up_is_not_counted() {
 fn a_duration_beats_num() {
     let scratch = Scratch::new();
     for bench in BENCHMARKS {
-        let report =
-            scratch.report(&format!("NUM=1 {bench} examples/digits.popef --device null --duration 1s"));
-        assert!(number(&report["requests"]) > 1.0 && report["complete"] == true, "{report}");
+        with_growing_limit(Duration::from_millis(125), |duration| {
+            let flags = format!("--device null --duration {duration:?}");
+            let report = scratch.report(&format!("NUM=1 {bench} examples/digits.popef {flags}"));
+            assert_eq!(report["complete"], true);
+            (number(&report["requests"]) > 1.0).then_some(()).ok_or(report.to_string())
+        });
     }
 }
 
@@ -200,20 +206,13 @@ fn a_feed_in_the_place_of_a_model_part_is_not_silently_ignored() {
 fn default_threads_stay_within_the_affinity_mask() {
     let scratch = Scratch::new();
     scratch.python(
-        "import glob, os, subprocess, time
-cpu = min(os.sched_getaffinity(0))
-os.sched_setaffinity(0, {cpu})
-for device in ['cpu', 'openvino']:
-    line = f'bench-callbacks examples/digits.onnx --duration 1s --device {device} --json {device}.json'
-    child, used = subprocess.Popen(line.split()), set()
-    while child.poll() is None:
-        for task in glob.glob(f'/proc/{child.pid}/task/*'):
-            try:
-                used |= os.sched_getaffinity(int(os.path.basename(task)))
-            except ProcessLookupError:
-                pass
-        time.sleep(0.05)
-    assert child.returncode == 0 and used == {cpu}, (device, used)",
+        "
+        cpu = min(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cpu})
+        for device in ['cpu', 'openvino']:
+            line = f'bench-callbacks examples/digits.onnx --device {device} --json {device}.json'
+            assert affinities(line) == {frozenset([cpu])}, device
+        ",
     );
     for name in ["cpu.json", "openvino.json"] {
         assert_eq!(scratch.json(name)["threads"], 1);

@@ -1,21 +1,35 @@
-//! accelrig capacity. The limits here are loose, so that a busy machine changes no verdict.
+//! accelrig capacity. The search itself is tested beside its code, on a virtual clock.
+
+use std::time::Duration;
 
 use accelrig_testkit::repository;
-use serde_json::json;
+use accelrig_testkit::with_growing_limit;
+use serde_json::{Value, json};
 
-use crate::support::Scratch;
+use crate::support::{Run, Scratch};
 
 const CAPACITY: &str = "accelrig capacity examples/digits.onnx";
+
+/// Searches until a rate over `least` is confirmed. A machine that stalls needs a larger budget for that.
+fn confirmed(scratch: &Scratch, flags: &str, least: f64) -> (Run, Value) {
+    with_growing_limit(Duration::from_secs(3), |budget| {
+        let run = scratch.run(&format!("{CAPACITY} {flags} --budget {budget:?} --json r.json"));
+        let report = scratch.json("r.json");
+        let rate = report["max_rate"].as_f64();
+        run.exits(if rate.is_some() { 0 } else { 1 });
+        if rate > Some(least) { Ok((run, report)) } else { Err(run.stdout) }
+    })
+}
 
 #[test]
 fn a_sweep_picks_the_best_setting_and_plans_for_the_demand() {
     let scratch = Scratch::new();
     let plan = "--demand 100000 --headroom 20% --price-per-hour 3.6";
-    let report = scratch.report(&format!(
-        "{CAPACITY} --device null:service=2ms --slo p50=2s --budget 5s --dim batch=1,16 --streams 1 {plan}"
-    ));
+    let flags = format!("--device null:service=2ms --slo p50=2s --dim batch=1,16 --streams 1 {plan}");
+    // A batch of 1 cannot reach 500 items a second, nor one of 16 reach 8000.
+    let (_, report) = confirmed(&scratch, &flags, 500.0);
     let rate = report["max_rate"].as_f64().unwrap();
-    assert!(rate > 500.0 && rate < 8000.0, "{report}");
+    assert!(rate < 8000.0, "{report}");
     assert_eq!(
         json!([report["kind"], report["best"]["batch"], report["model_loads"]]),
         json!(["capacity", 16, 2])
@@ -37,8 +51,8 @@ fn a_sweep_picks_the_best_setting_and_plans_for_the_demand() {
 
 #[test]
 fn single_arrivals_are_batched_and_verified() {
-    let flags = "--slo p50=2s --budget 3s --dim batch=4 --max-batch-delay 1ms --threads 1 --verify";
-    let report = Scratch::new().report(&format!("{CAPACITY} {flags}"));
+    let flags = "--slo p50=2s --dim batch=4 --max-batch-delay 1ms --threads 1 --verify";
+    let (_, report) = confirmed(&Scratch::new(), flags, 0.0);
     assert_eq!(
         json!([report["max_batch_delay_ns"], report["verify"]["verdict"]]),
         json!([1_000_000, "pass"])
@@ -73,14 +87,9 @@ fn a_burst_anywhere_in_a_trace_caps_the_rate() {
     let scratch = Scratch::new();
     // A tenth of the arrivals come a hundred times as fast as the rest.
     scratch.python("np.savetxt('t.txt', np.cumsum([1.0] * 36000 + [0.01] * 4000), fmt='%.2f')");
-    let flags =
-        "--device null:service=2ms --slo p95=1s --budget 5s --arrivals t.txt --json r.json --html r.html";
-    scratch
-        .run(&format!("{CAPACITY} {flags}"))
-        .succeeds()
-        .prints("its bursts cap the rate")
-        .prints("95% confidence");
-    let report = scratch.json("r.json");
+    let flags = "--device null:service=2ms --slo p95=1s --arrivals t.txt --html r.html";
+    let (run, report) = confirmed(&scratch, flags, 0.0);
+    run.prints("its bursts cap the rate").prints("95% confidence");
     // The middle of the burst waits 1 s when its gaps are 1.5 ms, which makes the mean gap 135 ms.
     assert!(report["max_rate"].as_f64().unwrap() < 7.5 && report["capped_by_trace"] == true, "{report}");
     assert!((1e-4..0.2).contains(&report["trace_replayed"].as_f64().unwrap()));

@@ -197,12 +197,18 @@ fn what_runs_once_runs_again_whatever_the_cache_can_make_of_it() {
 fn an_interrupted_compilation_leaves_nothing_behind() {
     let scratch = with_empty_cache(Scratch::new());
     scratch.link_minilm("model.onnx");
-    let script =
-        "mkdir tmp; TMPDIR=$PWD/tmp bench-callbacks model.onnx --device ort:qnn --dim sequence_length=32 &
-        until compgen -G 'cache/compiled/.*.partial*'; do sleep 0.01; done; kill -TERM $!; wait $!";
-    scratch.run(script).exits(130);
-    assert!(
-        scratch.list("tmp").is_empty()
-            && scratch.list("cache/compiled").iter().all(|it| it.ends_with(".lock"))
+    let line = "bench-callbacks model.onnx --device ort:qnn --dim sequence_length=32";
+    // If this shell is held up, the compilation may finish first. The run then goes on until the signal.
+    let script = format!(
+        "mkdir tmp; TMPDIR=$PWD/tmp {line} --duration 2m &
+        until ls -A cache/compiled | grep -v 'lock$'; do kill -0 $!; sleep 0.01; done
+        kill -TERM $!; wait $!"
     );
+    scratch.run(&script).exits(130);
+    let mut left = scratch.list("cache/compiled");
+    left.retain(|name| !name.ends_with(".lock"));
+    assert!(scratch.list("tmp").is_empty() && !left.iter().any(|name| name.starts_with('.')), "{left:?}");
+    if !left.is_empty() {
+        assert!(scratch.report(&format!("{line} -n 1 --warmup 0"))["cached_load_s"].is_number(), "{left:?}");
+    }
 }

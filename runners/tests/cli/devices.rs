@@ -58,14 +58,12 @@ fn a_precision_is_used_or_refused() {
 #[test]
 fn openvino_ties_no_thread_to_a_core() {
     let scratch = Scratch::with_model("g (float[512,512] x) => (float[512,512] y) { y = MatMul(x, x) }", "");
-    scratch
-        .run(
-            "bench-callbacks m.onnx --device openvino --threads 1 --duration 1s &
-        while grep -h Cpus_allowed_list /proc/$!/task/*/status >>seen || test -d /proc/$!; do sleep 0.05; done
-        wait $!",
-        )
-        .succeeds();
-    scratch.run("sort -u seen | diff - <(grep Cpus_allowed_list /proc/self/status)").succeeds();
+    scratch.python(
+        "
+        masks = affinities('bench-callbacks m.onnx --device openvino --threads 1')
+        assert masks == {frozenset(os.sched_getaffinity(0))}, masks
+        ",
+    );
 }
 
 #[test]

@@ -58,6 +58,8 @@ fn runnable(line: &str) -> String {
             assert!(is_tested, "{INSTALL_GUIDE} lacks `{command}`");
             "true".into()
         }
+        // Whether a latency limit is met depends on the machine, so either verdict will do.
+        _ if words.contains(&"--slo") => format!("{{ {line}\n}} || [ $? = 1 ]"),
         _ => match line.split_once("cargo run --release --bin ") {
             Some((before, after)) => format!("{before}{}", after.replacen(" --", "", 1)),
             None => line.to_owned(),

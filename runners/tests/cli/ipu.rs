@@ -1,7 +1,10 @@
 //! Every command on the double of the Poplar SDK, through the real shim.
 
+use std::time::Duration;
+
 use accelrig_ffi::Runtime;
 use accelrig_testkit::ipu::Sdk;
+use accelrig_testkit::with_growing_limit;
 use serde_json::json;
 
 use crate::support::{BENCHMARKS, Run, Scratch};
@@ -143,10 +146,19 @@ fn a_missing_sdk_a_busy_device_an_error_and_a_hang_exit_with_3() {
         ipu.run(&format!("DOUBLE_IPU_BUSY=1 {command} m.popef --timeout 1s")).fails(3, &[]);
     }
     ipu.run("POPLAR_SDK_ENABLED= offline-dump --model_path m.onnx --device ipu").fails(3, &["setup ipu"]);
-    for (benchmark, trouble) in BENCHMARKS.into_iter().flat_map(|it| [(it, "FAIL"), (it, "STALL")]) {
-        let line = format!("DOUBLE_IPU_{trouble}=main:40 {benchmark} m.popef -n 99 --warmup 0 --timeout 5s");
-        let report = ipu.report(&line, 3);
-        assert!(report["complete"] == false && report["requests"].as_u64().unwrap() > 0, "{report:#}");
+    let has_figures = |report: &serde_json::Value| report["requests"].as_u64() > Some(0);
+    for benchmark in BENCHMARKS {
+        let line = format!("{benchmark} m.popef -n 99 --warmup 0");
+        let failed = ipu.report(&format!("DOUBLE_IPU_FAIL=main:40 {line}"), 3);
+        let hung = with_growing_limit(Duration::from_secs(2), |timeout| {
+            let flags = format!("--timeout {timeout:?} --json hung.json");
+            let run = ipu.run(&format!("echo {{}} >hung.json; DOUBLE_IPU_STALL=main:40 {line} {flags}"));
+            run.exits(3);
+            Some(ipu.scratch.json("hung.json")).filter(has_figures).ok_or(run.stderr)
+        });
+        for report in [failed, hung] {
+            assert!(report["complete"] == false && has_figures(&report), "{report:#}");
+        }
     }
     assert_eq!(ipu.sdk.violations(), [""; 0]);
 }

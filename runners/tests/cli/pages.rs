@@ -177,7 +177,7 @@ fn benchmarks_are_overlaid_in_the_order_measured_with_their_doubts() {
     scratch.run(&format!("{BENCH} -n 1000 --json first.json --html first.html")).succeeds();
     scratch.run(&format!("{BENCH} -n 10 --slo p50=1us --json second.json")).exits(1);
     scratch
-        .run("bench-queues m.onnx --device null:service=9s --warmup 0 --timeout 50ms --json hung.json")
+        .run("bench-queues m.onnx --device null:service=1h --warmup 0 --timeout 50ms --json hung.json")
         .exits(3);
     scratch.run("accelrig report hung.json second.json first.json -o all.html").succeeds();
     browse(

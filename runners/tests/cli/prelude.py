@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from onnx import numpy_helper
 __all__ = ["Path", "assert_allclose", "json", "np", "numpy_helper", "onnx", "os", "subprocess"]
 __all__ += ["minilm", "ramp", "reference", "same", "save_model"]
 __all__ += ["dumped", "edit_model", "edit_tensor", "manifest", "network", "to_float16"]
-__all__ += ["field", "on_plugin", "quantise_digits", "varint"]
+__all__ += ["affinities", "field", "on_plugin", "quantise_digits", "varint"]
 
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 
@@ -83,6 +85,20 @@ def quantise_digits(path, images):
             return next(({"image": image} for image in self.rest), None)
 
     quantize("examples/digits.onnx", path, get_qnn_qdq_config("examples/digits.onnx", Reader()))
+
+
+def affinities(benchmark):
+    """The sets of cores that a benchmark's threads were allowed, at any look during a run of one second."""
+    child, masks = subprocess.Popen([*benchmark.split(), "--duration", "1s"]), set()
+    # Until it is polled, even a child that has ended can be looked at.
+    while child.returncode is None:
+        for task in os.listdir(f"/proc/{child.pid}/task"):
+            with suppress(ProcessLookupError):
+                masks.add(frozenset(os.sched_getaffinity(int(task))))
+        time.sleep(0.05)
+        child.poll()
+    assert child.returncode == 0
+    return masks
 
 
 def manifest(output):

@@ -56,10 +56,23 @@ for line in ['bench-queues m.onnx --anchor b', 'bench-queues m.onnx | cat', 'set
 
 #[test]
 fn only_a_terminal_shows_progress() {
-    let line = "bench-callbacks examples/digits.popef --device null:service=10ms -n 50";
+    let line = "bench-callbacks examples/digits.popef --device null:service=10ms";
     let scratch = Scratch::new();
-    scratch.python(&format!("{CONVERSE}assert 'measuring' in converse({line:?}, [])[1]"));
-    let run = scratch.run(line);
+    // This run lasts until its progress has been seen.
+    scratch.python(&format!(
+        r"
+        import pty
+        child, terminal = pty.fork()
+        if child == 0:
+            os.execvpe('bench-callbacks', '{line} --duration 2m'.split(), os.environ | {{'TERM': 'xterm'}})
+        shown = b''
+        while b'measuring' not in shown:
+            shown += os.read(terminal, 4096)
+        os.kill(child, 9)
+        os.waitpid(child, 0)
+        "
+    ));
+    let run = scratch.run(&format!("{line} -n 50"));
     assert!(!run.succeeds().stderr.contains("measuring") && !run.stdout.contains('\x1b'));
 }
 
