@@ -3,5 +3,5 @@
 libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
     "manifest.json",
     content,
-    accelrig::fuzzing::grammars
+    accelrig_testkit::oracles::texts::grammars
 ));

@@ -3,5 +3,5 @@
 libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
     "mapping.csv",
     content,
-    accelrig::fuzzing::tables
+    accelrig_testkit::oracles::texts::tables
 ));

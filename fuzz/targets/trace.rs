@@ -3,5 +3,5 @@
 libfuzzer_sys::fuzz_target!(|content: &[u8]| accelrig_fuzz::on_file(
     "x.csv",
     content,
-    accelrig::fuzzing::trace
+    accelrig_testkit::oracles::texts::trace
 ));

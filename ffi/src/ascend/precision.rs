@@ -115,11 +115,9 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs ../shared"]
     fn real_models_are_float16_and_one_without_a_command_line_says_so() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/ascend/om");
-        if !folder.is_dir() {
-            return eprintln!("skipped: {} is absent", folder.display());
-        }
+        let folder = accelrig_testkit::ascend_sample("om");
         assert_eq!(verdict(&head_of(&folder.join("hh_om.om")).unwrap()), (F16, false));
         assert_eq!(verdict(&head_of(&folder.join("a3c_pong_model.om")).unwrap()), (F16, true));
     }

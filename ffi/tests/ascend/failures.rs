@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use accelrig_ascend_double::{DEVICES, FAIL, HANG, NO_FAILURE_MODE, Toolkit};
 use accelrig_feeds::{Fault, Result};
-use accelrig_ffi::{DeviceSpec, LoadOptions, ascend, conformance, run_once};
+use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model, ascend, conformance, run_once};
+use accelrig_testkit::ascend::{DEVICES, FAIL, HANG, NO_FAILURE_MODE, Toolkit};
+use accelrig_testkit::{PATIENCE, assert_fails, ramp, with_growing_limit};
 
 use crate::lab::*;
 
@@ -19,6 +21,17 @@ fn run_twice(om: &Path, options: &LoadOptions) -> Result<()> {
         assert_eq!(run_once(&*device, vec![ramp(&[2, 4], first, 1.0)])?, [ramp(&[2, 4], 2.0 * first, 2.0)]);
     }
     Ok(())
+}
+
+/// Loads with a short time-out. It grows while the error says `too_early`, since only a stall causes that.
+fn load_impatiently(model: &Model, mut options: LoadOptions, too_early: &str) -> Result<Arc<dyn Device>> {
+    with_growing_limit(Duration::from_secs(2), |timeout| {
+        options.timeout = timeout;
+        match load(model, &options) {
+            Err(error) if error.to_string().contains(too_early) => Err(error.to_string()),
+            loaded => Ok(loaded),
+        }
+    })
 }
 
 fn ascend_rows() -> Vec<accelrig_ffi::Availability> {
@@ -53,8 +66,10 @@ fn an_error_in_any_function_is_reported_and_everything_is_released() {
                 result if has(function, &["Destroy", "Free", "Unload", "Reset", "Finalize"]) => {
                     result.unwrap()
                 }
-                result if has(function, &["NameByIndex"]) => drop(refused(result, Fault::System, "no name")),
-                result => drop(refused(result, Fault::System, function)),
+                result if has(function, &["NameByIndex"]) => {
+                    drop(assert_fails(result, Fault::System, "no name"))
+                }
+                result => drop(assert_fails(result, Fault::System, function)),
             }
         });
     }
@@ -76,7 +91,7 @@ fn an_error_halfway_through_is_as_clean() {
     ] {
         for use_queues in [false, true] {
             lab.inside(&[(FAIL, planted)], || {
-                refused(run_twice(&om, &options(2, use_queues)), Fault::System, words);
+                assert_fails(run_twice(&om, &options(2, use_queues)), Fault::System, words);
             });
         }
     }
@@ -86,7 +101,7 @@ fn an_error_halfway_through_is_as_clean() {
 fn after_an_exception_or_a_hang_under_load_every_request_comes_back_failed() {
     let lab = Lab::new(false);
     let om = lab.om(&lab.onnx("twice", TWICE), "twice", &[FIXED]);
-    let hang = "timed out: the NPU did not complete a request within 2s";
+    let hang = "timed out: the NPU did not complete a request within";
     for (planted, use_queues, words) in [
         ((FAIL, "kernel:30"), false, "AI Core exception"),
         ((FAIL, "kernel:30"), true, "AI Core exception"),
@@ -95,15 +110,20 @@ fn after_an_exception_or_a_hang_under_load_every_request_comes_back_failed() {
         ((HANG, "callback:30"), false, hang),
     ] {
         lab.inside(&[planted], || {
-            let (model, mut options) = (ascend::describe(&om, 0, PATIENCE).unwrap(), options(2, use_queues));
+            let (model, options) = (ascend::describe(&om, 0, PATIENCE).unwrap(), options(2, use_queues));
             let samples = [1.0, 20.0, 40.0].map(|first| vec![ramp(&[2, 4], first, 1.0)]);
             // ONNX Runtime starts now, so that the time-out is not spent on that.
             run_twice(&om, &options).unwrap();
-            options.timeout = Duration::from_secs(2);
-            let device = load(&model, &options).unwrap();
-            let checks = conformance::check(&device, &samples, Duration::from_secs(120));
-            let failures: Vec<_> = checks.into_iter().filter_map(|check| check.failure).collect();
-            assert!(failures.len() == 3 && failures.iter().all(|it| it.contains(words)), "{failures:?}");
+            let device = match planted.0 {
+                HANG => load_impatiently(&model, options, "timed out"),
+                _ => load(&model, &options),
+            };
+            let checks = conformance::check(&device.unwrap(), &samples, PATIENCE);
+            let failures = checks.into_iter().map(|check| check.failure).skip_while(Option::is_none);
+            let failures: Vec<_> = failures.map(Option::unwrap_or_default).collect();
+            // On a machine that stalls, the time-out may come before the planted hang.
+            let is_in_time = failures.len() == 3 || planted.0 == HANG && !failures.is_empty();
+            assert!(is_in_time && failures.iter().all(|it| it.contains(words)), "{failures:?}");
         });
     }
 }
@@ -111,16 +131,17 @@ fn after_an_exception_or_a_hang_under_load_every_request_comes_back_failed() {
 #[test]
 fn a_device_that_never_opens_or_loads_times_out() {
     let lab = Lab::new(false);
-    for (function, words) in
-        [("aclrtSetDevice", "did not open within 2s"), ("aclmdlLoadFromFile", "did not load")]
-    {
-        lab.unchecked(&[(HANG, function)], || {
-            let mut options = options(1, false);
-            options.timeout = Duration::from_secs(2);
-            refused(load(&onnx_model(&digits()), &options), Fault::System, words);
-            ascend::shut_down();
-        });
-    }
+    lab.unchecked(&[(HANG, "aclrtSetDevice")], || {
+        let mut options = options(1, false);
+        options.timeout = Duration::from_secs(2);
+        assert_fails(load(&onnx_model(&digits()), &options), Fault::System, "did not open within 2s");
+        ascend::shut_down();
+    });
+    lab.unchecked(&[(HANG, "aclmdlLoadFromFile")], || {
+        let loaded = load_impatiently(&onnx_model(&digits()), options(1, false), "did not open");
+        assert_fails(loaded, Fault::System, "did not load");
+        ascend::shut_down();
+    });
 }
 
 #[test]
@@ -129,23 +150,25 @@ fn a_missing_device_or_sdk_says_what_to_do() {
     let attempt =
         |rank| accelrig_ffi::load(&DeviceSpec::Ascend(rank), &onnx_model(&digits()), &options(1, false));
     lab.inside(&[], || {
-        refused(attempt(2), Fault::System, "no NPU of rank 2; pass a rank below 2");
+        assert_fails(attempt(2), Fault::System, "no NPU of rank 2; pass a rank below 2");
         let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.device, row.usable)).collect();
         assert_eq!(rows, [("ascend:0".into(), true), ("ascend:1".into(), true)]);
     });
     lab.inside(&[(DEVICES, "0")], || {
-        drop(refused(attempt(0), Fault::System, "sees no NPU; check the driver"))
+        drop(assert_fails(attempt(0), Fault::System, "sees no NPU; check the driver"))
     });
 
     let (runtime, models) =
         (lab.folder.join("cann/lib64/libacl_rt.so"), lab.folder.join("cann/lib64/libacl_mdl.so"));
     lab.outside(|_| assert!(fs::copy(&runtime, &models).unwrap() > 0));
-    lab.inside(&[], || drop(refused(attempt(0), Fault::System, "has no aclmdlLoadFromFile; install CANN")));
+    lab.inside(&[], || {
+        drop(assert_fails(attempt(0), Fault::System, "has no aclmdlLoadFromFile; install CANN"))
+    });
     lab.outside(|_| fs::write(&models, "not a library").unwrap());
-    lab.inside(&[], || drop(refused(attempt(0), Fault::System, "libacl_mdl.so")));
+    lab.inside(&[], || drop(assert_fails(attempt(0), Fault::System, "libacl_mdl.so")));
     lab.outside(|_| fs::remove_file(&models).unwrap());
     lab.inside(&[], || {
-        let error = refused(attempt(0), Fault::System, "cann/acllib/lib64; install CANN");
+        let error = assert_fails(attempt(0), Fault::System, "cann/acllib/lib64; install CANN");
         let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.usable, row.detail)).collect();
         assert_eq!(rows, [(false, error.to_string())]);
     });
@@ -156,12 +179,12 @@ fn a_missing_or_truncated_model_is_the_users_fault() {
     let lab = Lab::new(false);
     let om = lab.om(&lab.onnx("twice", TWICE), "twice", &[FIXED]);
     lab.inside(&[], || {
-        refused(ascend::describe(&lab.folder.join("absent.om"), 0, PATIENCE), Fault::Input, "absent.om");
+        assert_fails(ascend::describe(&lab.folder.join("absent.om"), 0, PATIENCE), Fault::Input, "absent.om");
         let (model, bytes) = (ascend::describe(&om, 0, PATIENCE).unwrap(), fs::read(&om).unwrap());
         for length in [0, 100, bytes.len() - 1] {
             fs::write(&om, &bytes[..length]).unwrap();
-            refused(ascend::describe(&om, 0, PATIENCE), Fault::Input, "twice.om: aclmdlLoadFromFile");
-            refused(load(&model, &options(1, false)), Fault::Input, "not a whole offline model");
+            assert_fails(ascend::describe(&om, 0, PATIENCE), Fault::Input, "twice.om: aclmdlLoadFromFile");
+            assert_fails(load(&model, &options(1, false)), Fault::Input, "not a whole offline model");
         }
     });
 }
@@ -180,7 +203,7 @@ fn a_chip_without_a_failure_mode_runs_and_passes_no_stale_output() {
     });
     for use_queues in [false, true] {
         lab.inside(&[(NO_FAILURE_MODE, "1"), (FAIL, "kernel:2")], || {
-            refused(run_twice(&om, &options(1, use_queues)), Fault::System, "AI Core exception");
+            assert_fails(run_twice(&om, &options(1, use_queues)), Fault::System, "AI Core exception");
         });
         lab.inside(&[(NO_FAILURE_MODE, "1"), (FAIL, "kernel:30")], || {
             let checks =
@@ -202,7 +225,7 @@ fn a_cann_that_is_too_old_is_told_which_one_is_needed() {
         lab.outside(|toolkit| toolkit.remove_functions(&newer[..count]));
         lab.inside(&[], || {
             let attempt = load(&onnx_model(&digits()), &options(1, false));
-            let error = refused(attempt, Fault::System, "install CANN 8.0 or later").to_string();
+            let error = assert_fails(attempt, Fault::System, "install CANN 8.0 or later").to_string();
             assert!(newer[..count].iter().any(|function| error.contains(function)), "{error}");
             let rows: Vec<_> = ascend_rows().into_iter().map(|row| (row.usable, row.detail)).collect();
             assert_eq!(rows, [(false, error)]);

@@ -12,7 +12,7 @@ use accelrig_feeds::{Error, Result, Stream};
 
 use crate::cli::{ModelCommand, ModifyArgs, PrintArgs};
 use crate::console::{self, Console};
-use crate::debugger::{self, Boundary, Source, Updates};
+use crate::debugger::{self, Boundary, Outline, Source, Updates};
 
 pub fn run(command: &ModelCommand, console: &Console, context: &Context) -> Result<()> {
     let files = NamedFiles::default();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use accelrig_accuracy::compare::{self, Comparison, Item, Side, Stored, StoredOptions};
+use accelrig_accuracy::compare::{self, Comparison, Item, Row, Side, Stored, StoredOptions};
 use accelrig_core::Context;
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::nearest;

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Scratch, repository};
+use accelrig_testkit::repository;
+
+use crate::support::Scratch;
 
 /// These build or test the project, so they are only checked to exist.
 const PROJECT_FOLDERS: [&str; 3] = ["scripts/", "benches/", ".ci/"];
@@ -56,6 +58,8 @@ fn runnable(line: &str) -> String {
             assert!(is_tested, "{INSTALL_GUIDE} lacks `{command}`");
             "true".into()
         }
+        // Whether a latency limit is met depends on the machine, so either verdict will do.
+        _ if words.contains(&"--slo") => format!("{{ {line}\n}} || [ $? = 1 ]"),
         _ => match line.split_once("cargo run --release --bin ") {
             Some((before, after)) => format!("{before}{}", after.replacen(" --", "", 1)),
             None => line.to_owned(),

@@ -167,14 +167,14 @@ fn on_4000_arrivals_a_rate_just_over_the_limit_passes_in_at_most_5_percent_of_10
 }
 
 #[test]
-#[ignore = "slow without --release"]
+#[ignore = "slow"]
 fn at_full_size_a_rate_just_over_the_limit_passes_in_at_most_5_percent_of_1000_seeds() {
     // The default budget has about 35,000.
     assert!([1_000, 12_000, 35_000, 140_000].map(false_passes).iter().all(|&passes| passes <= 50));
 }
 
 #[test]
-#[ignore = "slow without --release"]
+#[ignore = "slow"]
 fn at_full_size_the_search_ends_over_the_true_capacity_in_at_most_5_percent_of_1000_seeds() {
     let truth = true_capacity();
     let found = |seed| Simulated::new(SLO, seed).capacity(120.0).unwrap_or(0.0) / truth;

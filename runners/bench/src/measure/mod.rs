@@ -3,11 +3,7 @@
 mod blocks;
 mod callbacks;
 mod encoding;
-#[cfg(test)]
-mod faults;
 mod histogram;
-#[cfg(test)]
-mod load_faults;
 mod paced;
 mod pacer;
 mod phase;

@@ -64,11 +64,9 @@ fn four_values_give_what_msaccucmp_gives() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn an_npu_run_gives_what_msaccucmp_gives() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/ascend/vae-run");
-    if !folder.exists() {
-        return eprintln!("skipped: {} is absent", folder.display());
-    }
+    let folder = accelrig_testkit::ascend_sample("vae-run");
     let [reference, target] = ["hh.bin", "hh_output0.bin"]
         .map(|name| StoredTensor::raw(&folder.join(name), DType::F32, &[100, 784]).unwrap());
     let expected =

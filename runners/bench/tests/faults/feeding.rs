@@ -1,20 +1,15 @@
 //! Both feeding paths against a device that misbehaves.
 
-#[allow(dead_code, reason = "some flaws are only for the conformance suite")]
-#[path = "../../../../ffi/tests/devices/faulty.rs"]
-pub mod faulty;
-
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use accelrig_bench::measure::{Ending, Feeding, Harness, Limit, Measurement, Plan, Samples, Sink};
+use accelrig_core::Context;
+use accelrig_core::inputs::{InputOptions, MissingInput, Requests};
+use accelrig_core::model::ModelFile;
 use accelrig_feeds::{Error, Tensor, save_tensor};
 use accelrig_ffi::{Device, Slot};
-use faulty::{Faulty, Flaw};
-
-use super::*;
-use crate::cli::InputOptions;
-use crate::inputs::{MissingInput, Requests};
-use crate::model::ModelFile;
+use accelrig_testkit::faulty::{Faulty, Flaw};
 
 const BOTH: [Feeding; 2] = [Feeding::Callbacks, Feeding::Queues];
 const REQUESTS: u64 = 200;
@@ -25,11 +20,7 @@ fn measure(flaw: Flaw, feeding: Feeding, timeout: Duration, sink: Option<Sink>) 
     let feed = folder.path().join("feed.npy");
     let values: Vec<_> = (0..REQUESTS * 784).map(|index| (index / 784) as f32).collect();
     save_tensor(&feed, "", &Tensor::from_slice(&[REQUESTS as usize, 1, 28, 28], &values).unwrap()).unwrap();
-    let model = ModelFile::open(
-        &PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/digits.popef").into()),
-        &Context::default(),
-    )
-    .unwrap();
+    let model = ModelFile::open(&accelrig_testkit::example("digits.popef"), &Context::default()).unwrap();
     let requests = Requests::new(
         &model,
         &InputOptions::default(),

@@ -3,34 +3,32 @@
 use std::io::Write;
 use std::path::Path;
 
+use accelrig_accuracy::dump::manifest::Manifest;
+use accelrig_bench::gate::{GateOptions, Gates, read_result};
+use accelrig_bench::measure::Distribution;
+use accelrig_bench::result::{self, BenchReport};
+use accelrig_report::{AsText, SavedResult, save_page};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use clap::Parser;
+
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use hdrhistogram::serialization::{Serializer, V2Serializer};
 
-use crate::cli::Command;
-use crate::dump::manifest::Manifest;
-use crate::gate::Gates;
-use crate::measure::Distribution;
-use crate::ranks;
-use crate::report::{self, BenchReport, Document};
-
 pub fn json(path: &Path) {
     drop(Manifest::read(&path.with_file_name("")));
-    if let Ok(document) = Document::open(path) {
-        report::save_page(&path.with_file_name("page.html"), &[document]).unwrap();
+    if let Ok(document) = SavedResult::open(path) {
+        save_page(&path.with_file_name("page.html"), &[document]).unwrap();
     }
-    let Ok(result) = report::read_result(path) else { return };
+    let Ok(result) = read_result(path) else { return };
     let Ok(part) = serde_json::from_value::<BenchReport>(result) else { return };
-    drop(ranks::order_ranks(&mut [(path.to_owned(), part.clone())]));
-    let mut merged = ranks::merge(vec![part.clone(), part]);
-    let line = ["accelrig", "merge", "any.json", "--slo", "p99=1ms", "--baseline", path.to_str().unwrap()];
-    let Ok(Command::Merge(args)) = Command::try_parse_from(line) else { panic!("{line:?}") };
-    if let Ok(gates) = Gates::new(&args.gates) {
-        gates.judge(&mut merged);
+    drop(result::order_ranks(&mut [(path.to_owned(), part.clone())]));
+    let mut merged = result::merge(vec![part.clone(), part]);
+    let mut options = GateOptions::default();
+    (options.slo, options.baseline) = (vec!["p99=1ms".parse().unwrap()], Some(path.into()));
+    if let Ok(gates) = Gates::new(&options) {
+        merged.judge(&gates);
     }
-    assert!(!merged.to_string().is_empty());
+    assert!(!AsText(&merged).to_string().is_empty());
 }
 
 /// Wraps the counts as a result does, because changes at random never get through zlib and base64.

@@ -1,32 +1,27 @@
 //! What must hold for any text that the commands read. The targets in `fuzz/` call these, and so do the tests.
 
-#[path = "../../../fuzz/src/refusal.rs"]
-mod refusal;
-mod results;
-#[cfg(test)]
-mod tests;
+pub mod results;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use accelrig::devices::{DeviceSpec, parse_duration};
+use accelrig::parsers::{self, Boundary, Updates};
+use accelrig_accuracy::dump::{Sweep, names};
+use accelrig_bench::gate::Slo;
+use accelrig_bench::load::Trace;
+use accelrig_core::Context;
+use accelrig_core::inputs::{self, Labels, ShapeOptions};
+use accelrig_core::trust::Checksums;
 use accelrig_feeds::npu::{Layout, read_mapping};
 use accelrig_feeds::{DType, Dim, TensorSpec};
-use accelrig_ffi::{DeviceSpec, parse_duration};
 use accelrig_graph::OnnxModel;
 
-use crate::cli::{self, ShapeArgs};
-use crate::debugger::{Boundary, Updates};
-use crate::dump::{Sweep, names};
-use crate::gate::Slo;
-use crate::inputs::{self, Labels};
-use crate::load::Trace;
-use crate::shell;
-use crate::trust::Checksums;
-use refusal::accepted;
+use crate::accepted;
 
 pub fn trace(path: &Path) {
-    if let Some(trace) = accepted(Trace::read(path, &Default::default())) {
+    if let Some(trace) = accepted(Trace::read(path, &Default::default(), &Context::default())) {
         let due = Vec::from_iter((0..2 * trace.arrivals()).map(|index| trace.in_gaps(index)));
         assert!(due[0] == 0.0 && due.is_sorted() && due.iter().all(|time| time.is_finite()), "{due:?}");
     }
@@ -34,13 +29,13 @@ pub fn trace(path: &Path) {
 
 /// The file must be called `mapping.csv`. It is also read as labels, and as a comparison's result.
 pub fn tables(path: &Path) {
-    if let Some(labels) = accepted(Labels::read(path, None)) {
+    if let Some(labels) = accepted(Labels::read(path, None, &Context::default())) {
         assert!(labels.classes.len() as u64 <= path.metadata().unwrap().len());
     }
     if let Some(names) = accepted(read_mapping(path.with_file_name(""))) {
         assert!(names.iter().all(|(short, long)| !short.is_empty() && !long.is_empty()));
     }
-    for operator in accepted(shell::read_results(path)).unwrap_or_default() {
+    for operator in accepted(parsers::shell_results(path)).unwrap_or_default() {
         let mut cosines = operator.inputs.iter().chain(&operator.outputs).map(|cosine| cosine.value);
         assert!(cosines.all(|value| value.is_nan() || value.abs() < 1.001));
     }
@@ -53,9 +48,9 @@ pub fn grammars(path: &Path) {
     if let Some(counts) = content.strip_prefix(b"histogram ") {
         results::histogram(counts);
     } else if let Some(line) = text.strip_prefix("> ") {
-        shell::parse_line(line).for_each(drop);
+        parsers::shell_line(line).for_each(drop);
     } else if text.starts_with("accelrig ") {
-        accepted(cli::parse(None, text.split(' ').map(OsString::from).collect()));
+        accepted(parsers::command_line(None, text.split(' ').map(OsString::from).collect()));
     } else if text.starts_with("# sums") {
         // No path of the text's choosing is opened.
         let lines = text.lines().filter(|line| !line.contains('/')).map(OsString::from);
@@ -74,7 +69,7 @@ pub fn grammars(path: &Path) {
 
 fn changes(pairs: &[String]) {
     static MODEL: LazyLock<OnnxModel> = LazyLock::new(|| {
-        let bytes = include_bytes!("../../../examples/digits.onnx");
+        let bytes = include_bytes!("../../../../../examples/digits.onnx");
         OnnxModel::from_bytes(bytes.to_vec(), Path::new("digits.onnx")).unwrap()
     });
     drop((Boundary::parse(pairs, &MODEL), Updates::parse(pairs, &MODEL, 0)));
@@ -97,9 +92,11 @@ fn shapes(text: &str) {
     let input = |name: &str, dims| TensorSpec { name: name.into(), dtype: DType::F32, dims };
     let dims = vec![Dim::Named("N".into()), Dim::Unknown, Dim::Fixed(3)];
     let declared = [input("x:0", Some(dims)), input("y", None)];
-    let flags = |input_shape: &[&str], dim: &[&str]| ShapeArgs {
-        input_shape: input_shape.iter().map(|&it| it.into()).collect(),
-        dim: dim.iter().map(|&it| it.into()).collect(),
+    let flags = |input_shape: &[&str], dim: &[&str]| {
+        ShapeOptions::new(
+            input_shape.iter().map(|&text| text.into()).collect(),
+            dim.iter().map(|&text| text.into()).collect(),
+        )
     };
     let sweeps = [
         Sweep::new(&flags(&[text], &[]), None),

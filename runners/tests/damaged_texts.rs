@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use accelrig_testkit::oracles::texts;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -47,17 +48,17 @@ fn survives(check: fn(&Path), file: &str, texts: Vec<String>, changes: &[&'stati
 #[test]
 fn damaged_traces_tables_and_flags_are_read_or_refused() {
     let mut texts: HashMap<String, Vec<String>> =
-        serde_json::from_str(include_str!("../../../fuzz/texts.json")).unwrap();
-    let mut texts = |target| texts.remove(target).unwrap();
+        serde_json::from_str(accelrig_testkit::VALID_TEXTS).unwrap();
+    let mut valid = |target| texts.remove(target).unwrap();
     let changes = [NUMBERS, MARKS].concat();
-    survives(super::trace, "trace.csv", texts("trace"), &changes, 400);
-    survives(super::tables, "mapping.csv", texts("tables"), &changes, 200);
-    survives(super::grammars, "manifest.json", texts("grammars"), &changes, 600);
+    survives(texts::trace, "trace.csv", valid("trace"), &changes, 400);
+    survives(texts::tables, "mapping.csv", valid("tables"), &changes, 200);
+    survives(texts::grammars, "manifest.json", valid("grammars"), &changes, 600);
 }
 
 #[test]
 fn a_histogram_whose_sums_would_overflow_is_damaged() {
-    let count = |varints: &[u8]| super::results::decode(varints).map(|times| times.count());
+    let count = |varints: &[u8]| texts::results::decode(varints).map(|times| times.count());
     assert_eq!(count(&[4, 5, 0x80, 1]), Some(2 + 64));
     let largest_count = [&[0xfe][..], &[0xff; 8]].concat();
     for varints in
@@ -73,5 +74,5 @@ fn results_with_extreme_numbers_are_drawn_merged_and_judged_or_refused() {
     let kinds =
         ["bench", "open-loop", "real-data", "share.rank0", "merged", "capacity", "compare", "self-test"];
     let results = kinds.map(|kind| std::fs::read_to_string(stored.join(format!("{kind}.json"))).unwrap());
-    survives(super::grammars, "manifest.json", results.into(), NUMBERS, 200);
+    survives(texts::grammars, "manifest.json", results.into(), NUMBERS, 200);
 }

@@ -1,17 +1,18 @@
 //! Open-loop load and `--verify` against a device that misbehaves.
 
 use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
 
-use accelrig_ffi::Precision;
-
-use super::faults::faulty::{Faulty, Flaw};
-use super::*;
-use crate::cli::{InputOptions, RuleOptions};
-use crate::inputs::{MissingInput, Requests};
-use crate::load::{Arrivals, Batching};
-use crate::model::ModelFile;
-use crate::report::Check;
-use crate::verify::{Pool, Reference};
+use accelrig_bench::load::{Arrivals, Batching, Load};
+use accelrig_bench::measure::{Ending, Feeding, Harness, Limit, Measurement, Plan, Samples};
+use accelrig_bench::verify::{Check, Pool, Reference, Verifier};
+use accelrig_core::Context;
+use accelrig_core::inputs::{InputOptions, MissingInput, Requests};
+use accelrig_core::metrics::RuleOptions;
+use accelrig_core::model::ModelFile;
+use accelrig_ffi::{Precision, Slot};
+use accelrig_testkit::faulty::{Faulty, Flaw};
 
 const BOTH: [Feeding; 2] = [Feeding::Callbacks, Feeding::Queues];
 const SLOTS: usize = 4;
@@ -50,7 +51,7 @@ fn doubling_of(requests: &str) -> (Arc<Samples>, Arc<Pool>) {
         .status();
     assert!(made.unwrap().success(), "run the tests through scripts/test");
     let (model, feed) = (
-        ModelFile::open(&PathBuf::from(folder.path().join("m.onnx")), &Context::default()).unwrap(),
+        ModelFile::open(&folder.path().join("m.onnx"), &Context::default()).unwrap(),
         folder.path().join("x.npy"),
     );
     let mut requests = Requests::new(
@@ -149,8 +150,8 @@ fn verify_catches_one_swap_in_10_000_however_alike_the_outputs() {
 
 #[test]
 fn verify_catches_swaps_of_resnet_18s_outputs_that_the_rule_lets_pass() {
-    let (inputs, rule) =
-        (doubling_of(RESNET), RuleOptions { max_rel_l2: Some(0.1), ..RuleOptions::default() });
+    let (inputs, mut rule) = (doubling_of(RESNET), RuleOptions::default());
+    rule.max_rel_l2 = Some(0.1);
     let swapped = verify(Flaw::Swaps(7777), &inputs, &rule, plan(Feeding::Callbacks, 10_000, None));
     assert_eq!((swapped.compared, swapped.failed), (10_000, 2));
     assert!(swapped.failures.iter().all(|it| it.reason.contains("swapped")));

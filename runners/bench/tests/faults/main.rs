@@ -1,0 +1,4 @@
+//! The harness against a device that misbehaves.
+
+mod feeding;
+mod load;
