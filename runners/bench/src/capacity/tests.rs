@@ -96,7 +96,8 @@ impl Simulated {
             Some(format!("{time:.6}\n"))
         });
         std::fs::write(&file, lines.collect::<String>()).unwrap();
-        self.load.arrivals = Arrivals::open(Some(file.path()), &Default::default()).unwrap();
+        let options = ArrivalOptions { source: Some(file.path().into()), ..ArrivalOptions::default() };
+self.load.arrivals = Arrivals::open(&options, &Default::default()).unwrap();
         self
     }
 }

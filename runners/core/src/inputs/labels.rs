@@ -217,7 +217,7 @@ mod tests {
     fn read_in(order: Option<LabelOrder>, content: &[u8]) -> Result<Vec<u64>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, content).unwrap();
-        Labels::read(file.path(), order).map(|labels| labels.classes)
+        Labels::read(file.path(), order, &Context::default()).map(|labels| labels.classes)
     }
 
     #[test]
