@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::format::{self, Format, npy, npz, safetensors, tensor_proto};
 use crate::input_file::InputFile;
 use crate::popef::Popef;
-use crate::{FileSet, Result, StoredTensor};
+use crate::{FeedEntry, FileSet, Result};
 
 /// What a file holds. Headers are checked against the file's length; array data is read later.
 #[derive(Clone, Debug)]
@@ -16,15 +16,8 @@ pub enum FeedFile {
     Named(Vec<FeedEntry>),
     /// An `.npy` or `TensorProto` file. The name is the proto's own, or empty.
     Single(FeedEntry),
-    /// Bare elements, which [`StoredTensor::raw`] reads once their type and shape are known.
+    /// Bare elements, which [`StoredTensor::raw`](crate::StoredTensor::raw) reads once their type and shape are known.
     Raw { bytes: u64 },
-}
-
-/// The data of one name. Its parts are in order, and may differ in shape.
-#[derive(Clone, Debug)]
-pub struct FeedEntry {
-    pub name: String,
-    pub parts: Vec<StoredTensor>,
 }
 
 impl FeedFile {

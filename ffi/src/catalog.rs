@@ -1,13 +1,14 @@
 //! The table of back ends, and the rules that hold for them all.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::{PoisonError, RwLock};
 
 use accelrig_feeds::{Error, Result};
 
 use crate::{
-    Availability, Backend, CompiledModel, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Source, ascend,
-    ipu, null, onnxruntime, openvino, tensorflow,
+    Availability, Backend, Capabilities, CompiledModel, Device, DeviceInfo, DeviceSpec, LoadOptions, Model,
+    Source, ascend, ipu, null, onnxruntime, openvino, tensorflow,
 };
 
 const BUILT_IN: &[&dyn Backend] = &[
@@ -38,11 +39,34 @@ pub fn register(backend: &'static dyn Backend) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn backend(name: &str) -> std::result::Result<&'static dyn Backend, String> {
+fn find_backend(name: &str) -> std::result::Result<&'static dyn Backend, String> {
     let all = backends();
     all.iter().copied().find(|backend| backend.names().contains(&name)).ok_or_else(|| {
         format!("expected one of {}", Vec::from_iter(all.iter().map(|backend| backend.syntax())).join(", "))
     })
+}
+
+impl DeviceSpec {
+    /// What the device can do. The options may name its plugin.
+    pub fn capabilities(&self, options: &LoadOptions) -> Capabilities {
+        self.backend().map(|backend| backend.capabilities(self, options)).unwrap_or_default()
+    }
+
+    /// Fails only for a name that was not parsed, and that nothing is registered under.
+    pub fn backend(&self) -> Result<&'static dyn Backend> {
+        let name = self.to_string();
+        find_backend(name.split(':').next().unwrap_or_default()).map_err(Error::input)
+    }
+}
+
+impl FromStr for DeviceSpec {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let (family, detail) = text.split_once(':').map_or((text.as_str(), None), |(a, b)| (a, Some(b)));
+        find_backend(family)?.parse(family, detail)
+    }
 }
 
 /// Loads `model`, or fails: there is no fall-back to another device or precision.
@@ -112,4 +136,47 @@ pub fn survey() -> Vec<Availability> {
 /// For the end of the process. False if it must end without its exit handlers, which would wait for a device.
 pub fn shut_down() -> bool {
     backends().into_iter().filter(|backend| !backend.shut_down()).count() == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn device_names_read_back_as_printed() {
+        for name in [
+            "cpu",
+            "ort:cuda",
+            "ort:cuda:1",
+            "ort:qnn",
+            "ort:my_npu:2",
+            "tensorflow",
+            "ascend:3",
+            "ipu",
+            "ipu:2",
+            "openvino:GPU.1",
+            "null",
+            "null:service=2ms",
+            "null:service=1.5us",
+        ] {
+            assert_eq!(name.parse::<DeviceSpec>().unwrap().to_string(), name);
+        }
+        assert_eq!("OpenVINO".parse(), Ok(DeviceSpec::OpenVino("CPU".into())));
+        assert_eq!("ort:cpu".parse(), Ok(DeviceSpec::Cpu));
+        assert_eq!("ort:CUDA:0".parse(), Ok(DeviceSpec::Ort("cuda".into())));
+        for name in [
+            "gpu",
+            "cpu:1",
+            "ort:no/thing",
+            "ort:",
+            "ort:cuda:-1",
+            "ort:cuda:",
+            "ort:dnnl:1",
+            "openvino:AUTO",
+            "null:2ms",
+            "null:service=2",
+        ] {
+            assert!(name.parse::<DeviceSpec>().is_err(), "{name}");
+        }
+    }
 }

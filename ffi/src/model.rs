@@ -1,16 +1,12 @@
-//! What a device is asked to load, and how.
+//! What a device is asked to load.
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use accelrig_feeds::{DType, Error, TensorSpec};
+use accelrig_feeds::{Error, TensorSpec};
 use accelrig_graph::{OnnxModel, TfGraph};
 
-use crate::{ContextModel, DeviceSpec};
+use crate::{ContextModel, DeviceSpec, Precision};
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -41,7 +37,7 @@ impl Source {
             Self::TensorFlow(_) => DeviceSpec::TensorFlow,
             Self::AscendOm(_) => DeviceSpec::Ascend(0),
             Self::Poplar(_) => DeviceSpec::Ipu(None),
-            Self::EpContext(model) => model.device().unwrap_or(DeviceSpec::Cpu),
+            Self::EpContext(model) => model.device.clone().unwrap_or(DeviceSpec::Cpu),
         }
     }
 
@@ -102,107 +98,6 @@ impl Model {
     }
 }
 
-/// An execution provider's options, or OpenVINO's properties.
-pub type ProviderOptions = BTreeMap<String, String>;
-
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct LoadOptions {
-    /// Loading fails if the device would compute in anything else.
-    pub precision: Option<Precision>,
-    /// How many requests execute at once.
-    pub streams: usize,
-    /// Per stream.
-    pub threads: Option<usize>,
-    /// How many slots will be in use.
-    pub inflight: usize,
-    /// Whether the runtime may fuse and fold operators, where it can be told not to.
-    pub optimise: bool,
-    /// The model runs once or seldom, so the runtime should share memory with its kin, and not spin between operators.
-    pub one_shot: bool,
-    /// Feed through the runtime's queues rather than its callbacks, where it has both.
-    pub use_queues: bool,
-    /// The longest wait for the hardware: to become free, or to finish a request.
-    pub timeout: Duration,
-    /// Bytes to reserve for each output whose size the model does not state.
-    pub output_sizes: Vec<usize>,
-    /// Where a runtime with a dump of its own writes every operator's tensors.
-    pub dump_folder: Option<PathBuf>,
-    /// They take the place of our own of the same key.
-    pub provider_options: ProviderOptions,
-    /// The plugin of `ort:NAME`.
-    pub provider_library: Option<PathBuf>,
-    /// The longest wait for a compiler that is a program of its own.
-    pub compile_timeout: Duration,
-    /// The model is a piece of a larger one. So it is not worth caching, and all of it may be left to the CPU.
-    pub is_part: bool,
-}
-
-impl Default for LoadOptions {
-    fn default() -> Self {
-        Self {
-            precision: None,
-            streams: 1,
-            threads: None,
-            inflight: 1,
-            optimise: true,
-            one_shot: false,
-            use_queues: false,
-            timeout: Duration::from_secs(60),
-            output_sizes: Vec::new(),
-            dump_folder: None,
-            provider_options: ProviderOptions::new(),
-            provider_library: None,
-            compile_timeout: Duration::from_secs(3600),
-            is_part: false,
-        }
-    }
-}
-
-/// The float type of a device's arithmetic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Precision {
-    F64,
-    F32,
-    F16,
-    BF16,
-}
-
-impl Precision {
-    pub fn of(dtype: DType) -> Option<Self> {
-        match dtype {
-            DType::F64 => Some(Self::F64),
-            DType::F32 => Some(Self::F32),
-            DType::F16 => Some(Self::F16),
-            DType::BF16 => Some(Self::BF16),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Precision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::F64 => "f64",
-            Self::F32 => "f32",
-            Self::F16 => "f16",
-            Self::BF16 => "bf16",
-        })
-    }
-}
-
-impl FromStr for Precision {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.to_ascii_lowercase().as_str() {
-            "f64" | "fp64" | "float64" => Ok(Self::F64),
-            "f32" | "fp32" | "float32" => Ok(Self::F32),
-            "f16" | "fp16" | "float16" => Ok(Self::F16),
-            "bf16" | "bfloat16" => Ok(Self::BF16),
-            _ => Err("expected f32, f16 or bf16"),
-        }
-    }
+pub(crate) fn names(specs: &[TensorSpec]) -> Vec<String> {
+    specs.iter().map(|spec| spec.name.clone()).collect()
 }

@@ -1,10 +1,7 @@
-//! The grammar of `--device`.
+//! The name of a device, as `--device` takes it. The catalog parses it, because that needs the back ends.
 
 use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
-
-use crate::{Backend, Capabilities, LoadOptions, catalog};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -25,29 +22,6 @@ pub enum DeviceSpec {
     Null(Duration),
     /// A device of any other [`Backend`], by its whole name.
     Other(String),
-}
-
-impl DeviceSpec {
-    /// What the device can do. The options may name its plugin.
-    pub fn capabilities(&self, options: &LoadOptions) -> Capabilities {
-        self.backend().map(|backend| backend.capabilities(self, options)).unwrap_or_default()
-    }
-
-    /// Fails only for a name that was not parsed, and that nothing is registered under.
-    pub fn backend(&self) -> accelrig_feeds::Result<&'static dyn Backend> {
-        let name = self.to_string();
-        catalog::backend(name.split(':').next().unwrap_or_default()).map_err(accelrig_feeds::Error::input)
-    }
-}
-
-impl FromStr for DeviceSpec {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim().to_ascii_lowercase();
-        let (family, detail) = text.split_once(':').map_or((text.as_str(), None), |(a, b)| (a, Some(b)));
-        catalog::backend(family)?.parse(family, detail)
-    }
 }
 
 impl fmt::Display for DeviceSpec {
@@ -93,44 +67,6 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn device_names_read_back_as_printed() {
-        for name in [
-            "cpu",
-            "ort:cuda",
-            "ort:cuda:1",
-            "ort:qnn",
-            "ort:my_npu:2",
-            "tensorflow",
-            "ascend:3",
-            "ipu",
-            "ipu:2",
-            "openvino:GPU.1",
-            "null",
-            "null:service=2ms",
-            "null:service=1.5us",
-        ] {
-            assert_eq!(name.parse::<DeviceSpec>().unwrap().to_string(), name);
-        }
-        assert_eq!("OpenVINO".parse(), Ok(DeviceSpec::OpenVino("CPU".into())));
-        assert_eq!("ort:cpu".parse(), Ok(DeviceSpec::Cpu));
-        assert_eq!("ort:CUDA:0".parse(), Ok(DeviceSpec::Ort("cuda".into())));
-        for name in [
-            "gpu",
-            "cpu:1",
-            "ort:no/thing",
-            "ort:",
-            "ort:cuda:-1",
-            "ort:cuda:",
-            "ort:dnnl:1",
-            "openvino:AUTO",
-            "null:2ms",
-            "null:service=2",
-        ] {
-            assert!(name.parse::<DeviceSpec>().is_err(), "{name}");
-        }
-    }
 
     #[test]
     fn durations_need_a_unit_and_a_sane_size() {

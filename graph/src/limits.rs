@@ -6,7 +6,12 @@ use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
 
-use crate::onnx::MAX_MESSAGE_BYTES;
+/// The largest message that other protobuf parsers accept.
+pub const MAX_MESSAGE_BYTES: u64 = i32::MAX as u64;
+
+/// The most nodes in a graph, and entries in any other list of messages.
+/// An entry of two bytes in the file takes hundreds of bytes in memory.
+pub const MAX_ENTRIES: usize = 1_000_000;
 
 /// For values that a file only implies: a sparse weight, or a graph's constants with their repeats filled in.
 const MAX_EXPANDED_BYTES: usize = 4 << 30;

@@ -13,7 +13,6 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use crate::input_file::{InputFile, invalid};
-use crate::popef;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -52,7 +51,7 @@ impl Format {
             }
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Npz),
             head if head.starts_with(npy_header::MAGIC) => Some(Self::Npy),
-            head if popef::has_signature(head) => Some(Self::Popef),
+            head if has_popef_signature(head) => Some(Self::Popef),
             head if safetensors::has_signature(head) => Some(Self::Safetensors),
             _ => None,
         })
@@ -87,4 +86,9 @@ pub(crate) fn detect(file: &InputFile, handle: &File) -> io::Result<Format> {
 fn is_pickle(handle: &File) -> bool {
     let mut head = [0; 2];
     handle.read_exact_at(&mut head, 0).is_ok() && matches!(head, [0x80, 2..=5])
+}
+
+/// PopEF has no magic number. A file starts with a one-segment Cap'n Proto message whose root is a blob header.
+fn has_popef_signature(head: &[u8]) -> bool {
+    matches!(head, [0, 0, 0, 0, 4..=u8::MAX, 0, 0, 0, 0, 0, 0, 0, 2, 0, 1, 0, ..])
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::npy_header;
 use crate::input_file::{InputFile, invalid, truncated};
+use crate::sink::{Elements, Sink};
 use crate::stored::{Location, checked_bytes};
-use crate::writer::{Elements, Sink};
 use crate::{Result, StoredTensor};
 
 pub(crate) fn open(file: &Arc<InputFile>, handle: &File) -> io::Result<StoredTensor> {

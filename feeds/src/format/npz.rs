@@ -13,8 +13,8 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 use super::npy;
 use super::parts::{self, KeyedArray};
 use crate::input_file::{InputFile, invalid, truncated};
+use crate::sink::Sink;
 use crate::stored::{Location, ZipMember};
-use crate::writer::Sink;
 use crate::{AtomicFile, Error, FeedEntry, Result, StoredTensor};
 
 const MEMBER_SUFFIX: &str = ".npy";

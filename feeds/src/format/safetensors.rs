@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 
 use super::parts::{self, KeyedArray};
 use crate::input_file::{InputFile, invalid, truncated};
+use crate::sink::Sink;
 use crate::stored::{Location, Order, checked_bytes};
-use crate::writer::Sink;
 use crate::{DType, Error, FeedEntry, Result, StoredTensor};
 
 const LENGTH_BYTES: usize = 8;

@@ -10,8 +10,8 @@ use prost::Message;
 
 use crate::input_file::{InputFile, ends_in, invalid, truncated};
 use crate::onnx_tensor::decode_values;
+use crate::sink::{Elements, Sink};
 use crate::stored::{Location, Order, checked_bytes, unsigned_shape};
-use crate::writer::{Elements, Sink};
 use crate::{DType, Result, StoredTensor};
 
 // Protobuf's wire types.

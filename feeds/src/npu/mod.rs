@@ -1,5 +1,6 @@
 //! What an Ascend NPU dumps: its files, their folders, and the layouts of its tensors.
 
+mod axis;
 mod dump_file;
 mod dump_name;
 mod dump_tensor;

@@ -4,16 +4,9 @@ use std::cmp::Reverse;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
+use super::axis::Axis;
 use super::shuffles::{Portable, Shuffles};
 use super::tiles::{self, MOST_STRIDE, SIDE};
-
-/// A length, and the strides along it in the source and the target, in elements.
-#[derive(Clone, Copy, Debug)]
-pub struct Axis {
-    pub len: usize,
-    pub from: usize,
-    pub to: usize,
-}
 
 const SINGLE: Axis = Axis { len: 1, from: 0, to: 0 };
 /// The part of the target that stays in the second-level cache between being cleared and being filled.

@@ -3,8 +3,8 @@
 use bytemuck::{cast, cast_slice, pod_read_unaligned};
 use wide::i16x8;
 
+use super::axis::Axis;
 use super::shuffles::{HALF, Line, Shuffles};
-use super::strided::Axis;
 
 /// The side of a tile that is transposed in registers.
 pub const SIDE: usize = 2 * HALF;

@@ -1,7 +1,8 @@
 //! Turning a tensor in a device layout back into the one that the model describes.
 
 use super::Layout;
-use super::strided::{Axis, Region};
+use super::axis::Axis;
+use super::strided::Region;
 use crate::{DType, Error, Result, Tensor};
 
 /// The tensor of `original_shape`, with its axes ordered as `original_layout` says and without padding.

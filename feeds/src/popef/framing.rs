@@ -31,11 +31,6 @@ impl BlobKind {
     }
 }
 
-/// Whether a file starts with a one-segment message whose root has the size of a header.
-pub(crate) fn has_signature(head: &[u8]) -> bool {
-    matches!(head, [0, 0, 0, 0, 4..=u8::MAX, 0, 0, 0, 0, 0, 0, 0, 2, 0, 1, 0, ..])
-}
-
 /// All of a blob that comes before its payload.
 pub(super) fn blob_head(kind: BlobKind, description: &[u8], payload_bytes: u64) -> Vec<u8> {
     let mut head = record::encode(HEADER, |header| {

@@ -16,7 +16,6 @@ mod write;
 use std::path::PathBuf;
 
 pub use blobs::{Anchor, DataBlob, Direction, Executable, Metadata, Opaque, Payload};
-pub(crate) use framing::has_signature;
 pub use packed::{PackedModel, write_model};
 pub use tensor_info::TensorInfo;
 pub use write::write_feeds;

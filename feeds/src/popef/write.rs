@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::framing::{BlobKind, blob_head};
 use super::{TensorInfo, messages, stamp};
-use crate::writer::Sink;
+use crate::sink::Sink;
 use crate::{AtomicFile, Error, FeedEntry, Result, StoredTensor};
 
 /// Writes one feed blob per part, without holding any in memory. A part's first axis counts its

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use flate2::read::DeflateDecoder;
 
 use crate::input_file::{InputFile, invalid};
-use crate::writer::SpooledBytes;
+use crate::spool::SpooledBytes;
 use crate::{Error, Result, Tensor};
 
 /// Each `offset` is that of the array's first byte in its container.

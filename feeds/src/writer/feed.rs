@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Sink;
-use super::spool::{Spool, SpooledBytes};
 use crate::format::{Format, npz, parts, safetensors};
+use crate::sink::Sink;
+use crate::spool::{Spool, SpooledBytes};
 use crate::stored::{Location, Order};
 use crate::{AtomicFile, DType, Error, FeedEntry, Result, StoredTensor, Stream, Tensor, popef};
 

@@ -1,16 +1,13 @@
 //! Writing tensors: one to a file, or request by request into a feed.
 
 mod feed;
-mod sink;
-mod spool;
 
 use std::path::Path;
 
 pub use feed::FeedWriter;
-pub(crate) use sink::{Elements, Sink};
-pub(crate) use spool::SpooledBytes;
 
 use crate::format::{Format, npy, tensor_proto};
+use crate::sink::{Elements, Sink};
 use crate::{AtomicFile, Error, FileSet, Result, StoredTensor, Tensor};
 
 /// Writes `.npy`, `.pb` or raw `.bin`, by extension. Only `.pb` keeps `name`; `.npy` holds bfloat16 as float32.

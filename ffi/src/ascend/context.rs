@@ -10,9 +10,7 @@ use accelrig_feeds::{Error, Result};
 use super::bindings::aclError;
 use super::library::{Library, acl};
 use super::process;
-
-/// A failed device may never answer again, and must not keep the error from the user.
-pub const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+use super::timeout::{PATIENCE_AFTER_FAILURE, within};
 
 /// An object or memory of the runtime's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -204,11 +202,4 @@ unsafe fn release(library: &Library, mut resources: Vec<Resource>, has_failed: b
 /// At least 1, because AscendCL refuses 0.
 pub fn milliseconds(time: Duration) -> i32 {
     time.as_millis().clamp(1, i32::MAX as u128) as i32
-}
-
-/// Runs `work` on a thread that is left behind if it does not return in time.
-pub fn within<T: Send + 'static>(timeout: Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    let (done, result) = crossbeam_channel::bounded(1);
-    std::thread::spawn(move || drop(done.send(work())));
-    result.recv_timeout(timeout).ok()
 }

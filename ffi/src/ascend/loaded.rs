@@ -1,4 +1,4 @@
-//! An offline model on the device, and what it says about itself.
+//! An offline model on the device.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,13 +6,9 @@ use std::sync::Arc;
 use accelrig_feeds::{DType, Dim, Error, Result, TensorSpec};
 
 use super::bindings as c;
-use super::context::{Context, Handle, Resource, within};
-use super::gears::Gears;
-use super::library::{Library, acl, c_path, text};
-
-/// Inputs that atc adds, and that the user never feeds.
-const GEAR_INPUT: &str = "ascend_mbatch_shape_data";
-const DYNAMIC_AIPP_INPUT: &str = "ascend_dynamic_aipp_data";
+use super::context::{Context, Handle, Resource};
+use super::library::{acl, c_path};
+use super::timeout::within;
 
 const DATA_TYPES: [(c::aclDataType, DType); 13] = [
     (c::ACL_FLOAT, DType::F32),
@@ -50,12 +46,6 @@ pub struct Port {
     pub bytes: usize,
 }
 
-pub struct Signature {
-    pub inputs: Vec<Port>,
-    pub outputs: Vec<Port>,
-    pub gears: Option<Gears>,
-}
-
 impl Loaded {
     pub fn new(context: &Arc<Context>, om: &Path) -> Result<Self> {
         let (held, om, timeout) = (context.clone(), om.to_owned(), context.timeout);
@@ -77,43 +67,10 @@ impl Loaded {
             Ok(Self { id, description })
         }
     }
-
-    pub fn signature(self, library: &Library) -> Result<Signature> {
-        let (api, description, mut dims) = (&library.api, self.description.ptr(), NO_DIMS);
-        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        // SAFETY: the description is live and owns the names, and each index is below its count.
-        unsafe {
-            for index in 0..api.aclmdlGetNumInputs(description) {
-                // Only V2 gives an AIPP image's dims as it is stored, such as 1.5 H for YUV.
-                acl!(library, aclmdlGetInputDimsV2(description, index, &mut dims))?;
-                let name = text(api.aclmdlGetInputNameByIndex(description, index));
-                let type_code = api.aclmdlGetInputDataType(description, index);
-                let bytes = api.aclmdlGetInputSizeByIndex(description, index);
-                inputs.push(Port::new(name, type_code, &dims, index, bytes)?);
-            }
-            for index in 0..api.aclmdlGetNumOutputs(description) {
-                acl!(library, aclmdlGetOutputDims(description, index, &mut dims))?;
-                let name = text(api.aclmdlGetOutputNameByIndex(description, index));
-                let type_code = api.aclmdlGetOutputDataType(description, index);
-                let bytes = api.aclmdlGetOutputSizeByIndex(description, index);
-                outputs.push(Port::new(name, type_code, &dims, index, bytes)?);
-            }
-        }
-        if outputs.is_empty() {
-            return Err(Error::system("AscendCL lists no outputs for the model"));
-        } else if inputs.iter().any(|input| input.spec.name.starts_with(DYNAMIC_AIPP_INPUT)) {
-            return Err(Error::input(
-                "dynamic AIPP is not supported; compile the model with `aipp_mode: static`",
-            ));
-        }
-        let selector = inputs.iter().position(|input| input.spec.name == GEAR_INPUT);
-        let gears = selector.map(|index| Gears::read(library, self, inputs.remove(index))).transpose()?;
-        Ok(Signature { inputs, outputs, gears })
-    }
 }
 
 impl Port {
-    fn new(
+    pub fn new(
         name: Option<String>,
         type_code: c::aclDataType,
         dims: &c::aclmdlIODims,

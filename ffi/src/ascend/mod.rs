@@ -11,7 +11,9 @@ mod loaded;
 mod precision;
 mod process;
 mod request;
+mod signature;
 mod streams;
+mod timeout;
 mod wiring;
 
 use std::path::{Path, PathBuf};
@@ -133,6 +135,6 @@ fn survey() -> Vec<Availability> {
     };
     let silent = || Err(Error::system("timed out: the driver does not answer; check it with `npu-smi info`"));
     Library::get()
-        .and_then(|_| context::within(LoadOptions::default().timeout, look).unwrap_or_else(silent))
+        .and_then(|_| timeout::within(LoadOptions::default().timeout, look).unwrap_or_else(silent))
         .unwrap_or_else(|error| vec![Availability::unusable("ascend", error)])
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
 
-use super::loaded::Signature;
+use super::signature::Signature;
 use crate::{Model, Precision};
 
 /// The graph, which holds atc's command line, comes before the weights.

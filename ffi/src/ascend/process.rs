@@ -5,8 +5,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{Error, Result};
 
-use super::context::{PATIENCE_AFTER_FAILURE, within};
 use super::library::{Library, acl, text};
+use super::timeout::{PATIENCE_AFTER_FAILURE, within};
 
 const ALREADY_INITIALISED: i32 = 100_002;
 

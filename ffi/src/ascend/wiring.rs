@@ -3,7 +3,8 @@
 use accelrig_feeds::{Dim, Error, Result, TensorSpec};
 
 use super::gears::Gears;
-use super::loaded::{Port, Signature};
+use super::loaded::Port;
+use super::signature::Signature;
 use crate::Model;
 
 /// msprobe's default for `--output_size`.

@@ -12,7 +12,7 @@ use ort::session::Session;
 use ort::session::builder::SessionBuilder;
 use ort::sys::{OrtApi, OrtStatusPtr};
 
-use super::request::check;
+use super::error::check;
 use crate::{Placement, ProviderOptions};
 
 /// The session setting without which there is no placement to ask for.

@@ -4,6 +4,7 @@ mod api;
 mod built_in;
 mod choice;
 mod context;
+mod error;
 mod log;
 mod nvidia;
 mod plugin;
@@ -25,14 +26,13 @@ use ort::sys::ONNXTensorElementDataType;
 use ort::value::{Outlet, ValueType};
 
 use crate::backend::has_no_compiled_form;
-use crate::runtimes::{OnMissing, loading_error, one_line};
+use crate::runtimes::{OnMissing, loading_error};
 use crate::{
     Availability, Backend, Capabilities, CompiledModel, Device, DeviceSpec, LoadOptions, Model, Runtime,
-    Source,
 };
 use api::NewerApi;
 use choice::Choice;
-pub use context::ContextModel;
+use error::{check, vendor_error};
 
 /// Opened once and never closed: ONNX Runtime allows one environment a process.
 struct Library {
@@ -63,7 +63,7 @@ fn share_one_arena(environment: &Environment) -> Result<()> {
     let memory = MemoryInfo::new(AllocationDevice::CPU, 0, AllocatorType::Arena, MemoryType::Default)
         .map_err(vendor_error)?;
     // SAFETY: both objects are live, and a null configuration means the defaults.
-    request::check(unsafe {
+    check(unsafe {
         (ort::api().CreateAndRegisterAllocator)(environment.ptr().cast_mut(), memory.ptr(), std::ptr::null())
     })
 }
@@ -83,15 +83,6 @@ fn version_of(path: &Path) -> std::result::Result<(String, Option<&'static Newer
     }
 }
 
-fn vendor_error<R>(error: ort::Error<R>) -> Error {
-    use ort::ErrorCode::{InvalidArgument, InvalidGraph, InvalidProtobuf};
-    let message = format!("ONNX Runtime: {}", one_line(error.message()));
-    match error.code() {
-        InvalidArgument | InvalidGraph | InvalidProtobuf => Error::input(message),
-        _ => Error::system(message),
-    }
-}
-
 pub struct OrtBackend;
 
 enum Provider {
@@ -103,12 +94,25 @@ enum Provider {
 impl Provider {
     fn of(device: &DeviceSpec, options: &LoadOptions) -> Result<Self> {
         let DeviceSpec::Ort(text) = device else { return Ok(Self::Cpu) };
-        let choice: Choice = text.parse().map_err(Error::input)?;
+        let choice = parse_choice(text).map_err(Error::input)?;
         Ok(match built_in::named(&choice.name).filter(|_| options.provider_library.is_none()) {
             Some(provider) => Self::BuiltIn(provider, choice),
             None => Self::Plugin(choice),
         })
     }
+}
+
+/// Any name will do, since `--provider_library` may bring its plugin.
+fn parse_choice(text: &str) -> std::result::Result<Choice, String> {
+    let (name, number) = text.split_once(':').map_or((text, None), |(name, number)| (name, Some(number)));
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+        return Err("expected a provider's name of letters, digits, _ and -, as in ort:qnn".into());
+    } else if number.is_some() && built_in::named(name).is_some_and(|it| !it.is_numbered()) {
+        return Err(format!("ort:{name} has no numbered devices"));
+    }
+    let number = number.unwrap_or("0").parse();
+    let number = number.map_err(|_| format!("expected a number from 0 to 255, as in ort:{name}:1"))?;
+    Ok(Choice { name: name.into(), number })
 }
 
 impl Backend for OrtBackend {
@@ -123,7 +127,7 @@ impl Backend for OrtBackend {
     fn parse(&self, name: &str, detail: Option<&str>) -> std::result::Result<DeviceSpec, String> {
         match (name, detail) {
             (_, None) | ("ort", Some("cpu")) => Ok(DeviceSpec::Cpu),
-            ("ort", Some(provider)) => provider.parse::<Choice>().map(|it| DeviceSpec::Ort(it.to_string())),
+            ("ort", Some(provider)) => parse_choice(provider).map(|it| DeviceSpec::Ort(it.to_string())),
             _ => Err(format!("expected {}", self.syntax().replace(',', " or"))),
         }
     }
@@ -183,12 +187,7 @@ fn for_inference(model: &Model) -> Result<Session> {
     session::on_cpu(library(OnMissing::SetUp)?, &model.source, &options)
 }
 
-/// The outputs of a model that no [`Tensor`](accelrig_feeds::Tensor) can hold, such as sequences
-/// and strings. The runtime infers the types that the model does not state.
 pub fn unsupported_outputs(model: &Model) -> Result<Vec<String>> {
-    if let Source::TensorFlow(graph) = &model.source {
-        return crate::tensorflow::unsupported_outputs(graph, model);
-    }
     let session = for_inference(model)?;
     let dtype = |output: &Outlet| match output.dtype() {
         ValueType::Tensor { ty, .. } => DType::from_onnx_code(ONNXTensorElementDataType::from(*ty) as i32),

@@ -9,7 +9,7 @@ use ort::AsPointer;
 use ort::session::{RunOptions, Session};
 use ort::sys::{OrtIoBinding, OrtValue};
 
-use super::request::check;
+use super::error::check;
 
 /// Only for the CPU: another provider copies an input when it is bound, and would never see a later one.
 pub struct Prebound(*mut OrtIoBinding);

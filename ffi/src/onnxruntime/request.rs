@@ -8,10 +8,10 @@ use accelrig_feeds::{DType, Error, Result, Tensor};
 use ort::AsPointer;
 use ort::memory::MemoryInfo;
 use ort::session::{RunOptions, Session};
-use ort::sys::{ONNXTensorElementDataType, OrtStatusPtr, OrtValue};
+use ort::sys::{ONNXTensorElementDataType, OrtValue};
 
+use super::error::{check, vendor_error};
 use super::prebound::Prebound;
-use super::vendor_error;
 use crate::adapter::Blocking;
 use crate::slot::{BufferView, copy_result};
 use crate::{Model, Slot};
@@ -120,15 +120,6 @@ struct Binding {
     prebound: Vec<Option<Prebound>>,
     /// Kept between requests, so that reading a shape allocates nothing.
     shape: Vec<usize>,
-}
-
-#[inline]
-pub fn check(status: OrtStatusPtr) -> Result<()> {
-    if status.0.is_null() {
-        return Ok(());
-    }
-    // SAFETY: the status comes straight from the runtime, and this call releases it.
-    unsafe { ort::Error::result_from_status(status) }.map_err(vendor_error)
 }
 
 impl Sessions {

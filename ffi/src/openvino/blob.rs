@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use accelrig_feeds::{Error, Result, TemporaryFolder};
+use accelrig_feeds::{Result, TemporaryFolder};
 
 use super::compile::Compiled;
 use super::executable::Executable;
@@ -18,10 +18,6 @@ pub fn is_blob(path: &Path) -> bool {
     path.is_file()
         && (path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("blob"))
             || File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok() && head == *CPU_MAGIC)
-}
-
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|cause| Error::in_file(path, cause))
 }
 
 pub fn export(plugin: &str, model: &Model, options: &LoadOptions) -> Result<CompiledModel> {

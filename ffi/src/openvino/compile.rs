@@ -4,7 +4,6 @@ use std::path::Path;
 
 use accelrig_feeds::{Error, Result};
 
-use super::blob;
 use super::executable::Executable;
 use super::graph::Graph;
 use super::library::Library;
@@ -111,7 +110,7 @@ fn through_cache(
     let settings = (&model.inputs, &info.name, &info.runtime, &info.hardware, &info.provider_options);
     let file = |folder: &Path| folder.join("model.blob");
     let reload = |folder: &Path, ()| {
-        Executable::import(library, blob::read(&file(folder))?, plugin, &info.provider_options)
+        Executable::import(library, read_blob(&file(folder))?, plugin, &info.provider_options)
     };
     let (executable, entry) = cache::load("openvino", model, &[format!("{settings:?}")], reload, |folder| {
         let executable = compile(library, plugin, model, info)?;
@@ -120,6 +119,10 @@ fn through_cache(
     })?;
     info.compilation = entry.ok().map(|entry| entry.compilation);
     Ok(executable)
+}
+
+fn read_blob(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|cause| Error::in_file(path, cause))
 }
 
 fn import(
@@ -135,7 +138,7 @@ fn import(
             .push("the blob does not state its precision; if it is not f32, pass --precision".into());
     }
     info.compiled_file = Some(path.into());
-    Executable::import(library, blob::read(path)?, plugin, &info.provider_options).map_err(|error| {
+    Executable::import(library, read_blob(path)?, plugin, &info.provider_options).map_err(|error| {
         let cause = format!("is no blob that {} can import on {}: {error}", info.runtime, info.name);
         Error::input(cause).advice("compile it again for this device and version")
     })

@@ -9,7 +9,7 @@ use accelrig_graph::TfGraph;
 use super::bindings as c;
 use super::library::{Library, c_string};
 use crate::handle::Handle;
-use crate::tensorflow::names;
+use crate::model::names;
 use crate::{Model, Source};
 
 /// The C API cannot choose a graph's inputs and outputs, so it gets a graph that has just the model's.

@@ -1,5 +1,6 @@
 //! Finding the runtimes' libraries, and installing them.
 
+mod folders;
 mod packages;
 mod python;
 mod search;

@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 
 use accelrig_feeds::{Error, Result};
 
-use super::{Package, python, setup, variable};
+use super::folders::{install_folder, library_in};
+use super::{Package, python, variable};
 
 /// Prints a package's folder without importing it, and without looking in the current folder.
 const LOCATE_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util; \
@@ -31,7 +32,7 @@ pub fn find<T>(package: &Package, open: &impl Fn(&Path) -> Result<T>) -> Result<
         );
     }
 
-    let cached = setup::install_folder(package).ok();
+    let cached = install_folder(package).ok();
     let places: [(String, &dyn Fn() -> Vec<PathBuf>); 3] = [
         (cached.as_ref().map_or("the cache".into(), |folder| folder.display().to_string()), &|| {
             cached.iter().cloned().collect()
@@ -54,17 +55,6 @@ pub fn find<T>(package: &Package, open: &impl Fn(&Path) -> Result<T>) -> Result<
         }
     }
     Ok(Outcome::Missing(tried))
-}
-
-/// The shortest name wins, which is the link to the current version where there are several.
-pub fn library_in(package: &Package, folder: &Path) -> Option<PathBuf> {
-    let entries = folder.read_dir().ok()?.flatten();
-    let is_library = |name: &str| {
-        let version = name.strip_prefix(package.library_name);
-        version.is_some_and(|version| version.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit()))
-    };
-    let matches = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_library));
-    std::path::absolute(matches.map(|entry| entry.path()).min_by_key(|path| path.as_os_str().len())?).ok()
 }
 
 fn python_folder(python: &Path, package: &Package) -> Option<PathBuf> {

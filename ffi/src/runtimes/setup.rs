@@ -7,16 +7,12 @@ use std::process::{Command, Stdio};
 
 use accelrig_feeds::{AtomicFile, Error, Result, create_folder, sha256_of_files};
 
-use super::{Package, Wheel, cache_folder, one_line, python, search};
-
-pub fn install_folder(package: &Package) -> Result<PathBuf> {
-    let name = format!("{}-{}-{}", package.name, package.version, std::env::consts::ARCH);
-    Ok(cache_folder()?.join(name))
-}
+use super::folders::{install_folder, library_in};
+use super::{Package, Wheel, cache_folder, one_line, python};
 
 pub fn install(package: &Package) -> Result<PathBuf> {
     let folder = install_folder(package)?;
-    if let Some(library) = search::library_in(package, &folder) {
+    if let Some(library) = library_in(package, &folder) {
         return Ok(library);
     }
     let cache = cache_folder()?;
@@ -26,7 +22,7 @@ pub fn install(package: &Package) -> Result<PathBuf> {
     let lock_path = cache.join(format!("{}.lock", package.name));
     let lock = File::create(&lock_path).map_err(|cause| Error::writing(&lock_path, cause))?;
     lock.lock().map_err(|cause| Error::writing(&lock_path, cause))?;
-    if search::library_in(package, &folder).is_none() {
+    if library_in(package, &folder).is_none() {
         let (title, version) = (package.title, package.version);
         let _ = writeln!(io::stderr(), "Setting up {title} {version} in {} (once)", folder.display());
         if let Some(terms) = package.terms {
@@ -42,7 +38,7 @@ pub fn install(package: &Package) -> Result<PathBuf> {
         let _ = fs::remove_dir_all(&staging);
         result.map_err(|error| error.context(format!("cannot set up {title}")))?;
     }
-    search::library_in(package, &folder)
+    library_in(package, &folder)
         .ok_or_else(|| Error::system(format!("the {} wheel holds no {}", package.name, package.library_name)))
 }
 

@@ -11,12 +11,12 @@ use accelrig_feeds::{Error, Result, TensorSpec};
 use accelrig_graph::TfGraph;
 
 use crate::adapter::Workers;
+use crate::model::names;
 use crate::{
-    Availability, Backend, Capabilities, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Precision,
-    Source, openvino,
+    Availability, Backend, Capabilities, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Source,
 };
 use graph::Graph;
-use library::Library;
+pub use library::Library;
 use session::Sessions;
 
 /// Each lets float32 operators compute in a narrower type, and the runtime does not tell whether they do.
@@ -82,38 +82,14 @@ fn load(model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
     }))
 }
 
-pub fn names(specs: &[TensorSpec]) -> Vec<String> {
-    specs.iter().map(|spec| spec.name.clone()).collect()
-}
-
-/// A frozen graph as a model. The file does not state its outputs' types, so a runtime infers them:
-/// TensorFlow, or OpenVINO on a machine that has only that.
-pub fn describe_frozen(frozen: TfGraph) -> Result<Model> {
-    let is_variable = |op: &str| matches!(op, "Variable" | "VariableV2" | "VarHandleOp");
-    if let Some(node) = frozen.nodes().iter().find(|node| is_variable(node.op())) {
-        return Err(Error::input(format!(
-            "is not frozen: '{}' is a variable, whose value is not in the file; \
-             freeze it with convert_variables_to_constants",
-            node.name()
-        )));
-    }
-    let (inputs, wanted) = (frozen.inputs()?, frozen.output_names());
-    if wanted.is_empty() {
-        return Err(Error::input("computes nothing"));
-    }
-    let outputs = match Library::get() {
-        Ok(library) => {
-            let graph = Graph::import(library, &frozen)?;
-            let unsupported = |name| Error::input(format!("output '{name}' is not a tensor of numbers"));
-            wanted
-                .iter()
-                .map(|name| graph.spec(name)?.ok_or_else(|| unsupported(name)))
-                .collect::<Result<_>>()?
-        }
-        Err(missing) => openvino::infer_outputs(&frozen, &inputs, &wanted).map_err(|_| missing)?,
-    };
-    let precision = frozen.float_type().and_then(Precision::of).unwrap_or(Precision::F32);
-    Ok(Model { precision, ..Model::new(Source::TensorFlow(frozen), inputs, outputs) })
+pub fn infer_outputs(
+    library: &'static Library,
+    frozen: &TfGraph,
+    outputs: &[String],
+) -> Result<Vec<TensorSpec>> {
+    let graph = Graph::import(library, frozen)?;
+    let unsupported = |name| Error::input(format!("output '{name}' is not a tensor of numbers"));
+    outputs.iter().map(|name| graph.spec(name)?.ok_or_else(|| unsupported(name))).collect()
 }
 
 pub fn unsupported_outputs(whole: &TfGraph, model: &Model) -> Result<Vec<String>> {

@@ -12,7 +12,7 @@ use super::attributes::Attributes;
 use super::messages::{ModelDef, OpDef};
 use super::om::{self, Container, Partition};
 use super::operator::{Descriptor, Operator};
-use crate::onnx::MAX_MESSAGE_BYTES;
+use crate::limits::MAX_MESSAGE_BYTES;
 
 /// The input through which the runtime tells a model with gears which one to run.
 const GEAR_INPUT: &str = "ascend_mbatch_shape_data";

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use accelrig_feeds::{Error, Result};
 
-use crate::onnx::MAX_MESSAGE_BYTES;
+use crate::limits::MAX_MESSAGE_BYTES;
 
 pub const MAGIC: &[u8; 4] = b"IMOD";
 const HEADER_BYTES: u64 = 256;

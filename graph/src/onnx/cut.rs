@@ -8,12 +8,10 @@ use accelrig_feeds::{Result, TensorSpec};
 use super::OnnxModel;
 use super::edit::{type_of, value};
 use super::proto::{
-    FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, domain, nested_nodes, text,
+    FIRST_IR_WITH_UNLISTED_WEIGHTS, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, domain,
+    nested_nodes, text,
 };
 use super::weight::Weight;
-
-/// Before this IR version, every initializer had to be listed as an input too.
-pub const FIRST_IR_WITH_UNLISTED_WEIGHTS: i64 = 4;
 
 impl OnnxModel {
     /// The fewest nodes, in order, that compute `outputs` from weights, graph inputs and the tensors that

@@ -7,7 +7,7 @@ use accelrig_feeds::{DType, Dim};
 use bytes::Bytes;
 
 use super::proto::{AttributeProto, GraphProto, TypeProto, domain, nested_nodes, text};
-use super::signature::type_name;
+use super::types::type_name;
 use super::weight::{Weight, weights_of};
 use super::{Node, OnnxModel};
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use accelrig_feeds::{Dim, Result, Tensor, TensorSpec};
 
 use super::OnnxModel;
-use super::cut::FIRST_IR_WITH_UNLISTED_WEIGHTS;
 use super::proto::{
-    AttributeProto, DimProto, GraphProto, ModelProto, NodeProto, OpsetProto, ShapeProto, TensorProto,
-    TensorTypeProto, TypeProto, ValueInfoProto, text,
+    AttributeProto, FIRST_IR_WITH_UNLISTED_WEIGHTS, GraphProto, ModelProto, NodeProto, OpsetProto,
+    TensorProto, TypeProto, ValueInfoProto, text,
 };
+use super::types::tensor_type;
 use super::weight::constant_of;
 
 impl OnnxModel {
@@ -164,18 +164,4 @@ pub fn value(name: &str, value_type: Option<Arc<TypeProto>>) -> Arc<ValueInfoPro
 
 pub fn type_of(spec: &TensorSpec) -> Arc<TypeProto> {
     tensor_type(Some(spec.dtype.onnx_code()), spec.dims.as_deref())
-}
-
-pub fn tensor_type(element_type: Option<i32>, dims: Option<&[Dim]>) -> Arc<TypeProto> {
-    let dim = |dim: &Dim| {
-        Arc::new(match dim {
-            Dim::Fixed(size) => DimProto { size: Some(*size as i64), ..Default::default() },
-            Dim::Named(name) => DimProto { name: Some(name.clone()), ..Default::default() },
-            Dim::Unknown => DimProto::default(),
-        })
-    };
-    let shape =
-        dims.map(|dims| Arc::new(ShapeProto { dims: dims.iter().map(dim).collect(), ..Default::default() }));
-    let tensor = TensorTypeProto { element_type, shape, ..Default::default() };
-    Arc::new(TypeProto { tensor: Some(Arc::new(tensor)), ..Default::default() })
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::{Error, Result, Tensor};
 use bytes::Bytes;
 
 use super::external::{ExternalRange, for_each_external};
@@ -13,6 +13,7 @@ use super::index::Index;
 use super::node::Node;
 use super::parse::parse_model;
 use super::proto::{GraphProto, ModelProto};
+use super::weight::weights_of;
 use super::wire::Message;
 use crate::TfGraph;
 use crate::limits::read_whole;
@@ -81,6 +82,23 @@ impl OnnxModel {
     /// The position in [`nodes`](Self::nodes) of the node that computes `tensor`.
     pub fn producer(&self, tensor: &str) -> Option<usize> {
         self.index.producers.get(tensor).copied()
+    }
+
+    /// The main graph's initializers, then the outputs of its Constant nodes.
+    pub fn weight_names(&self) -> Vec<&str> {
+        weights_of(self.graph()).map(|(name, _)| name).collect()
+    }
+
+    pub fn is_weight(&self, name: &str) -> bool {
+        self.index.weights.contains_key(name)
+    }
+
+    /// The weight's values, or `None` if `name` is no weight. A sparse weight is made dense.
+    pub fn weight(&self, name: &str) -> Result<Option<Tensor>> {
+        let loaded = self.index.weights.get(name).map(|weight| weight.load(self.folder()));
+        loaded
+            .transpose()
+            .map_err(|error| error.context(format!("{}: weight {name:?}", self.origin.display())))
     }
 
     /// The folder that the locations of external data are relative to.

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 
 use super::proto::{ModelProto, TensorProto};
-use super::wire::{MAX_ENTRIES, Message, WireError};
+use super::wire::{Message, WireError};
+use crate::limits::MAX_ENTRIES;
 
 pub fn parse_model(bytes: &Bytes) -> Result<ModelProto, String> {
     let damage = match ModelProto::decode(bytes.clone()) {

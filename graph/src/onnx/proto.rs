@@ -6,6 +6,12 @@ use bytes::Bytes;
 
 use super::wire::{Field, Message, Parsed, Payload, Sink, Value, messages};
 
+/// Before this IR version, every initializer had to be listed as an input too.
+pub const FIRST_IR_WITH_UNLISTED_WEIGHTS: i64 = 4;
+
+/// The operator domain of the nodes in the outline of a TensorFlow graph.
+pub const TENSORFLOW_DOMAIN: &str = "tensorflow";
+
 messages! {
     ModelProto {
         1 => ir_version: Option<i64>,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::proto::{FunctionId, ModelProto, NodeProto, nested_nodes};
+use super::proto::{FunctionId, ModelProto, NodeProto, TENSORFLOW_DOMAIN, nested_nodes};
 use super::weight::{Weight, constant_of, weights_of};
 
 /// Finds a weight by name in the enclosing graphs.
@@ -49,7 +49,7 @@ impl<'a> Randomness<'a> {
             return self.function_draws[function];
         }
         match node.op() {
-            op if node.domain.as_deref() == Some(super::outline::DOMAIN) => {
+            op if node.domain.as_deref() == Some(TENSORFLOW_DOMAIN) => {
                 op.starts_with("Random") || op.ends_with("TruncatedNormal") || op == "Multinomial"
             }
             "RandomNormal" | "RandomNormalLike" | "RandomUniform" | "RandomUniformLike" | "Multinomial"

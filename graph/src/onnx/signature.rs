@@ -1,9 +1,10 @@
 //! A model's inputs and outputs.
 
-use accelrig_feeds::{DType, Dim, Error, Result, Tensor, TensorSpec};
+use accelrig_feeds::{Result, Tensor, TensorSpec};
 
 use super::OnnxModel;
-use super::proto::{DimProto, TensorTypeProto, TypeProto, ValueInfoProto, text};
+use super::proto::{TypeProto, ValueInfoProto, text};
+use super::types::supported_dtype;
 
 impl OnnxModel {
     /// The inputs that must be fed, so without those that an initializer gives a value.
@@ -39,26 +40,6 @@ impl OnnxModel {
     }
 }
 
-impl ValueInfoProto {
-    pub fn tensor_type(&self) -> Option<&TensorTypeProto> {
-        self.value_type.as_ref()?.tensor.as_deref()
-    }
-}
-
-impl TensorTypeProto {
-    pub fn dims(&self) -> Option<Vec<Dim>> {
-        Some(self.shape.as_ref()?.dims.iter().map(|dim| dim_of(dim)).collect())
-    }
-}
-
-fn dim_of(dim: &DimProto) -> Dim {
-    match (dim.size.and_then(|size| size.try_into().ok()), text(&dim.name)) {
-        (Some(size), _) => Dim::Fixed(size),
-        (None, "") => Dim::Unknown,
-        (None, name) => Dim::Named(name.into()),
-    }
-}
-
 fn why_no_tensor(value_type: Option<&TypeProto>) -> String {
     let kind = match value_type {
         None => return "the model does not state its type".into(),
@@ -69,31 +50,4 @@ fn why_no_tensor(value_type: Option<&TypeProto>) -> String {
         Some(_) => "of an unknown kind",
     };
     format!("it is {kind}, and only dense tensors are supported")
-}
-
-pub fn supported_dtype(element_type: Option<i32>) -> Result<DType> {
-    let code = element_type.unwrap_or_default();
-    DType::from_onnx_code(code)
-        .ok_or_else(|| Error::input(format!("its element type, {}, is not supported", type_name(code))))
-}
-
-pub fn type_name(code: i32) -> String {
-    let name = match code {
-        0 => "undefined",
-        8 => "string",
-        14 => "complex64",
-        15 => "complex128",
-        17 => "float8e4m3fn",
-        18 => "float8e4m3fnuz",
-        19 => "float8e5m2",
-        20 => "float8e5m2fnuz",
-        21 => "uint4",
-        22 => "int4",
-        23 => "float4e2m1",
-        24 => "float8e8m0",
-        25 => "uint2",
-        26 => "int2",
-        _ => return DType::from_onnx_code(code).map_or(format!("number {code}"), |dtype| dtype.to_string()),
-    };
-    name.into()
 }

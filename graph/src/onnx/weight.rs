@@ -7,13 +7,11 @@ use accelrig_feeds::onnx_tensor::decode_values;
 use accelrig_feeds::{DType, Dim, Error, Result, Tensor};
 use bytes::Bytes;
 
-use super::OnnxModel;
-use super::edit::tensor_type;
 use super::external::ExternalRange;
 use super::proto::{
     GraphProto, NodeProto, SparseProto, TensorProto, TypeProto, TypedValuesProto, domain, text,
 };
-use super::signature::supported_dtype;
+use super::types::{supported_dtype, tensor_type};
 use super::wire::{Message, Value};
 use crate::limits::check_expansion;
 
@@ -177,23 +175,4 @@ fn densify(sparse: &SparseProto, folder: &Path) -> Result<Tensor> {
         dense.bytes_mut()[position * width..][..width].copy_from_slice(value);
     }
     Ok(dense)
-}
-
-impl OnnxModel {
-    /// The main graph's initializers, then the outputs of its Constant nodes.
-    pub fn weight_names(&self) -> Vec<&str> {
-        weights_of(self.graph()).map(|(name, _)| name).collect()
-    }
-
-    pub fn is_weight(&self, name: &str) -> bool {
-        self.index.weights.contains_key(name)
-    }
-
-    /// The weight's values, or `None` if `name` is no weight. A sparse weight is made dense.
-    pub fn weight(&self, name: &str) -> Result<Option<Tensor>> {
-        let loaded = self.index.weights.get(name).map(|weight| weight.load(self.folder()));
-        loaded
-            .transpose()
-            .map_err(|error| error.context(format!("{}: weight {name:?}", self.origin.display())))
-    }
 }

@@ -8,14 +8,10 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
+use crate::limits::MAX_ENTRIES;
+
 /// The limit of protobuf's C++ parser, so no runtime loads more. It also bounds all our recursion.
 const MAX_DEPTH: usize = 100;
-
-/// The largest message that other protobuf parsers accept.
-pub const MAX_MESSAGE_BYTES: u64 = i32::MAX as u64;
-
-/// The most nodes in a graph, and entries in any other list of messages. One of two bytes takes hundreds in memory.
-pub const MAX_ENTRIES: usize = 1_000_000;
 
 const VARINT: u64 = 0;
 const FIXED64: u64 = 1;

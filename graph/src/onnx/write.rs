@@ -10,7 +10,8 @@ use accelrig_feeds::{AtomicFile, Error, FileSet, Result, Stream};
 use super::OnnxModel;
 use super::external::{ExternalRange, for_each_external};
 use super::proto::{EntryProto, ModelProto, TensorProto};
-use super::wire::{MAX_MESSAGE_BYTES, Message};
+use super::wire::Message;
+use crate::limits::MAX_MESSAGE_BYTES;
 
 /// Runtimes map external data and use it in place, so each tensor starts on a cache line.
 const DATA_ALIGNMENT: u64 = 64;

@@ -15,8 +15,7 @@ use super::node::{TfNode, full_name, split_name};
 use super::order::sorted;
 use super::wiring::{Wiring, wiring};
 use crate::floats::most_common_float;
-use crate::limits::{check_expansion, read_whole};
-use crate::onnx::MAX_ENTRIES;
+use crate::limits::{MAX_ENTRIES, check_expansion, read_whole};
 
 /// Up to this version of the format, a placeholder of unknown shape was written as a scalar.
 const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;

@@ -1,7 +1,6 @@
 //! Plugin providers: libraries that ONNX Runtime loads at run time, as today's NPUs come.
 
 mod known;
-mod probe;
 mod quiet;
 mod registry;
 mod target;
@@ -11,17 +10,17 @@ use std::path::Path;
 use accelrig_feeds::{Error, Result, TemporaryFolder};
 use accelrig_graph::OnnxModel;
 
-use super::context::stamped;
 use super::request::Sessions;
 use super::{Choice, Library, session};
 use crate::adapter::{TakingTurns, Workers};
 use crate::backend::has_no_compiled_form;
 use crate::compiler::cache;
+use crate::context_model::Stamp;
 use crate::{Availability, Capabilities, CompiledModel, Device, LoadOptions, Model, Source};
 pub use known::KNOWN;
 use known::Known;
 use registry::Plugin;
-use target::{Started, Target, cause_of};
+use target::{Started, Target};
 
 /// In a cache entry, or a temporary folder.
 const COMPILED: &str = "model.onnx";
@@ -96,7 +95,9 @@ pub fn compile(choice: &Choice, model: &Model, options: &LoadOptions) -> Result<
     if !file.exists() {
         return Err(has_no_compiled_form(&target.name));
     }
-    let compiled = stamped(&OnnxModel::open(&file).map_err(Error::system)?, model, &info);
+    let provider_options = info.provider_options.clone();
+    let stamp = Stamp { precision: info.precision, quantised: model.quantised, provider_options };
+    let compiled = stamp.added_to(&OnnxModel::open(&file).map_err(Error::system)?);
     Ok(CompiledModel::new(compiled.to_self_contained_bytes()?, info))
 }
 

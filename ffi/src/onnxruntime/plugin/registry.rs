@@ -9,6 +9,7 @@ use super::known::{KNOWN, Known};
 use super::quiet::quietly;
 use crate::LoadOptions;
 use crate::onnxruntime::api::{EpDevice, NewerApi};
+use crate::onnxruntime::error::cause_of;
 use crate::onnxruntime::{Choice, Library, built_in};
 use crate::runtimes::OnMissing;
 
@@ -79,7 +80,7 @@ impl Plugin {
         let path =
             std::path::absolute(path).and_then(|it| it.metadata().map(|_| it)).map_err(Error::input)?;
         let mut devices = quietly(|| api.register(&library.environment, name, &path)).map_err(|error| {
-            Error::input(format!("is no plugin provider that loads here: {}", super::cause_of(&error)))
+            Error::input(format!("is no plugin provider that loads here: {}", cause_of(&error)))
         })?;
         if let Some((known, device)) =
             known.zip(devices.first()).filter(|(it, device)| it.vendor != device.provider_vendor)

@@ -1,5 +1,7 @@
 //! Sessions on one of a plugin's devices, and what is reported of them.
 
+mod probe;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,13 +11,14 @@ use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
 use serde::{Deserialize, Serialize};
 
-use super::probe::{self, Findings};
 use super::quiet::quietly;
 use super::registry::{self, Plugin};
 use crate::onnxruntime::api::{self, EpDevice, Kind};
-use crate::onnxruntime::{Choice, ContextModel, Library, library, log, session};
+use crate::onnxruntime::error::cause_of;
+use crate::onnxruntime::{Choice, Library, library, log, session};
 use crate::runtimes::OnMissing;
-use crate::{DeviceInfo, LoadOptions, Model, Placement, Precision, ProviderOptions, Source};
+use crate::{ContextModel, DeviceInfo, LoadOptions, Model, Placement, Precision, ProviderOptions, Source};
+use probe::Findings;
 
 /// One of a plugin's devices, and how to set it up.
 pub struct Target<'a> {
@@ -40,18 +43,6 @@ pub struct Started {
 pub struct Outcome {
     findings: Findings,
     placement: Placement,
-}
-
-/// The runtime puts a file, a line and a function's signature before the cause, once for each layer that it passed.
-pub fn cause_of(error: &Error) -> String {
-    let message = error.to_string();
-    let innermost = message.trim_start_matches("ONNX Runtime: ").rsplit(" : ").next().unwrap_or_default();
-    let after_check = innermost.split_once(" was false. ");
-    let after_signature = || innermost.split_once(") ").filter(|_| innermost.starts_with('/'));
-    after_check
-        .or_else(after_signature)
-        .map_or(innermost, |(_, cause)| cause.trim_start_matches("const "))
-        .into()
 }
 
 impl<'a> Target<'a> {
@@ -194,7 +185,7 @@ impl<'a> Target<'a> {
 
     pub fn start_compiled(&self, compiled: &ContextModel) -> Result<Started> {
         let ours = self.plugin.known.map(|it| format!("ort:{}", it.name));
-        if ours.zip(compiled.device()).is_some_and(|(ours, its)| ours != its.to_string()) {
+        if ours.zip(compiled.device.as_ref()).is_some_and(|(ours, its)| ours != its.to_string()) {
             return Err(compiled.refusal());
         }
         let (findings, its) = (self.findings()?, &compiled.context.sdk_version);

@@ -52,7 +52,7 @@ impl SpoolFile {
     }
 }
 
-pub(super) struct Spool {
+pub(crate) struct Spool {
     file: SpoolFile,
     streams: Vec<Stream>,
     buffer_bytes: usize,
