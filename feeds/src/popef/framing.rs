@@ -7,35 +7,22 @@ use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::sync::Arc;
 
+use capnp::NotInSchema;
+
 use super::Payload;
-use super::record::{self, Record, Size};
+use super::schema_capnp::{BlobKind, blob_header};
+use super::wire::{self, Decoded, Root};
 use crate::input_file::{InputFile, invalid, truncated};
 
-const HEADER: Size<2, 1> = Size;
 /// A header without a version: the segment table, the root pointer and the struct.
 const HEADER_BYTES: u64 = 40;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum BlobKind {
-    Executable = 0,
-    Metadata = 1,
-    Tensor = 2,
-    Feed = 3,
-    Opaque = 4,
-}
-
-impl BlobKind {
-    fn from_code(code: u16) -> Option<Self> {
-        let all = [Self::Executable, Self::Metadata, Self::Tensor, Self::Feed, Self::Opaque];
-        all.into_iter().find(|&kind| kind as u16 == code)
-    }
-}
-
 /// All of a blob that comes before its payload.
 pub(super) fn blob_head(kind: BlobKind, description: &[u8], payload_bytes: u64) -> Vec<u8> {
-    let mut head = record::encode(HEADER, |header| {
-        header.u16(0, kind as u16);
-        header.u64(8, HEADER_BYTES + description.len() as u64 + payload_bytes);
+    let mut head = wire::encode(|root| {
+        let mut header: blob_header::Builder = root.init_as();
+        header.set_kind(kind);
+        header.set_size(HEADER_BYTES + description.len() as u64 + payload_bytes);
     });
     head.extend_from_slice(description);
     head
@@ -70,11 +57,13 @@ impl BlobReader {
             return Err(truncated(format!("it ends inside the header of the blob at byte {start}")));
         }
         self.source.seek(SeekFrom::Start(start))?;
-        let fields = |header: Record<'_>| Ok((header.u16(0), header.u64(8), header.text(0)?));
-        let (code, size, version) =
-            record::read(&mut self.source, available, fields).map_err(|cause| damaged(start, cause))?;
-        let kind =
-            BlobKind::from_code(code).ok_or_else(|| damaged(start, format!("its type {code} is unknown")))?;
+        let decode = |root: Root<'_>| {
+            let header: blob_header::Reader = root.get_as()?;
+            Ok((header.get_kind(), header.get_size(), wire::text(header.get_version())?))
+        };
+        let (kind, size, version) =
+            wire::read(&mut self.source, available, decode).map_err(|cause| damaged(start, cause))?;
+        let kind = kind.map_err(|NotInSchema(code)| damaged(start, format!("its type {code} is unknown")))?;
         if size > available {
             return Err(truncated(format!(
                 "the blob at byte {start} takes {size} bytes, and {available} remain"
@@ -91,11 +80,11 @@ impl BlobReader {
     pub fn body<T>(
         &mut self,
         frame: &Frame,
-        decode: impl FnOnce(Record<'_>) -> io::Result<T>,
+        decode: impl FnOnce(Root<'_>) -> Decoded<T>,
     ) -> io::Result<(T, Payload)> {
         let available = frame.end - self.source.stream_position()?;
         let description =
-            record::read(&mut self.source, available, decode).map_err(|cause| damaged(frame.start, cause))?;
+            wire::read(&mut self.source, available, decode).map_err(|cause| damaged(frame.start, cause))?;
         let offset = self.source.stream_position()?;
         Ok((description, Payload { file: Arc::clone(&self.file), offset, len: frame.end - offset }))
     }

@@ -8,9 +8,11 @@ mod listing;
 mod messages;
 mod packed;
 mod read;
-mod record;
+#[allow(clippy::all, dead_code)]
+mod schema_capnp;
 mod stamp;
 mod tensor_info;
+mod wire;
 mod write;
 
 use std::path::PathBuf;

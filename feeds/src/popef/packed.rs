@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::framing::{BlobKind, blob_head};
+use super::framing::blob_head;
+use super::schema_capnp::BlobKind;
 use super::write::write_stamped;
 use super::{Anchor, Direction, Metadata, Popef, TensorInfo, messages};
 use crate::{AtomicFile, DType, Error, Result, TensorSpec};

@@ -5,7 +5,8 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::framing::{self, BlobKind, BlobReader, Frame};
+use super::framing::{self, BlobReader, Frame};
+use super::schema_capnp::BlobKind;
 use super::{DataBlob, Executable, Opaque, Popef, messages, stamp};
 use crate::Result;
 use crate::format::Format;
@@ -24,7 +25,7 @@ impl Popef {
         let handle = file.open()?;
         let mut blobs = BlobReader::new(Arc::clone(&file), file.open()?);
         let first = blobs.next_frame().ok().flatten().filter(|frame| frame.kind == BlobKind::Opaque);
-        match first.and_then(|frame| blobs.body(&frame, messages::decode_text_pair).ok()) {
+        match first.and_then(|frame| blobs.body(&frame, messages::decode_opaque).ok()) {
             Some(((name, _), payload)) if name == stamp::NAME => {
                 stamp::check(&handle, 0, &payload).map_err(|cause| file.error(cause))
             }
@@ -63,14 +64,13 @@ fn read_blobs(file: &Arc<InputFile>, handle: &File) -> io::Result<Popef> {
                 popef.executables.push(Executable { name, version, compressed, payload });
             }
             BlobKind::Metadata => {
-                let (metadata, _) =
-                    blobs.body(&frame, |record| messages::decode_metadata(record, version))?;
+                let (metadata, _) = blobs.body(&frame, |root| messages::decode_metadata(root, version))?;
                 popef.metadata.push(metadata);
             }
             BlobKind::Tensor => popef.tensors.push(read_data_blob(&mut blobs, frame)?),
             BlobKind::Feed => popef.feeds.push(read_data_blob(&mut blobs, frame)?),
             BlobKind::Opaque => {
-                let ((name, executable), payload) = blobs.body(&frame, messages::decode_text_pair)?;
+                let ((name, executable), payload) = blobs.body(&frame, messages::decode_opaque)?;
                 if name == stamp::NAME {
                     stamp::check(handle, frame.start, &payload)?;
                 }

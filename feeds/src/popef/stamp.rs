@@ -6,7 +6,8 @@
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::framing::{self, BlobKind};
+use super::framing;
+use super::schema_capnp::BlobKind;
 use super::{Payload, messages};
 use crate::Error;
 use crate::input_file::{invalid, truncated};

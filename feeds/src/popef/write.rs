@@ -3,7 +3,8 @@
 use std::io::{Seek, Write};
 use std::path::Path;
 
-use super::framing::{BlobKind, blob_head};
+use super::framing::blob_head;
+use super::schema_capnp::BlobKind;
 use super::{TensorInfo, messages, stamp};
 use crate::sink::Sink;
 use crate::{AtomicFile, Error, FeedEntry, Result, StoredTensor};
