@@ -1,5 +1,7 @@
-//! `.safetensors`: a length, a JSON header, then the arrays. The crate of that name wants the whole file
-//! in memory, so the header is handled here.
+//! `.safetensors`: a length, a JSON header, then the arrays.
+//!
+//! The `safetensors` crate's header type does not serve. It sorts arrays by their offsets, so it loses the
+//! order in which the header lists them, and that is the order of a feed's entries.
 
 use std::cmp::Reverse;
 use std::fs::File;
