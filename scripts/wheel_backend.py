@@ -1,7 +1,7 @@
 """The build backend that pip calls (PEP 517).
 
 maturin packs either a Python extension or binaries. This builds the binaries first, and hands them to
-maturin as the wheel's scripts.
+maturin as the wheel's scripts. It also writes the licence texts of the crates that are linked in.
 """
 
 import fcntl
@@ -14,9 +14,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from third_party_licenses import notices
+
 # `tool.maturin.data` in pyproject.toml. It exists only during a build, so that maturin, run on its own,
 # fails instead of packing old binaries or none.
 DATA = Path("target/wheel-data")
+# One of `project.license-files`. It too exists only during a build.
+NOTICES = Path("THIRD-PARTY-LICENSES.txt")
 
 
 class UnsupportedOperation(Exception):
@@ -40,10 +44,12 @@ def build_wheel(
         shutil.rmtree(DATA, ignore_errors=True)
         try:
             tag = platform_tag(stage(build_binaries(cargo_flags)))
+            NOTICES.write_text(notices(), "utf-8")
             maturin = ["maturin", "build", "--interpreter", sys.executable, "--compatibility", tag]
             output_of(*maturin, *cargo_flags, "--out", out)
         finally:
             shutil.rmtree(DATA, ignore_errors=True)
+            NOTICES.unlink(missing_ok=True)
         (wheel,) = Path(out).iterdir()
         shutil.move(wheel, Path(wheel_directory, wheel.name))
         return wheel.name
