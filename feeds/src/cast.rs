@@ -10,7 +10,7 @@ use crate::{DType, Error, Result, Tensor};
 /// Evaluates `$body` with `$T` standing for the Rust type of `$dtype`.
 macro_rules! with_type {
     ($dtype:expr, $T:ident => $body:expr) => {
-        with_type!($dtype, $T, $body, Bool Flag, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32,
+        with_type!($dtype, $T, $body, Bool RawBool, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32,
             I64 i64, F16 f16, BF16 bf16, F32 f32, F64 f64)
     };
     ($dtype:expr, $T:ident, $body:expr, $($variant:ident $rust:ty),*) => {
@@ -112,9 +112,9 @@ trait Scalar: Pod {
 /// A bool as a runtime may leave it: any byte but zero is true.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-struct Flag(u8);
+struct RawBool(u8);
 
-impl Scalar for Flag {
+impl Scalar for RawBool {
     #[inline]
     fn number(self) -> Number {
         Number::Unsigned(u64::from(self.0 != 0))

@@ -14,24 +14,24 @@ pub(crate) trait Blocking: Send + Sync {
     fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()>;
 }
 
-/// For a runtime in which no two models of a process may run at once.
-pub(crate) struct TakingTurns<B> {
-    pub turn: &'static Mutex<()>,
+/// Runs one request at a time across all models that share `run_lock`, for runtimes that crash otherwise.
+pub(crate) struct Exclusive<B> {
+    pub run_lock: &'static Mutex<()>,
     pub runtime: B,
 }
 
-impl<B: Blocking> Blocking for TakingTurns<B> {
+impl<B: Blocking> Blocking for Exclusive<B> {
     fn bind(&self, slot: &mut Slot) -> Result<()> {
         self.runtime.bind(slot)
     }
 
     fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _guard = self.run_lock.lock().unwrap_or_else(PoisonError::into_inner);
         self.runtime.execute(stream, slot)
     }
 }
 
-/// One worker thread a stream.
+/// A device that runs one worker thread for each stream.
 pub(crate) struct Workers<B> {
     pub info: DeviceInfo,
     pub runtime: B,

@@ -17,7 +17,7 @@ pub trait Backend: Sync {
         self.names()[0]
     }
 
-    /// `detail` is what follows `name` and a colon. The result must print as one of the names, with any detail.
+    /// Parses `name:detail`. The result must display as one of [`names`](Self::names), or as that and `:detail`.
     fn parse(&self, name: &str, detail: Option<&str>) -> std::result::Result<DeviceSpec, String>;
 
     /// Answers without touching the runtime or the hardware.
@@ -33,7 +33,7 @@ pub trait Backend: Sync {
         Err(has_no_compiled_form(device))
     }
 
-    /// The inputs and outputs of a compiled model, where the device knows them better than its file tells.
+    /// The inputs and outputs of a compiled model, if the device reports them more exactly than the file does.
     fn describe(&self, _device: &DeviceSpec, _source: &Source, _timeout: Duration) -> Option<Result<Model>> {
         None
     }
@@ -43,7 +43,7 @@ pub trait Backend: Sync {
         Ok(false)
     }
 
-    /// The device that msprobe's `--rank` makes of this one, if the flag applies to it.
+    /// The device that msprobe's `--rank` selects. `None` if the flag does not apply to this back end.
     fn with_rank(&self, _device: &DeviceSpec, _rank: u8) -> Option<DeviceSpec> {
         None
     }
@@ -79,7 +79,7 @@ pub struct Capabilities {
     pub simulated: bool,
     /// It runs an operator between a DequantizeLinear and a QuantizeLinear in integers, unless their floats are exposed.
     pub fuses_quantisers: bool,
-    /// Its outputs mean nothing.
+    /// It does not run the model, so its outputs must not be compared.
     pub computes_nothing: bool,
     /// Its outputs have narrower types than the model's, unless [`Model::outputs`] states those.
     pub narrows_outputs: bool,
@@ -87,7 +87,7 @@ pub struct Capabilities {
     pub holds_many_models: bool,
     /// It reads the external data of a model that is in memory.
     pub maps_external_data: bool,
-    /// It reads no external data through a link.
+    /// It refuses external data that is behind a symbolic link.
     pub refuses_links: bool,
     /// Its SDK writes the PopEF feeds that the vendor's tools read.
     pub writes_popef: bool,

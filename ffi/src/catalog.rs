@@ -29,7 +29,8 @@ fn backends() -> Vec<&'static dyn Backend> {
 /// Adds a program's own back end, whose devices every command of this process then takes.
 pub fn register(backend: &'static dyn Backend) -> Result<()> {
     let mut registered = REGISTERED.write().unwrap_or_else(PoisonError::into_inner);
-    let is_free = |name: &&str| BUILT_IN.iter().chain(&*registered).all(|it| !it.names().contains(name));
+    let is_free =
+        |name: &&str| BUILT_IN.iter().chain(&*registered).all(|other| !other.names().contains(name));
     let can_be_typed = |name: &&str| !name.contains(|c: char| c == ':' || c.is_ascii_uppercase());
     let names = backend.names();
     if names.is_empty() || !names.iter().all(|name| is_free(name) && can_be_typed(name)) {
@@ -52,7 +53,7 @@ impl DeviceSpec {
         self.backend().map(|backend| backend.capabilities(self, options)).unwrap_or_default()
     }
 
-    /// Fails only for a name that was not parsed, and that nothing is registered under.
+    /// Fails only for a hand-made [`DeviceSpec::Other`] whose name no back end has.
     pub fn backend(&self) -> Result<&'static dyn Backend> {
         let name = self.to_string();
         find_backend(name.split(':').next().unwrap_or_default()).map_err(Error::input)

@@ -7,7 +7,7 @@ fn allowed() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// A default for a runtime's pool. Like the runtimes, it counts no second hardware thread of a core.
+/// The default size of a stream's thread pool. Like the runtimes, it counts physical cores only.
 pub fn per_stream(streams: usize) -> usize {
     (allowed().min(num_cpus::get_physical()) / streams.max(1)).max(1)
 }

@@ -64,7 +64,7 @@ pub struct DeviceInfo {
     pub nodes_on_cpu: Option<usize>,
     /// For a runtime that may share a model between the device and the CPU, and tells how.
     pub placement: Option<Placement>,
-    /// All that the provider was given: ours and the user's.
+    /// Every option that the provider was given: accelrig's defaults and the user's.
     pub provider_options: ProviderOptions,
     /// The file in the device's own form that was loaded, if there is one.
     pub compiled_file: Option<PathBuf>,
@@ -78,7 +78,7 @@ pub struct DeviceInfo {
 #[non_exhaustive]
 pub struct Compilation {
     pub was_cached: bool,
-    /// What compiling took, now or when the cache was filled.
+    /// How long compiling took, in this run or when the cache was filled.
     pub seconds: f64,
 }
 
@@ -104,7 +104,7 @@ impl DeviceInfo {
         }
     }
 
-    /// Takes in the warnings of another part of the same model.
+    /// Adds the warnings of another part of the same model.
     pub fn add_part(&mut self, part: &Self) {
         for warning in &part.warnings {
             if !self.warnings.contains(warning) && *warning != part.cpu_warning() {

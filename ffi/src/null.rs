@@ -10,7 +10,7 @@ use crate::{
     parse_duration,
 };
 
-/// A sleep can overshoot by about this much, so the end of a hold is spun.
+/// A sleep can overshoot by about this much, so this last part of the service time is a busy wait.
 const SPIN_NS: u64 = 500_000;
 
 struct Null {

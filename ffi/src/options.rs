@@ -22,7 +22,8 @@ pub struct LoadOptions {
     pub inflight: usize,
     /// Whether the runtime may fuse and fold operators, where it can be told not to.
     pub optimise: bool,
-    /// The model runs once or seldom, so the runtime should share memory with its kin, and not spin between operators.
+    /// The model runs once or seldom. It should share a memory arena with other such models, and its threads should not
+    /// busy-wait between operators.
     pub one_shot: bool,
     /// Feed through the runtime's queues rather than its callbacks, where it has both.
     pub use_queues: bool,
@@ -32,7 +33,7 @@ pub struct LoadOptions {
     pub output_sizes: Vec<usize>,
     /// Where a runtime with a dump of its own writes every operator's tensors.
     pub dump_folder: Option<PathBuf>,
-    /// They take the place of our own of the same key.
+    /// Each overrides accelrig's default for the same key.
     pub provider_options: ProviderOptions,
     /// The plugin of `ort:NAME`.
     pub provider_library: Option<PathBuf>,

@@ -11,7 +11,7 @@ pub struct Placement {
     /// Each with its operator.
     pub(crate) on_cpu: Vec<(String, String)>,
     pub(crate) on_device: BTreeSet<String>,
-    /// The outputs of a whole model that owe nothing to the device.
+    /// The model's outputs that no node on the device contributes to.
     pub(crate) outputs_off_device: BTreeMap<String, Site>,
 }
 
@@ -21,7 +21,7 @@ pub struct Placement {
 pub enum Site {
     Device,
     Cpu,
-    /// The runtime folded the node into a constant, or replaced it, before it shared out the rest.
+    /// The runtime folded the node into a constant, or replaced it, before it assigned nodes to providers.
     Removed,
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn outputs_off_device(
 }
 
 impl Placement {
-    /// For an output of a whole model that owes nothing to the device.
+    /// Where a model output was computed, if no node on the device contributes to it.
     pub fn site_of_output(&self, output: &str) -> Option<Site> {
         self.outputs_off_device.get(output).copied()
     }

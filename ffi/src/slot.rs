@@ -1,4 +1,4 @@
-//! Where a request lives.
+//! The buffers and timestamps of one request.
 
 use std::any::Any;
 
@@ -10,7 +10,7 @@ pub struct Slot {
     /// Which of the feeder's slots this is.
     pub index: usize,
     pub id: u64,
-    /// Rows of the batch that count.
+    /// How many rows of the batch are real items, not padding.
     pub items: u64,
     /// Set by the feeder, from [`now_ns`](crate::now_ns).
     pub handed_at: u64,

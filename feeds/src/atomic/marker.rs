@@ -1,4 +1,4 @@
-//! An empty file that says a change is under way, and makes other processes wait their turn.
+//! An empty lock file. It shows that a change is under way, and makes other processes wait.
 
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -10,7 +10,7 @@ use crate::{Error, Result};
 pub(super) struct Marker {
     path: PathBuf,
     locked: Option<File>,
-    /// Whether the file outlives this value. At first, only one that a killed process left does.
+    /// Whether the file is kept on drop. It starts as true only if a killed process left the file behind.
     pub stays: bool,
 }
 
@@ -24,7 +24,7 @@ impl Marker {
         }
     }
 
-    /// Keeps the mark, but neither the turn nor the file descriptor.
+    /// Leaves the file in place, but releases the lock and the file descriptor.
     pub fn unlocked(mut self) -> Self {
         self.locked = None;
         self

@@ -105,7 +105,7 @@ impl AtomicFile {
         file.rename(&mut temporaries).map(|()| file.path.clone())
     }
 
-    /// Commits this file and the `data` file that it names, so that it never meets another version's data.
+    /// Commits this file and the `data` file that it refers to. A reader never sees one new and the other old.
     ///
     /// Two renames are not one step. In between, this file names a second link to the new data;
     /// `naming` gives its content for that link's name.
@@ -131,7 +131,7 @@ impl AtomicFile {
         turn.stays = false;
         match &interim {
             Some((interim, link)) => interim.rename(&mut temporaries).map(|()| temporaries.keep(link))?,
-            // No file is better than one that is silently wrong.
+            // A missing file is better than one that is silently wrong.
             None => drop(fs::remove_file(&file.path)),
         }
         data.rename(&mut temporaries)?;

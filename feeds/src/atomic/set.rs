@@ -30,11 +30,11 @@ impl FileSet {
     /// and stay so if that is cut short.
     pub fn commit(self) -> Result<()> {
         let folders = BTreeSet::from_iter(self.files.iter().map(|file| folder_of(&file.path)));
-        // Every process takes them in this order, so none waits for one that waits for it.
+        // Every process locks the folders in this order, which prevents deadlock.
         let resolve = |folder: &Path| folder.canonicalize().map_err(|cause| Error::writing(folder, cause));
         let folders = folders.into_iter().map(resolve).collect::<Result<BTreeSet<_>>>()?;
         let mut temporaries = Temporaries::lock();
-        // The first is the set's turn. The folders may be more than a process can hold open.
+        // Only the first marker stays locked, since a set may span more folders than a process can hold open.
         let markers = folders.iter().enumerate().map(|(index, folder)| {
             Marker::hold(folder.join(MARKER))
                 .map(|marker| if index == 0 { marker } else { marker.unlocked() })

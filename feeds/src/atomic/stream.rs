@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use super::folder_of;
 
-/// What the kernel follows before it gives up.
-const MOST_LINKS: usize = 40;
+/// The kernel's limit on the symbolic links in one path.
+const MAX_LINKS: usize = 40;
 
-/// An output that is no file to replace.
+/// An output that is written in place, because it is not a regular file that could be replaced.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Stream {
     StandardOutput,
@@ -26,8 +26,10 @@ impl Stream {
         if path.as_os_str() == "-" {
             return Some(Self::StandardOutput);
         }
-        let is_special =
-            || path.metadata().is_ok_and(|it| it.file_type().is_fifo() || it.file_type().is_char_device());
+        let is_special = || {
+            path.metadata()
+                .is_ok_and(|found| found.file_type().is_fifo() || found.file_type().is_char_device())
+        };
         match descriptor(path) {
             Some(1) => Some(Self::StandardOutput),
             Some(2) => Some(Self::StandardError),
@@ -57,8 +59,8 @@ impl Stream {
 /// The descriptor that a path such as `/dev/stdout` leads to. Resolving it whole would give the file behind that.
 fn descriptor(path: &Path) -> Option<u32> {
     let follow = |link: &PathBuf| Some(folder_of(link).join(link.read_link().ok()?));
-    std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS).find_map(|link| {
-        // The name comes first, since every file of a dump tree passes here.
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).find_map(|link| {
+        // The cheap test of the name comes first, since this runs for every file of a dump tree.
         let number = link.file_name()?.to_str()?.parse().ok()?;
         (folder_of(&link).canonicalize().ok()? == Path::new("/proc/self/fd").canonicalize().ok()?)
             .then_some(number)

@@ -1,4 +1,4 @@
-//! Files and folders that go when they are dropped, and also when the process is interrupted.
+//! Files and folders that are removed when they are dropped, and also when the process is interrupted.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::DirBuilderExt;
@@ -67,7 +67,7 @@ fn remove(path: &Path) {
 pub struct TemporaryFolder(Temporary);
 
 impl TemporaryFolder {
-    /// In the system's folder for such things.
+    /// In the system's temporary folder.
     pub fn new() -> Result<Self> {
         Self::within(&std::env::temp_dir(), "accelrig-")
             .map_err(|error| error.advice("set TMPDIR to a folder you can write"))

@@ -130,7 +130,8 @@ impl DumpTensor {
                 ))),
             };
         };
-        // Inputs never state their original layout. The shapes tell, and channels first wins a tie.
+        // Inputs never state their original layout, so it is inferred from the shapes. If both fit, it is channels
+        // first.
         let likely = [Layout::Nd, Layout::Nhwc, Layout::Ndhwc, Layout::Hwcn];
         let layout = stated.or_else(|| likely.into_iter().find(|&layout| self.fits(shape, layout)));
         Ok((shape.clone(), layout.unwrap_or(Layout::Nd)))

@@ -6,7 +6,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::axis::Axis;
 use super::shuffles::{Portable, Shuffles};
-use super::tiles::{self, MOST_STRIDE, SIDE};
+use super::tiles::{self, MAX_STRIDE, TILE_SIDE};
 
 const SINGLE: Axis = Axis { len: 1, from: 0, to: 0 };
 /// The part of the target that stays in the second-level cache between being cleared and being filled.
@@ -97,7 +97,7 @@ impl Slab {
     fn copy_with(&self, s: impl Shuffles, element_size: usize, source: &[u8], target: &mut [u8]) {
         let Plane { rows, columns, cell } = self.plane;
         let is_transpose =
-            cell == 1 && rows.from == 1 && columns.to == 1 && columns.from.max(rows.to) <= MOST_STRIDE;
+            cell == 1 && rows.from == 1 && columns.to == 1 && columns.from.max(rows.to) <= MAX_STRIDE;
         macro_rules! each_plane {
             (|$from:ident: $element:ty, $to:ident| $copy:expr) => {
                 self.each_plane::<$element>(
@@ -111,13 +111,13 @@ impl Slab {
         }
         match element_size {
             1 => each_plane!(|from: u8, to| self.plane.copy(from, to)),
-            2 if is_transpose && (rows.len, rows.to, columns.len) == (SIDE, 9, 9) => {
+            2 if is_transpose && (rows.len, rows.to, columns.len) == (TILE_SIDE, 9, 9) => {
                 each_plane!(|from: i16, to| tiles::transpose_window(s, columns.from, from, to));
             }
             2 if is_transpose && (rows.len, columns.from) == (3, 3) => {
                 each_plane!(|from: i16, to| tiles::split_triples(s, rows, columns, from, to));
             }
-            2 if is_transpose && columns.len >= SIDE => {
+            2 if is_transpose && columns.len >= TILE_SIDE => {
                 each_plane!(|from: i16, to| tiles::transpose(s, rows, columns, from, to));
             }
             2 => each_plane!(|from: i16, to| self.plane.copy(from, to)),
@@ -208,11 +208,11 @@ mod tests {
                 let (bytes, mut targets) =
                     (cast_slice(source.as_slice().unwrap()), [const { Vec::new() }; 2]);
                 for slab in Region::new(0, 0, (0..3).map(axis).collect()).slabs(2) {
-                    targets.iter_mut().for_each(|it: &mut Vec<u16>| it.resize(slab.end, 0));
+                    targets.iter_mut().for_each(|target: &mut Vec<u16>| target.resize(slab.end, 0));
                     slab.copy(2, bytes, cast_slice_mut(&mut targets[0]));
                     slab.copy_with(Portable, 2, bytes, cast_slice_mut(&mut targets[1]));
                 }
-                assert!(targets.iter().all(|it| it.iter().eq(&view)), "{shape:?} as {order:?}");
+                assert!(targets.iter().all(|target| target.iter().eq(&view)), "{shape:?} as {order:?}");
             }
         }
     }

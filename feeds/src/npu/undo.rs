@@ -18,7 +18,7 @@ pub fn undo_layout(
     let dtype = stored.dtype();
     let mut original = Tensor::with_room_for(dtype, original_shape)?;
     for slab in regions.iter().flat_map(|region| region.slabs(dtype.size())) {
-        // Cleared only now, its place is in the cache when it is filled.
+        // Each slab is zeroed just before it is filled, so that its memory is still in the cache.
         original.reset(dtype, &[slab.end.max(original.len())])?;
         slab.copy(dtype.size(), stored.bytes(), original.bytes_mut());
     }

@@ -37,8 +37,8 @@ impl StoredTensor {
         Self::decoded(tensor, None)
     }
 
-    /// Whether readers may share out its parts. Otherwise only one that reads it all checks a checksum, or
-    /// each would repeat the others' work.
+    /// Whether several readers can each read a part of it. A zip member's checksum needs one reader to see
+    /// every byte, and in a column-major array each reader would repeat the others' work.
     pub fn is_divisible(&self) -> bool {
         !self.order.fortran && !matches!(self.location, Location::Zip { .. })
     }

@@ -41,7 +41,7 @@ pub fn compile(library: &Library, model: &Model, options: &LoadOptions) -> Resul
     if !shapes.is_empty() {
         flags.push(format!("--input_shape={}", shapes.join(";")));
     }
-    // atc has no flag that prints its version, so an upgrade is told by the file itself.
+    // atc has no flag that prints its version, so the cache detects an upgrade from atc's own file.
     let installed = (atc.canonicalize().ok(), atc.metadata().and_then(|file| file.modified()).ok());
     let rest = [format!("{installed:?}"), process::title(library)?, format!("fusion {}", options.optimise)];
 

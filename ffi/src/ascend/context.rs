@@ -1,4 +1,4 @@
-//! A context on one NPU, which sees to it that all that was made in it is released in order.
+//! A context on one NPU. It releases everything that was created in it, in the order that AscendCL requires.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -10,7 +10,7 @@ use accelrig_feeds::{Error, Result};
 use super::bindings::aclError;
 use super::library::{Library, acl};
 use super::process;
-use super::timeout::{PATIENCE_AFTER_FAILURE, within};
+use super::timeout::{TIMEOUT_AFTER_FAILURE, within};
 
 /// An object or memory of the runtime's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,8 @@ pub struct Context {
     pub timeout: Duration,
     handle: Handle,
     rank: u8,
-    /// Once set, work may be stuck on the streams: nothing more is queued, and nothing freed before they go.
+    /// After a failure, work may be stuck on the streams. No more is queued, and memory is freed only after the streams
+    /// are destroyed.
     failure: OnceLock<Error>,
     kept: Mutex<Vec<Resource>>,
 }
@@ -92,7 +93,7 @@ impl Context {
         unsafe { acl!(self.library, aclrtSetCurrentContext(self.handle.ptr())) }
     }
 
-    /// Releases `resource` when the context goes.
+    /// Releases `resource` when the context is dropped.
     pub fn keep(&self, resource: Resource) {
         self.kept.lock().unwrap_or_else(PoisonError::into_inner).push(resource);
     }
@@ -111,8 +112,8 @@ impl Context {
         milliseconds(self.timeout)
     }
 
-    /// Judges the code of a wait. After one that failed, nobody knows what the device still holds.
-    pub fn waited(&self, function: &str, code: aclError) -> Result<()> {
+    /// Checks the return code of a wait. A failed wait fails the context, since work may still be running.
+    pub fn check_wait(&self, function: &str, code: aclError) -> Result<()> {
         match code {
             107_019 | 107_020 | 507_046 | 507_047 => Err(self.timed_out()),
             code => self.library.check(function, code).map_err(|error| self.fail(error)),
@@ -140,17 +141,17 @@ impl Drop for Context {
         };
         // Even a healthy device may hang here, and must not keep the results from the user.
         let patience = if failed { Duration::ZERO } else { self.timeout };
-        within(patience.max(PATIENCE_AFTER_FAILURE), close);
+        within(patience.max(TIMEOUT_AFTER_FAILURE), close);
     }
 }
 
-/// Resources of one slot, which can go before the context does.
-pub struct Owned {
+/// The resources of one slot, which can be released before the context is.
+pub struct SlotResources {
     context: Arc<Context>,
     resources: Vec<Resource>,
 }
 
-impl Owned {
+impl SlotResources {
     pub fn new(context: &Arc<Context>) -> Self {
         Self { context: context.clone(), resources: Vec::new() }
     }
@@ -161,7 +162,7 @@ impl Owned {
     }
 }
 
-impl Drop for Owned {
+impl Drop for SlotResources {
     fn drop(&mut self) {
         let resources = std::mem::take(&mut self.resources);
         if self.context.health().and_then(|()| self.context.enter()).is_ok() {
@@ -173,7 +174,7 @@ impl Drop for Owned {
     }
 }
 
-/// Codes are ignored: nothing could be done about one, and the rest must still go.
+/// Ignores return codes: there is no way to recover, and the other resources must still be released.
 ///
 /// # Safety
 /// The thread is in the resources' context, and no work uses them once the streams among them are gone.
@@ -184,15 +185,15 @@ unsafe fn release(library: &Library, mut resources: Vec<Resource>, has_failed: b
         // SAFETY: the caller's promise; each resource is listed once.
         unsafe {
             match resource {
-                Resource::Stream(it) if has_failed => api.aclrtDestroyStreamForce(it.ptr()),
-                Resource::Stream(it) => api.aclrtDestroyStream(it.ptr()),
-                Resource::Event(it) => api.aclrtDestroyEvent(it.ptr()),
-                Resource::Dataset(it) => api.aclmdlDestroyDataset(it.ptr()),
-                Resource::DataBuffer(it) => api.aclDestroyDataBuffer(it.ptr()),
-                Resource::DeviceMemory(it) => api.aclrtFree(it.ptr()),
-                Resource::PinnedMemory(it) => api.aclrtFreeHost(it.ptr()),
+                Resource::Stream(handle) if has_failed => api.aclrtDestroyStreamForce(handle.ptr()),
+                Resource::Stream(handle) => api.aclrtDestroyStream(handle.ptr()),
+                Resource::Event(handle) => api.aclrtDestroyEvent(handle.ptr()),
+                Resource::Dataset(handle) => api.aclmdlDestroyDataset(handle.ptr()),
+                Resource::DataBuffer(handle) => api.aclDestroyDataBuffer(handle.ptr()),
+                Resource::DeviceMemory(handle) => api.aclrtFree(handle.ptr()),
+                Resource::PinnedMemory(handle) => api.aclrtFreeHost(handle.ptr()),
                 Resource::Dump => api.aclmdlFinalizeDump(),
-                Resource::Description(it) => api.aclmdlDestroyDesc(it.ptr()),
+                Resource::Description(handle) => api.aclmdlDestroyDesc(handle.ptr()),
                 Resource::Model(id) => api.aclmdlUnload(id),
             };
         }

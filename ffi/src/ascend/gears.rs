@@ -5,12 +5,12 @@ use accelrig_feeds::{Error, Result, Tensor};
 use super::bindings as c;
 use super::context::Handle;
 use super::library::{Library, acl};
-use super::loaded::{Loaded, NO_DIMS, Port, sizes};
+use super::loaded::{LoadedModel, NO_DIMS, Port, sizes};
 
-/// The index that the queries demand, and ignore.
+/// The gear queries take an input index, but ignore it.
 const ANY_INPUT: usize = usize::MAX;
 /// atc allows 100.
-const MOST_GEARS: usize = 1024;
+const MAX_GEARS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -28,7 +28,7 @@ pub struct Gears {
 }
 
 impl Gears {
-    pub fn read(library: &Library, model: Loaded, selector: Port) -> Result<Self> {
+    pub fn read(library: &Library, model: LoadedModel, selector: Port) -> Result<Self> {
         let (description, mut count) = (model.description.ptr(), 0);
         let mut batches = c::aclmdlBatch { batchCount: 0, batch: [0; 128] };
         let mut images = c::aclmdlHW { hwCount: 0, hw: [[0; 2]; 128] };
@@ -44,7 +44,7 @@ impl Gears {
                 (Kind::ImageSize, images.map(|sides| sides.map(|side| side as usize).into()).collect())
             } else {
                 acl!(library, aclmdlGetInputDynamicGearCount(description, ANY_INPUT, &mut count))?;
-                if !(1..=MOST_GEARS).contains(&count) {
+                if !(1..=MAX_GEARS).contains(&count) {
                     return Err(Error::input(format!("the model takes a gear, but lists {count} of them")));
                 }
                 let mut gears = vec![NO_DIMS; count];
@@ -82,7 +82,13 @@ impl Gears {
     }
 
     /// Needed before each run. The model's description then gives this gear's output shapes.
-    pub fn engage(&self, library: &Library, model: Loaded, inputs: Handle, gear: &[usize]) -> Result<()> {
+    pub fn select(
+        &self,
+        library: &Library,
+        model: LoadedModel,
+        inputs: Handle,
+        gear: &[usize],
+    ) -> Result<()> {
         let (id, inputs, index) = (model.id, inputs.ptr(), self.selector.index);
         // SAFETY: the dataset is live and idle, and has a buffer at the selector's index.
         unsafe {

@@ -31,7 +31,7 @@ pub struct Library {
     pub path: PathBuf,
 }
 
-/// A home that the user names is the only one, so that another version is never used in its place.
+/// If the user names a CANN folder, no other is searched, so another version is never used by mistake.
 pub fn homes() -> Vec<PathBuf> {
     match std::env::var_os(HOME_VARIABLE).filter(|home| !home.is_empty()) {
         Some(home) => vec![std::path::absolute(&home).unwrap_or(home.into())],
@@ -99,7 +99,7 @@ impl Library {
         if let Some(detail) = unsafe { text(self.api.aclGetRecentErrMsg()) } {
             message += &format!(": {}", one_line(&detail.replace(char::is_control, " ")));
         }
-        // These blame the model file.
+        // These codes mean that the model file is at fault.
         if matches!(code, 100_003 | 145_002 | 145_006) {
             Error::input(message)
         } else {

@@ -30,7 +30,7 @@ pub const NO_DIMS: c::aclmdlIODims = c::aclmdlIODims { name: [0; 128], dimCount:
 
 /// One load of the model, which lasts as long as its context.
 #[derive(Clone, Copy)]
-pub struct Loaded {
+pub struct LoadedModel {
     pub id: u32,
     pub description: Handle,
 }
@@ -46,7 +46,7 @@ pub struct Port {
     pub bytes: usize,
 }
 
-impl Loaded {
+impl LoadedModel {
     pub fn new(context: &Arc<Context>, om: &Path) -> Result<Self> {
         let (held, om, timeout) = (context.clone(), om.to_owned(), context.timeout);
         within(timeout, move || held.enter().and_then(|()| Self::load(&held, &om))).unwrap_or_else(|| {

@@ -6,6 +6,7 @@ mod backend;
 mod bindings;
 mod context;
 mod gears;
+mod io_mapping;
 mod library;
 mod loaded;
 mod precision;
@@ -14,7 +15,6 @@ mod request;
 mod signature;
 mod streams;
 mod timeout;
-mod wiring;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,21 +26,22 @@ use crate::{Availability, Compilation, Device, DeviceInfo, DeviceSpec, FedBy, Lo
 pub use atc::model_json;
 pub(crate) use backend::AscendBackend;
 use context::{Context, Resource};
+use io_mapping::IoMapping;
 use library::{Library, acl, c_path};
-use loaded::Loaded;
+use loaded::LoadedModel;
 pub use process::shut_down;
 use streams::{Npu, Stream};
-use wiring::Wiring;
 
 /// The inputs and outputs of an offline model, as the NPU of that rank reports them once it is loaded.
 /// A model with AIPP takes images as bytes, whatever its ONNX model took.
 pub fn describe(om: &Path, rank: u8, timeout: Duration) -> Result<Model> {
     let head = precision::head_of(om)?;
     let context = Context::open(rank, timeout)?;
-    let signature = Loaded::new(&context, om).and_then(|loaded| loaded.signature(context.library));
+    let signature = LoadedModel::new(&context, om).and_then(|loaded| loaded.signature(context.library));
     let signature = signature.map_err(|error| error.context(om.display()))?;
     let inputs = signature.inputs.iter().map(|port| port.spec.clone()).collect();
-    let mut model = Model::new(Source::AscendOm(om.into()), inputs, wiring::output_specs(&signature.outputs));
+    let mut model =
+        Model::new(Source::AscendOm(om.into()), inputs, io_mapping::output_specs(&signature.outputs));
     model.precision = precision::of_offline_model(&head, &signature).precision;
     Ok(model)
 }
@@ -74,20 +75,20 @@ fn load(rank: u8, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device
     if let Some(folder) = &options.dump_folder {
         start_dump(&context, folder)?;
     }
-    let loads = (0..options.streams).map(|_| Loaded::new(&context, &om)).collect::<Result<Vec<_>>>()?;
+    let loads = (0..options.streams).map(|_| LoadedModel::new(&context, &om)).collect::<Result<Vec<_>>>()?;
     let signature = loads[0].signature(library)?;
     let arithmetic = match head {
         Some(head) => precision::of_offline_model(&head, &signature),
         None => precision::mode_for(model, options.precision)?.arithmetic,
     };
-    let wiring = Arc::new(Wiring::new(signature, model, &options.output_sizes)?);
+    let io_mapping = Arc::new(IoMapping::new(signature, model, &options.output_sizes)?);
 
     let mut info =
         DeviceInfo::new(DeviceSpec::Ascend(rank).to_string(), process::title(library)?, options.streams);
     (info.library, info.hardware) = (Some(library.path.clone()), process::chip(library));
     (info.precision, info.fed_by) = (arithmetic.precision, FedBy::Runtime);
     (info.compiled_file, info.compilation) = (Some(om), compilation);
-    info.warnings.extend(arithmetic.warning.into_iter().chain(wiring.warnings.clone()));
+    info.warnings.extend(arithmetic.warning.into_iter().chain(io_mapping.warnings.clone()));
     if options.threads.is_some() {
         info.warnings.push("--threads has no effect on the NPU".into());
     }
@@ -100,7 +101,7 @@ fn load(rank: u8, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device
         is_dumping: options.dump_folder.is_some(),
         info,
         context,
-        wiring,
+        io_mapping,
     }))
 }
 

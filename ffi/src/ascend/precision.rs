@@ -48,7 +48,10 @@ pub fn head_of(om: &Path) -> Result<Vec<u8>> {
 
 pub fn of_offline_model(head: &[u8], signature: &Signature) -> Arithmetic {
     let ports = signature.inputs.iter().chain(&signature.outputs);
-    judge(command_line(head).as_deref(), ports.filter_map(|port| Precision::of(port.spec.dtype)).next())
+    precision_from_command(
+        command_line(head).as_deref(),
+        ports.filter_map(|port| Precision::of(port.spec.dtype)).next(),
+    )
 }
 
 /// The run of text around a flag that every compilation has.
@@ -59,7 +62,7 @@ fn command_line(head: &[u8]) -> Option<String> {
     Some(String::from_utf8_lossy(text).into_owned())
 }
 
-fn judge(command: Option<&str>, at_the_edges: Option<Precision>) -> Arithmetic {
+fn precision_from_command(command: Option<&str>, io_precision: Option<Precision>) -> Arithmetic {
     let sure = |precision| Arithmetic { precision, warning: None };
     let unsure = |precision, why: &str| Arithmetic {
         precision,
@@ -74,7 +77,7 @@ fn judge(command: Option<&str>, at_the_edges: Option<Precision>) -> Arithmetic {
     // The byte after the command line may be a letter too, so only the start of a value counts.
     let is = |names: &[&str]| names.iter().any(|name| mode.unwrap_or("fp16").starts_with(name));
     if is(&["must_keep_origin_dtype", "origin"]) {
-        at_the_edges.map_or_else(|| unsure(Precision::F32, "keeps float types that it does not show"), sure)
+        io_precision.map_or_else(|| unsure(Precision::F32, "keeps float types that it does not show"), sure)
     } else if is(&["force_fp16", "fp16"]) && !command.contains("--keep_dtype") {
         sure(Precision::F16)
     } else if is(&["allow_mix_precision_bf16", "allow_fp32_to_bf16", "mixed_bfloat16"]) {
@@ -91,7 +94,7 @@ mod tests {
     use Precision::{BF16, F16, F32};
 
     fn verdict(head: &[u8]) -> (Precision, bool) {
-        let found = judge(command_line(head).as_deref(), Some(F32));
+        let found = precision_from_command(command_line(head).as_deref(), Some(F32));
         (found.precision, found.warning.is_some())
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use accelrig_feeds::{Error, Result};
 
 use super::library::{Library, acl, text};
-use super::timeout::{PATIENCE_AFTER_FAILURE, within};
+use super::timeout::{TIMEOUT_AFTER_FAILURE, within};
 
 const ALREADY_INITIALISED: i32 = 100_002;
 
@@ -57,7 +57,7 @@ pub fn shut_down() -> bool {
     process.initialised = Initialised::No;
     // SAFETY: nothing of ours is left in the runtime.
     let finalise = || Library::get().map(|library| unsafe { library.api.aclFinalize() });
-    within(PATIENCE_AFTER_FAILURE, finalise).is_some()
+    within(TIMEOUT_AFTER_FAILURE, finalise).is_some()
 }
 
 pub fn title(library: &Library) -> Result<String> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 
 use super::bindings as c;
-use super::context::{Context, Handle, Owned, Resource};
+use super::context::{Context, Handle, Resource, SlotResources};
+use super::io_mapping::{IoMapping, dims_agree, mismatch};
 use super::library::acl;
-use super::loaded::{Loaded, NO_DIMS, Port, sizes};
-use super::wiring::{Wiring, dims_agree, mismatch};
+use super::loaded::{LoadedModel, NO_DIMS, Port, sizes};
 use crate::slot::copy_result;
 use crate::{Slot, Stages, now_ns};
 
@@ -23,13 +23,13 @@ struct Buffer {
 struct Dataset {
     handle: Handle,
     buffers: Vec<Buffer>,
-    _owned: Owned,
+    _owned: SlotResources,
 }
 
 impl Dataset {
-    /// Memory that is not `staged` is never copied through pinned memory, and gets only a token of it.
+    /// A buffer that is not `staged` is never copied through pinned memory, so it gets a minimal amount.
     fn new(context: &Arc<Context>, sizes: &[usize], staged: bool) -> Result<Self> {
-        let (library, mut owned, mut buffers) = (context.library, Owned::new(context), Vec::new());
+        let (library, mut owned, mut buffers) = (context.library, SlotResources::new(context), Vec::new());
         // SAFETY: each handle is live when it is used, and `owned` releases it once.
         unsafe {
             let handle = Handle::returned("aclmdlCreateDataset", library.api.aclmdlCreateDataset())?;
@@ -54,23 +54,23 @@ impl Dataset {
 
 pub struct Request {
     context: Arc<Context>,
-    wiring: Arc<Wiring>,
+    io_mapping: Arc<IoMapping>,
     inputs: Dataset,
     outputs: Dataset,
     /// Before the copy in, then after it, the execution and the copy out.
     events: Vec<Handle>,
-    _events: Owned,
+    _events: SlotResources,
     /// Of the outputs, in slot order. Kept between requests, so that reading one allocates nothing.
     shapes: Vec<Vec<usize>>,
-    /// Spent filling the pinned memory.
+    /// The time spent filling the pinned memory.
     staging_ns: u64,
 }
 
-pub fn bind(context: &Arc<Context>, wiring: &Arc<Wiring>, slot: &mut Slot) -> Result<()> {
-    check_inputs(wiring, &slot.inputs)?;
+pub fn bind(context: &Arc<Context>, io_mapping: &Arc<IoMapping>, slot: &mut Slot) -> Result<()> {
+    check_inputs(io_mapping, &slot.inputs)?;
     context.health()?;
     context.enter()?;
-    let (mut owned, mut events) = (Owned::new(context), Vec::new());
+    let (mut owned, mut events) = (SlotResources::new(context), Vec::new());
     for _ in 0..4 {
         // SAFETY: a place for the handle. Only events of this kind may be recorded again.
         let create =
@@ -78,18 +78,18 @@ pub fn bind(context: &Arc<Context>, wiring: &Arc<Wiring>, slot: &mut Slot) -> Re
         events.push(owned.hold(Resource::Event, Handle::written(create)?));
     }
     let shapes: Vec<_> =
-        wiring.outputs.iter().map(|port| port.spec.fixed_shape().unwrap_or(vec![0])).collect();
+        io_mapping.outputs.iter().map(|port| port.spec.fixed_shape().unwrap_or(vec![0])).collect();
     let request = Request {
-        inputs: input_dataset(context, wiring, &slot.inputs)?,
-        outputs: Dataset::new(context, &wiring.output_bytes, !wiring.is_ranged)?,
+        inputs: input_dataset(context, io_mapping, &slot.inputs)?,
+        outputs: Dataset::new(context, &io_mapping.output_bytes, !io_mapping.is_ranged)?,
         context: context.clone(),
-        wiring: wiring.clone(),
+        io_mapping: io_mapping.clone(),
         events,
         _events: owned,
         shapes,
         staging_ns: 0,
     };
-    let outputs = wiring.outputs.iter().zip(&request.shapes);
+    let outputs = io_mapping.outputs.iter().zip(&request.shapes);
     let outputs =
         outputs.map(|(port, shape)| Tensor::zeros(port.spec.dtype, shape)).collect::<Result<_>>()?;
     slot.attach(request, outputs);
@@ -97,17 +97,17 @@ pub fn bind(context: &Arc<Context>, wiring: &Arc<Wiring>, slot: &mut Slot) -> Re
 }
 
 fn paired<'a>(
-    wiring: &'a Wiring,
+    io_mapping: &'a IoMapping,
     inputs: &'a [Tensor],
 ) -> impl Iterator<Item = (&'a Port, &'a Tensor)> + Clone {
-    wiring.inputs.iter().map(|(port, position)| (port, &inputs[*position]))
+    io_mapping.inputs.iter().map(|(port, position)| (port, &inputs[*position]))
 }
 
-fn check_inputs(wiring: &Wiring, inputs: &[Tensor]) -> Result<()> {
-    if inputs.len() != wiring.inputs.len() {
+fn check_inputs(io_mapping: &IoMapping, inputs: &[Tensor]) -> Result<()> {
+    if inputs.len() != io_mapping.inputs.len() {
         return Err(Error::system("the slot's tensors are not as many as the model's"));
     }
-    for (Port { spec, .. }, tensor) in paired(wiring, inputs) {
+    for (Port { spec, .. }, tensor) in paired(io_mapping, inputs) {
         let sizes = tensor.shape().iter().copied().map(Some);
         let fits = spec.dims.as_ref().is_none_or(|dims| dims_agree(dims, sizes));
         if !fits || spec.dtype != tensor.dtype() || tensor.shape().len() > NO_DIMS.dims.len() {
@@ -117,14 +117,14 @@ fn check_inputs(wiring: &Wiring, inputs: &[Tensor]) -> Result<()> {
     Ok(())
 }
 
-fn input_dataset(context: &Arc<Context>, wiring: &Wiring, inputs: &[Tensor]) -> Result<Dataset> {
+fn input_dataset(context: &Arc<Context>, io_mapping: &IoMapping, inputs: &[Tensor]) -> Result<Dataset> {
     let room = |(port, tensor): (&Port, &Tensor)| match tensor.bytes().len() {
         // Spare room, so that shapes that keep growing seldom cost an allocation.
         bytes if bytes > port.bytes => bytes.next_power_of_two(),
         _ => port.bytes,
     };
-    let mut sizes: Vec<_> = paired(wiring, inputs).map(room).collect();
-    if let Some(gears) = &wiring.gears {
+    let mut sizes: Vec<_> = paired(io_mapping, inputs).map(room).collect();
+    if let Some(gears) = &io_mapping.gears {
         sizes.insert(gears.selector.index, gears.selector.bytes);
     }
     Dataset::new(context, &sizes, true)
@@ -132,16 +132,16 @@ fn input_dataset(context: &Arc<Context>, wiring: &Wiring, inputs: &[Tensor]) -> 
 
 impl Request {
     /// Fills the pinned memory and states the shapes. Queues nothing.
-    pub fn prepare(&mut self, context: &Arc<Context>, model: Loaded, inputs: &[Tensor]) -> Result<()> {
+    pub fn prepare(&mut self, context: &Arc<Context>, model: LoadedModel, inputs: &[Tensor]) -> Result<()> {
         if !Arc::ptr_eq(context, &self.context) {
             return Err(Error::system("the slot was not bound to this device"));
         }
-        let (library, wiring) = (context.library, &*self.wiring);
-        check_inputs(wiring, inputs)?;
-        let ports = paired(wiring, inputs);
-        let gear = wiring.gears.as_ref().map(|gears| gears.find(ports.clone())).transpose()?;
+        let (library, io_mapping) = (context.library, &*self.io_mapping);
+        check_inputs(io_mapping, inputs)?;
+        let ports = paired(io_mapping, inputs);
+        let gear = io_mapping.gears.as_ref().map(|gears| gears.find(ports.clone())).transpose()?;
         if ports.clone().any(|(port, tensor)| tensor.bytes().len() > self.inputs.buffers[port.index].bytes) {
-            self.inputs = input_dataset(context, wiring, inputs)?;
+            self.inputs = input_dataset(context, io_mapping, inputs)?;
         }
         let began_at = now_ns();
         for (port, tensor) in ports.clone() {
@@ -151,17 +151,19 @@ impl Request {
         }
         self.staging_ns = now_ns() - began_at;
 
-        if let Some((gears, gear)) = wiring.gears.as_ref().zip(gear) {
-            gears.engage(library, model, self.inputs.handle, gear)?;
+        if let Some((gears, gear)) = io_mapping.gears.as_ref().zip(gear) {
+            gears.select(library, model, self.inputs.handle, gear)?;
             let mut dims = NO_DIMS;
-            for (port, shape) in wiring.outputs.iter().zip(&mut self.shapes).filter(|(it, _)| is_open(it)) {
+            for (port, shape) in
+                io_mapping.outputs.iter().zip(&mut self.shapes).filter(|(port, _)| is_open(port))
+            {
                 // SAFETY: the description is live, and only this stream's holder changes its gear.
                 unsafe {
                     acl!(library, aclmdlGetCurOutputDims(model.description.ptr(), port.index, &mut dims))
                 }?;
                 set_shape(shape, port, sizes(&dims), &self.outputs)?;
             }
-        } else if wiring.is_ranged {
+        } else if io_mapping.is_ranged {
             ports.clone().try_for_each(|(port, tensor)| self.state_shape(port, tensor.shape()))?;
         }
         Ok(())
@@ -184,8 +186,8 @@ impl Request {
     }
 
     /// Queues the copies and the execution. Whatever the result, [`end`](Self::end) must follow.
-    pub fn queue(&self, model: Loaded, stream: Handle, inputs: &[Tensor]) -> Result<()> {
-        let (library, wiring, stream) = (self.context.library, &*self.wiring, stream.ptr());
+    pub fn queue(&self, model: LoadedModel, stream: Handle, inputs: &[Tensor]) -> Result<()> {
+        let (library, io_mapping, stream) = (self.context.library, &*self.io_mapping, stream.ptr());
         // SAFETY: sizes were checked against the buffers in `prepare`. The buffers, datasets and events stay
         // untouched until the last event has passed or, if the device fails, until the stream is gone.
         unsafe {
@@ -194,7 +196,7 @@ impl Request {
                 _ => acl!(library, aclrtMemcpyAsync(to.ptr(), bytes, from.ptr(), bytes, kind, stream)),
             };
             acl!(library, aclrtRecordEvent(self.events[0].ptr(), stream))?;
-            for (port, tensor) in paired(wiring, inputs) {
+            for (port, tensor) in paired(io_mapping, inputs) {
                 let buffer = &self.inputs.buffers[port.index];
                 copy(buffer.device, buffer.pinned, tensor.bytes().len(), c::ACL_MEMCPY_HOST_TO_DEVICE)?;
             }
@@ -202,10 +204,11 @@ impl Request {
             let (inputs, outputs) = (self.inputs.handle.ptr(), self.outputs.handle.ptr());
             acl!(library, aclmdlExecuteAsync(model.id, inputs, outputs, stream)).map_err(|error| {
                 let advice = "check that the shapes are within the model's ranges, and --output_size";
-                if wiring.is_ranged { error.advice(advice) } else { error }
+                if io_mapping.is_ranged { error.advice(advice) } else { error }
             })?;
             acl!(library, aclrtRecordEvent(self.events[2].ptr(), stream))?;
-            for (port, shape) in wiring.outputs.iter().zip(&self.shapes).filter(|_| !wiring.is_ranged) {
+            for (port, shape) in io_mapping.outputs.iter().zip(&self.shapes).filter(|_| !io_mapping.is_ranged)
+            {
                 let buffer = &self.outputs.buffers[port.index];
                 let bytes = shape.iter().product::<usize>() * port.spec.dtype.size();
                 copy(buffer.pinned, buffer.device, bytes, c::ACL_MEMCPY_DEVICE_TO_HOST)?;
@@ -225,18 +228,18 @@ impl Request {
         let api = &self.context.library.api;
         // SAFETY: the event is live and was recorded.
         let code = unsafe { api.aclrtSynchronizeEventWithTimeout(self.events[3].ptr(), timeout_ms) };
-        self.context.waited("aclrtSynchronizeEventWithTimeout", code)
+        self.context.check_wait("aclrtSynchronizeEventWithTimeout", code)
     }
 
     /// After [`wait`](Self::wait): fills the slot's outputs, and returns how long that took.
     pub fn collect(&mut self, outputs: &mut [Tensor]) -> Result<u64> {
-        let (library, wiring, began_at) = (self.context.library, &*self.wiring, now_ns());
-        if outputs.len() != wiring.outputs.len() {
+        let (library, io_mapping, began_at) = (self.context.library, &*self.io_mapping, now_ns());
+        if outputs.len() != io_mapping.outputs.len() {
             return Err(Error::system("the slot's tensors are not as many as the model's"));
         }
-        for ((port, shape), tensor) in wiring.outputs.iter().zip(&mut self.shapes).zip(outputs) {
+        for ((port, shape), tensor) in io_mapping.outputs.iter().zip(&mut self.shapes).zip(outputs) {
             let buffer = &self.outputs.buffers[port.index];
-            if !wiring.is_ranged {
+            if !io_mapping.is_ranged {
                 // SAFETY: the copy of exactly this shape into the pinned memory has ended.
                 unsafe { copy_result(buffer.pinned.ptr::<u8>(), port.spec.dtype, shape, tensor) }?;
                 continue;
@@ -249,7 +252,7 @@ impl Request {
                     &self.outputs,
                 )?;
             }
-            // Only now is the size known. Queued, this copy would wait behind later requests.
+            // The size is known only now. The copy is synchronous, since a queued one would wait behind later requests.
             tensor.reset(port.spec.dtype, shape)?;
             let (size, to) = (tensor.bytes().len(), tensor.bytes_mut().as_mut_ptr().cast());
             if size > 0 {

@@ -4,7 +4,7 @@ use accelrig_feeds::{Error, Result};
 
 use super::gears::Gears;
 use super::library::{Library, acl, text};
-use super::loaded::{Loaded, NO_DIMS, Port};
+use super::loaded::{LoadedModel, NO_DIMS, Port};
 
 /// Inputs that atc adds, and that the user never feeds.
 const GEAR_INPUT: &str = "ascend_mbatch_shape_data";
@@ -16,7 +16,7 @@ pub struct Signature {
     pub gears: Option<Gears>,
 }
 
-impl Loaded {
+impl LoadedModel {
     pub fn signature(self, library: &Library) -> Result<Signature> {
         let (api, description, mut dims) = (&library.api, self.description.ptr(), NO_DIMS);
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());

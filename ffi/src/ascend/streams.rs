@@ -12,13 +12,13 @@ use crossbeam_channel::Sender;
 
 use super::bindings as c;
 use super::context::{Context, Handle, Resource, milliseconds};
+use super::io_mapping::IoMapping;
 use super::library::acl;
-use super::loaded::Loaded;
+use super::loaded::LoadedModel;
 use super::request::{self, Request};
-use super::wiring::Wiring;
 use crate::{Device, DeviceInfo, Feeder, Inbox, Slot, now_ns};
 
-/// A failed stream runs no callback, so after this long without one the request's event is asked.
+/// A failed stream runs no callback. After this long without one, the request's event is queried instead.
 const REPORT_WAIT_MS: i32 = 100;
 /// What `aclrtProcessReport` returns when it had nothing to do.
 const NO_REPORT: [c::aclError; 2] = [507_012, 100_036];
@@ -35,31 +35,31 @@ unsafe extern "C" fn on_completion(_: *mut c_void) {
     REPORTS.set(REPORTS.get() + 1);
 }
 
-/// A stream, with a load of the model to itself: one load cannot run on two streams.
+/// A stream with its own loaded copy of the model, because one copy cannot run on two streams.
 pub struct Stream {
     handle: Handle,
-    model: Loaded,
+    model: LoadedModel,
     stops_on_failure: bool,
     /// Held while a request is queued, so that two are never interleaved.
     turn: Mutex<()>,
     outstanding: AtomicUsize,
-    /// `None` says that the handing out has ended.
-    queue: Sender<Option<(Box<Slot>, Awaited)>>,
-    queued: Inbox<Option<(Box<Slot>, Awaited)>>,
+    /// `None` means that no more requests will come.
+    queue: Sender<Option<(Box<Slot>, CompletionSignal)>>,
+    queued: Inbox<Option<(Box<Slot>, CompletionSignal)>>,
 }
 
-/// What tells that the device has let go of a slot.
+/// How we learn that the device has finished with a slot.
 #[derive(Clone, Copy)]
-enum Awaited {
+enum CompletionSignal {
     /// The request is not started yet, and the stream's own thread will do that.
-    Turn,
+    NotStarted,
     Nothing,
     Event,
     Callback,
 }
 
 impl Stream {
-    pub fn new(context: &Context, model: Loaded, inflight: usize) -> Result<Self> {
+    pub fn new(context: &Context, model: LoadedModel, inflight: usize) -> Result<Self> {
         let library = context.library;
         // SAFETY: a place for the handle.
         let handle = Handle::written(|out| unsafe { acl!(library, aclrtCreateStream(out)) })?;
@@ -90,7 +90,7 @@ impl Stream {
 pub struct Npu {
     pub info: DeviceInfo,
     pub context: Arc<Context>,
-    pub wiring: Arc<Wiring>,
+    pub io_mapping: Arc<IoMapping>,
     pub streams: Vec<Stream>,
     pub uses_callbacks: bool,
     pub is_dumping: bool,
@@ -107,18 +107,19 @@ impl Npu {
         stream.outstanding.fetch_add(1, Ordering::AcqRel);
         let _turn = stream.turn.lock().unwrap_or_else(PoisonError::into_inner);
         // Synchronising here would keep requests from the other streams.
-        let awaited = if self.is_serial(stream) { Awaited::Turn } else { self.start(stream, &mut slot) };
-        let _ = stream.queue.send(Some((slot, awaited)));
+        let signal =
+            if self.is_serial(stream) { CompletionSignal::NotStarted } else { self.start(stream, &mut slot) };
+        let _ = stream.queue.send(Some((slot, signal)));
     }
 
-    fn start(&self, stream: &Stream, slot: &mut Slot) -> Awaited {
-        let mut awaited = Awaited::Nothing;
+    fn start(&self, stream: &Stream, slot: &mut Slot) -> CompletionSignal {
+        let mut signal = CompletionSignal::Nothing;
         slot.started_at = now_ns();
-        slot.error = self.enqueue(stream, slot, &mut awaited).err();
-        awaited
+        slot.error = self.enqueue(stream, slot, &mut signal).err();
+        signal
     }
 
-    fn enqueue(&self, stream: &Stream, slot: &mut Slot, awaited: &mut Awaited) -> Result<()> {
+    fn enqueue(&self, stream: &Stream, slot: &mut Slot, signal: &mut CompletionSignal) -> Result<()> {
         let (context, library, handle) = (&self.context, self.context.library, stream.handle.ptr());
         context.health()?;
         let (request, inputs, _) = slot.parts::<Request>()?;
@@ -126,18 +127,18 @@ impl Npu {
         // A part may be queued even if the rest was refused, so the end is always marked and awaited.
         let queued = request.queue(stream.model, stream.handle, inputs);
         request.end(stream.handle).map_err(|error| context.fail(queued.clone().err().unwrap_or(error)))?;
-        *awaited = Awaited::Event;
+        *signal = CompletionSignal::Event;
         if self.is_serial(stream) {
             // SAFETY: the stream is live.
             let code = unsafe { library.api.aclrtSynchronizeStreamWithTimeout(handle, context.timeout_ms()) };
-            context.waited("aclrtSynchronizeStreamWithTimeout", code)?;
+            context.check_wait("aclrtSynchronizeStreamWithTimeout", code)?;
         }
         queued?;
         if self.uses_callbacks {
             let (callback, mode) = (Some(on_completion as _), c::ACL_CALLBACK_NO_BLOCK);
             // SAFETY: the stream is live and has its report thread; the callback uses no data.
             unsafe { acl!(library, aclrtLaunchCallback(callback, ptr::null_mut(), mode, handle)) }?;
-            *awaited = Awaited::Callback;
+            *signal = CompletionSignal::Callback;
         }
         Ok(())
     }
@@ -152,7 +153,7 @@ impl Npu {
             let code =
                 unsafe { context.library.api.aclrtProcessReport(REPORT_WAIT_MS.min(context.timeout_ms())) };
             if !NO_REPORT.contains(&code) {
-                context.waited("aclrtProcessReport", code)?;
+                context.check_wait("aclrtProcessReport", code)?;
             } else if has_ended && left().is_zero() {
                 return Err(context.timed_out());
             } else {
@@ -166,17 +167,17 @@ impl Npu {
         Ok(())
     }
 
-    fn finish(&self, slot: &mut Slot, awaited: Awaited) -> Result<()> {
+    fn finish(&self, slot: &mut Slot, signal: CompletionSignal) -> Result<()> {
         let refusal = slot.error.take().map_or(Ok(()), Err);
-        if matches!(awaited, Awaited::Nothing) {
+        if matches!(signal, CompletionSignal::Nothing) {
             return refusal;
         }
         self.context.health()?;
         let (request, _, outputs) = slot.parts::<Request>()?;
-        if matches!(awaited, Awaited::Callback) {
+        if matches!(signal, CompletionSignal::Callback) {
             self.wait_for_callback(request)?;
         }
-        // A callback is not told whether the request succeeded, so the event is asked either way.
+        // A callback is not told whether the request succeeded, so the event is always queried.
         request.wait(self.context.timeout_ms())?;
         refusal?;
         let collecting_ns = request.collect(outputs)?;
@@ -188,17 +189,17 @@ impl Npu {
     fn finish_all(&self, stream: &Stream, feeder: &dyn Feeder) {
         let (mut handing_out, mut free_at) = (true, 0);
         while handing_out || stream.outstanding.load(Ordering::Acquire) > 0 {
-            let Some((mut slot, mut awaited)) = stream.queued.receive().flatten() else {
+            let Some((mut slot, mut signal)) = stream.queued.receive().flatten() else {
                 handing_out = false;
                 continue;
             };
-            if matches!(awaited, Awaited::Turn) {
-                awaited = self.start(stream, &mut slot);
+            if matches!(signal, CompletionSignal::NotStarted) {
+                signal = self.start(stream, &mut slot);
             }
-            if let Err(error) = self.finish(&mut slot, awaited) {
+            if let Err(error) = self.finish(&mut slot, signal) {
                 (slot.error, slot.stages, slot.finished_at) = (Some(error), None, now_ns());
             }
-            // It began when the stream came free, or earlier if its own stages took longer than that leaves.
+            // The request started when the stream became free, or earlier if its measured stages need more time.
             let stages = slot.stages.unwrap_or_default();
             let busy_ns = stages.copy_in_ns + stages.compute_ns + stages.copy_out_ns;
             slot.started_at = slot.started_at.max(free_at.min(slot.finished_at.saturating_sub(busy_ns)));
@@ -211,8 +212,8 @@ impl Npu {
         }
     }
 
-    /// The life of a stream's thread, which with callbacks is also its report thread.
-    fn attend(&self, stream: &Stream, ready: &Barrier, feeder: &dyn Feeder) {
+    /// The body of a stream's thread. With callbacks, this is also AscendCL's report thread for the stream.
+    fn run_stream_thread(&self, stream: &Stream, ready: &Barrier, feeder: &dyn Feeder) {
         let (library, handle) = (self.context.library, stream.handle.ptr());
         // SAFETY: has no preconditions.
         let thread = unsafe { libc::pthread_self() };
@@ -238,7 +239,7 @@ impl Device for Npu {
     }
 
     fn bind(&self, slot: &mut Slot) -> Result<()> {
-        request::bind(&self.context, &self.wiring, slot)
+        request::bind(&self.context, &self.io_mapping, slot)
     }
 
     fn serve(&self, feeder: &dyn Feeder) {
@@ -249,7 +250,7 @@ impl Device for Npu {
         let ready = Barrier::new(self.streams.len() + 1);
         std::thread::scope(|scope| {
             for stream in &self.streams {
-                scope.spawn(|| self.attend(stream, &ready, feeder));
+                scope.spawn(|| self.run_stream_thread(stream, &ready, feeder));
             }
             ready.wait();
             let load = |stream: &&Stream| stream.outstanding.load(Ordering::Acquire);

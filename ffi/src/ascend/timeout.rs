@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// A failed device may never answer again, and must not keep the error from the user.
-pub const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+pub const TIMEOUT_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 /// Runs `work` on a thread that is left behind if it does not return in time.
 pub fn within<T: Send + 'static>(timeout: Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {

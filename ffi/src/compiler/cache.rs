@@ -15,7 +15,7 @@ use crate::{Compilation, Model, Source, cache_folder};
 const RECORD: &str = "record.json";
 const PARTIAL: &str = ".partial";
 const LIMIT: &str = "ACCELRIG_COMPILE_CACHE_GB";
-const USUAL_GB: f64 = 10.0;
+const DEFAULT_LIMIT_GB: f64 = 10.0;
 
 pub struct Entry {
     pub folder: PathBuf,
@@ -27,9 +27,9 @@ struct Record<N> {
     seconds: f64,
     /// Checked before a runtime sees the files, since it may crash on one that was cut short.
     sizes: BTreeMap<String, u64>,
-    /// Checked meanwhile: a damaged weight would pass for a fault of the device.
+    /// Checked while the runtime loads: a damaged weight would look like a fault of the device.
     crc32: u32,
-    /// What the compiler found out, and its files do not tell.
+    /// Facts from the compilation that cannot be read back from its files.
     note: N,
 }
 
@@ -39,21 +39,22 @@ fn root() -> Result<PathBuf> {
 
 fn limit_bytes() -> Result<u64> {
     let Some(text) = std::env::var_os(LIMIT).filter(|text| !text.is_empty()) else {
-        return Ok((USUAL_GB * 1e9) as u64);
+        return Ok((DEFAULT_LIMIT_GB * 1e9) as u64);
     };
-    let gigabytes = text.to_str().and_then(|it| it.trim().parse::<f64>().ok()).filter(|it| *it >= 0.0);
+    let gigabytes =
+        text.to_str().and_then(|limit| limit.trim().parse::<f64>().ok()).filter(|limit| *limit >= 0.0);
     let malformed = || Error::input(format!("{LIMIT}={}: expected a number, such as 10", text.display()));
     Ok((gigabytes.ok_or_else(malformed)? * 1e9) as u64)
 }
 
-/// For a runtime that can do without: whether the cache is wanted, and can be written.
+/// Whether the cache is enabled and writable. Only for runtimes that can also load without it.
 pub fn is_in_use() -> Result<bool> {
     let can_write = |root: PathBuf| create_folder(&root).is_ok() && tempfile::tempfile_in(root).is_ok();
     Ok(limit_bytes()? > 0 && root().is_ok_and(can_write))
 }
 
-/// What `reload` makes of the cache's entry. If there is none, or it is damaged or does not load, what `compile`
-/// makes as it fills an empty folder. Such a result is good even where its entry could not be stored.
+/// Loads the cached entry with `reload`. If it is missing, damaged or does not load, calls `compile` to fill
+/// an empty folder instead. The result of `compile` is returned even if the entry could not be stored.
 pub fn load<T, N: Serialize + DeserializeOwned>(
     compiler: &str,
     model: &Model,
@@ -73,7 +74,7 @@ pub fn load<T, N: Serialize + DeserializeOwned>(
     let limit = limit_bytes()?;
     create_folder(&root).map_err(|error| error.advice("set ACCELRIG_CACHE to a folder you can write"))?;
 
-    // Concurrent starts wait here, and all but the first then find the work done. They have had a cold load too.
+    // Concurrent processes wait here while the first compiles. Since they waited, their loads count as cold too.
     let lock_path = root.join(format!(".{name}.lock"));
     let lock = File::create(&lock_path).map_err(|cause| Error::writing(&lock_path, cause))?;
     lock.lock().map_err(|cause| Error::writing(&lock_path, cause))?;
@@ -106,7 +107,9 @@ fn key(model: &Model, settings: &[String]) -> Result<String> {
 
 fn sizes_in(folder: &Path) -> BTreeMap<String, u64> {
     let files = folder.read_dir().into_iter().flatten().flatten().filter(|file| file.file_name() != RECORD);
-    files.filter_map(|it| Some((it.file_name().into_string().ok()?, it.metadata().ok()?.len()))).collect()
+    files
+        .filter_map(|file| Some((file.file_name().into_string().ok()?, file.metadata().ok()?.len())))
+        .collect()
 }
 
 fn crc32_of(folder: &Path, sizes: &BTreeMap<String, u64>) -> io::Result<u32> {
@@ -155,7 +158,7 @@ fn trim(root: &Path, limit: u64, newest: &Path) {
                 let _ = fs::remove_dir_all(&path);
             }
         } else if !name.starts_with('.') && path != newest {
-            entries.extend(path.metadata().and_then(|it| it.modified()).map(|used| (used, name)));
+            entries.extend(path.metadata().and_then(|metadata| metadata.modified()).map(|used| (used, name)));
         }
     }
     entries.sort();

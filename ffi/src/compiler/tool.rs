@@ -65,11 +65,11 @@ fn onnx_file(source: &Source, folder: &Path) -> Result<PathBuf> {
     Ok(file)
 }
 
-/// Runs a tool to its end, hiding its output. The error is one line, with its last complaint.
+/// Runs a tool to its end, hiding its output. The error is one line, with the tool's last error message.
 pub(crate) fn run_tool(command: &mut Command, timeout: Duration) -> Result<()> {
     let program = PathBuf::from(command.get_program());
     let name = program.file_name().unwrap_or_default().display();
-    // Files, since a process that the tool leaves behind would hold a pipe open.
+    // Output goes to files, since a process that the tool leaves behind would hold a pipe open.
     let mut run = || {
         let (printed, errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(errors.try_clone()?);
@@ -80,7 +80,7 @@ pub(crate) fn run_tool(command: &mut Command, timeout: Duration) -> Result<()> {
     match status {
         Some(status) if status.success() => Ok(()),
         Some(status) => {
-            let complaint = last_complaint(&errors, &printed).unwrap_or("it printed nothing");
+            let complaint = last_error_line(&errors, &printed).unwrap_or("it printed nothing");
             let complaint = one_line(&complaint.replace(char::is_control, " "));
             Err(Error::system(format!("{name} failed ({status}): {complaint}")))
         }
@@ -114,7 +114,8 @@ fn kill_with_descendants(process: libc::pid_t) {
     let parent_line = format!("\nPPid:\t{process}\n");
     for other in fs::read_dir("/proc").into_iter().flatten().flatten() {
         if let Some(child) = other.file_name().to_str().and_then(|name| name.parse().ok())
-            && fs::read_to_string(other.path().join("status")).is_ok_and(|it| it.contains(&parent_line))
+            && fs::read_to_string(other.path().join("status"))
+                .is_ok_and(|status| status.contains(&parent_line))
         {
             kill_with_descendants(child);
         }
@@ -124,7 +125,7 @@ fn kill_with_descendants(process: libc::pid_t) {
 }
 
 /// atc puts the cause on a line such as `E10001: ...`, and advice and a traceback after it.
-fn last_complaint<'a>(errors: &'a str, printed: &'a str) -> Option<&'a str> {
+fn last_error_line<'a>(errors: &'a str, printed: &'a str) -> Option<&'a str> {
     let lines = || printed.lines().chain(errors.lines()).map(str::trim).filter(|line| !line.is_empty());
     let has_code = |line: &&str| matches!(line.as_bytes(), [b'E', _, digits @ ..] if digits.iter().take_while(|byte| byte.is_ascii_digit()).count() == 4);
     lines().rfind(has_code).or_else(|| lines().next_back())

@@ -1,6 +1,6 @@
 //! The rules of [`Device`], as checks that run against any device and model.
 
-mod examiner;
+mod checking_feeder;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use accelrig_feeds::{Error, Result, Tensor};
 
 use crate::{Device, run_once};
-use examiner::{Examiner, Script};
+use checking_feeder::{CheckingFeeder, Scenario};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -21,15 +21,16 @@ pub struct Check {
 /// How many slots the checks use at once; load the device with at least this many in flight.
 pub const SLOTS: usize = 6;
 
-const FULL: Script = Script { requests: 48, slots: SLOTS, pause: Duration::ZERO, replaces_buffers: false };
+const FULL: Scenario =
+    Scenario { requests: 48, slots: SLOTS, pause: Duration::ZERO, replaces_buffers: false };
 
-const SCRIPTS: [(&str, Script); 6] = [
-    ("no request at all", Script { requests: 0, ..FULL }),
-    ("one slot, reused", Script { requests: 8, slots: 1, ..FULL }),
-    ("fewer requests than slots", Script { requests: 2, ..FULL }),
+const SCENARIOS: [(&str, Scenario); 6] = [
+    ("no request at all", Scenario { requests: 0, ..FULL }),
+    ("one slot, reused", Scenario { requests: 8, slots: 1, ..FULL }),
+    ("fewer requests than slots", Scenario { requests: 2, ..FULL }),
     ("many requests in flight", FULL),
-    ("requests that arrive slowly", Script { requests: 12, pause: Duration::from_millis(2), ..FULL }),
-    ("buffers replaced between requests", Script { requests: 18, replaces_buffers: true, ..FULL }),
+    ("requests that arrive slowly", Scenario { requests: 12, pause: Duration::from_millis(2), ..FULL }),
+    ("buffers replaced between requests", Scenario { requests: 18, replaces_buffers: true, ..FULL }),
 ];
 
 /// Runs every check. `samples` are the inputs of distinct requests: each must give the same outputs under
@@ -52,9 +53,9 @@ pub fn check(device: &Arc<dyn Device>, samples: &[Vec<Tensor>], timeout: Duratio
         Err(error) => return vec![verdict("each request alone", Err(error))],
     };
     let mut checks = vec![verdict("each request alone", Ok(()))];
-    for (name, script) in SCRIPTS {
+    for (name, scenario) in SCENARIOS {
         let (device, cases) = (device.clone(), cases.clone());
-        match within(timeout, move || Examiner::run(&*device, &cases, script)) {
+        match within(timeout, move || CheckingFeeder::run(&*device, &cases, scenario)) {
             Ok(result) => checks.push(verdict(name, result)),
             Err(stuck) => {
                 checks.push(verdict(name, Err(stuck)));

@@ -8,7 +8,7 @@ use accelrig_feeds::{DType, Error, Result, Tensor};
 
 use super::executable::Executable;
 use super::session::Session;
-use super::shim::Described;
+use super::shim::TensorDescription;
 use crate::{Device, DeviceInfo, Feeder, Model, Slot, now_ns};
 
 /// An anchor, and where its data is in a slot.
@@ -31,8 +31,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(model: &Model, executable: &Executable) -> Result<Self> {
-        let ports = |kind: &str, specs: &[accelrig_feeds::TensorSpec], anchors: &[Described]| {
-            let port = |anchor: &Described| {
+        let ports = |kind: &str, specs: &[accelrig_feeds::TensorSpec], anchors: &[TensorDescription]| {
+            let port = |anchor: &TensorDescription| {
                 let place = specs.iter().position(|spec| spec.name == anchor.name);
                 let stated = place.map(|place| &specs[place]).filter(|spec| spec.fixed_shape().is_some());
                 let returned = stated.map_or(anchor.dtype, |spec| spec.dtype);

@@ -6,14 +6,14 @@ use std::ptr;
 use accelrig_feeds::{DType, Error, Result, TensorSpec};
 
 use super::bindings as c;
-use super::shim::{Described, Shim, c_string, call, described};
+use super::shim::{Shim, TensorDescription, c_string, call, described};
 use crate::Precision;
 
 pub struct Executable {
     shim: &'static Shim,
     handle: *mut c::ipu_model,
-    pub inputs: Vec<Described>,
-    pub outputs: Vec<Described>,
+    pub inputs: Vec<TensorDescription>,
+    pub outputs: Vec<TensorDescription>,
     pub device_iterations: usize,
 }
 
@@ -79,12 +79,12 @@ impl Drop for Executable {
     }
 }
 
-fn specs(anchors: &[Described]) -> Vec<TensorSpec> {
+fn specs(anchors: &[TensorDescription]) -> Vec<TensorSpec> {
     anchors.iter().map(|anchor| TensorSpec::fixed(&anchor.name, anchor.dtype, &anchor.shape)).collect()
 }
 
 /// `[replicas, batch, ...]` becomes `[replicas * batch, ...]`, so that the first axis counts a request's items.
-fn fold_replicas(anchor: &mut Described, replicas: usize) -> Result<()> {
+fn fold_replicas(anchor: &mut TensorDescription, replicas: usize) -> Result<()> {
     if replicas == 1 {
         return Ok(());
     }

@@ -10,7 +10,7 @@ use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{AtomicFile, DType, Error, FeedEntry, Result, StoredTensor, Tensor, TensorReader};
 
 use super::bindings as c;
-use super::shim::{Described, Shim, c_string, call, described};
+use super::shim::{Shim, TensorDescription, c_string, call, described};
 
 struct FeedFile(&'static Shim, *mut c::ipu_feeds);
 
@@ -32,7 +32,7 @@ fn unreadable(path: &Path, cause: impl Display) -> Error {
     Error::in_file(path, format!("the Poplar SDK cannot read it: {cause}"))
 }
 
-fn open(path: &Path) -> Result<(FeedFile, Vec<Described>)> {
+fn open(path: &Path) -> Result<(FeedFile, Vec<TensorDescription>)> {
     check_feeds()?;
     let shim = Shim::get()?;
     let (c_path, mut handle, mut list, mut count) = (c_string(path)?, ptr::null_mut(), ptr::null(), 0);
@@ -62,7 +62,7 @@ pub fn read_feeds(path: &Path) -> Result<Vec<FeedEntry>> {
     }
 
     let mut entries: Vec<FeedEntry> = Vec::new();
-    for (index, Described { name, dtype, shape, count, .. }) in feeds.into_iter().enumerate() {
+    for (index, TensorDescription { name, dtype, shape, count, .. }) in feeds.into_iter().enumerate() {
         let shape = [&[count], &shape[..]].concat();
         bytes_left =
             dtype.bytes_for(&shape).and_then(|bytes| bytes_left.checked_sub(bytes)).ok_or_else(|| {
@@ -128,7 +128,7 @@ struct Transfer<'a> {
     parts: Vec<&'a StoredTensor>,
     reader: Option<(usize, TensorReader)>,
     file: AtomicFile,
-    /// The first failure on our side, which says more than the SDK's report of it.
+    /// The first error in our callbacks. It is more specific than the error that the SDK then reports.
     error: Option<Error>,
 }
 
@@ -148,7 +148,7 @@ impl Transfer<'_> {
         Ok(())
     }
 
-    fn noted<T>(&mut self, result: Result<T>) -> Option<T> {
+    fn keep_error<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.error.get_or_insert(error)).ok()
     }
 }
@@ -164,7 +164,7 @@ unsafe extern "C" fn read(
     let (transfer, into) =
         unsafe { (&mut *context.cast::<Transfer>(), std::slice::from_raw_parts_mut(into, bytes)) };
     let result = transfer.read(part, offset as usize, into);
-    transfer.noted(result).is_some()
+    transfer.keep_error(result).is_some()
 }
 
 unsafe extern "C" fn write(context: *mut c_void, data: *const u8, bytes: usize) -> bool {
@@ -172,7 +172,7 @@ unsafe extern "C" fn write(context: *mut c_void, data: *const u8, bytes: usize) 
     let (transfer, data) =
         unsafe { (&mut *context.cast::<Transfer>(), std::slice::from_raw_parts(data, bytes)) };
     let result = transfer.file.write_all(data).map_err(|cause| Error::writing(transfer.file.path(), cause));
-    transfer.noted(result).is_some()
+    transfer.keep_error(result).is_some()
 }
 
 unsafe extern "C" fn seek(context: *mut c_void, offset: i64, origin: i32) -> i64 {
@@ -184,5 +184,5 @@ unsafe extern "C" fn seek(context: *mut c_void, offset: i64, origin: i32) -> i64
         _ => SeekFrom::End(offset),
     };
     let result = transfer.file.seek(position).map_err(|cause| Error::writing(transfer.file.path(), cause));
-    transfer.noted(result).map_or(-1, |position| position as i64)
+    transfer.keep_error(result).map_or(-1, |position| position as i64)
 }

@@ -67,7 +67,10 @@ fn find_poprt() -> Result<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path)
         .filter_map(|folder| std::path::absolute(folder.join("poprt")).ok())
-        .find(|file| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0))
+        .find(|file| {
+            file.metadata()
+                .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+        })
         .ok_or_else(|| {
             Error::system("an ONNX model needs the poprt command to run on an IPU, and it is not on PATH")
                 .advice("install PopRT, or name a compiled .popef")

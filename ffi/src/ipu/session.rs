@@ -15,7 +15,7 @@ use crate::{LoadOptions, now_ns};
 /// The limit on closing, and what each step of loading gets beyond the time-out.
 const GRACE: Duration = Duration::from_secs(5);
 /// Keeps the shim's deadlines within its clock's range.
-const LONGEST_WAIT: Duration = Duration::from_secs(365 * 86_400);
+const MAX_WAIT: Duration = Duration::from_secs(365 * 86_400);
 
 struct Handle(*mut c::ipu_session);
 
@@ -43,7 +43,7 @@ impl Session {
         id: Option<u32>,
         options: &LoadOptions,
     ) -> Result<Self> {
-        let timeout = options.timeout.min(LONGEST_WAIT);
+        let timeout = options.timeout.min(MAX_WAIT);
         let settings = c::ipu_options {
             device_id: id.map_or(-1, i64::from),
             wait_seconds: timeout.as_secs_f64().ceil() as u64,

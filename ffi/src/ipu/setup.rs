@@ -80,7 +80,7 @@ fn library(root: &Path, name: &str) -> PathBuf {
     root.join(format!("lib/lib{name}.so"))
 }
 
-/// The words of a variable.
+/// An environment variable's value, split at white space.
 pub fn words(variable: &str) -> Vec<String> {
     let value = std::env::var_os(variable).unwrap_or_default();
     value.to_string_lossy().split_whitespace().map(String::from).collect()

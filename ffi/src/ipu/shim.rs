@@ -54,7 +54,7 @@ pub fn call(function: impl FnOnce(*mut c::ipu_error) -> bool) -> std::result::Re
         return Ok(());
     }
     let text: Vec<u8> =
-        error.text.iter().map(|byte| byte.to_ne_bytes()[0]).take_while(|&it| it != 0).collect();
+        error.text.iter().map(|byte| byte.to_ne_bytes()[0]).take_while(|&byte| byte != 0).collect();
     Err(one_line(&String::from_utf8_lossy(&text).replace(char::is_control, " ")))
 }
 
@@ -63,7 +63,7 @@ pub fn c_string(text: impl AsRef<OsStr>) -> Result<CString> {
 }
 
 /// An anchor or a feed blob.
-pub struct Described {
+pub struct TensorDescription {
     pub name: String,
     pub dtype: DType,
     pub shape: Vec<usize>,
@@ -73,7 +73,7 @@ pub struct Described {
 
 /// # Safety
 /// `list` and `count` came from the shim, and their handle is still open.
-pub unsafe fn described(list: *const c::ipu_tensor, count: usize) -> Result<Vec<Described>> {
+pub unsafe fn described(list: *const c::ipu_tensor, count: usize) -> Result<Vec<TensorDescription>> {
     let describe = |index| {
         // SAFETY: the caller's promise; the header gives each pointer's extent.
         let (tensor, name, sizes) = unsafe {
@@ -87,7 +87,7 @@ pub unsafe fn described(list: *const c::ipu_tensor, count: usize) -> Result<Vec<
         let shape = shape
             .filter(|shape| dtype.bytes_for(shape).is_some())
             .ok_or_else(|| Error::input(format!("{name:?} has the impossible shape {sizes:?}")))?;
-        Ok(Described {
+        Ok(TensorDescription {
             name,
             dtype,
             shape,

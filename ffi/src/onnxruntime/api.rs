@@ -110,7 +110,7 @@ impl NewerApi {
             check((self.register_library)(environment, name.as_ptr(), library.as_ptr()))?;
             let added = list(self.devices_of_environment, environment)?
                 .into_iter()
-                .filter(|it| !earlier.contains(it));
+                .filter(|device| !earlier.contains(device));
             let describe = |handle| {
                 let hardware = (self.hardware_of_device)(handle);
                 let lists = [(self.metadata_of_hardware)(hardware), (self.metadata_of_device)(handle)];
@@ -149,7 +149,7 @@ impl NewerApi {
     ) -> Result<()> {
         let keys = options.keys().map(c_string).collect::<Result<Vec<_>>>()?;
         let values = options.values().map(c_string).collect::<Result<Vec<_>>>()?;
-        let [keys, values] = [&keys, &values].map(|all| Vec::from_iter(all.iter().map(|it| it.as_ptr())));
+        let [keys, values] = [&keys, &values].map(|all| Vec::from_iter(all.iter().map(|text| text.as_ptr())));
         let (session, environment) = (builder.ptr_mut().cast_const().cast(), environment.ptr().cast());
         // SAFETY: the objects are live. Keys and values are equally many, and the call copies them.
         check(unsafe {

@@ -7,8 +7,8 @@ use accelrig_feeds::{Error, Result};
 use ort::ep::{self, ArbitrarilyConfigurableExecutionProvider, ExecutionProvider, ExecutionProviderDispatch};
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
-use super::reviews::{review_cann, review_tensorrt, warn_of_assumed_precision, warn_of_tf32};
-use super::{Choice, Library, api, log, nvidia, session};
+use super::precision_checks::{check_cann, check_tensorrt, warn_of_assumed_precision, warn_of_tf32};
+use super::{Library, ProviderSpec, api, log, nvidia, session};
 use crate::runtimes::one_line;
 use crate::{Availability, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Precision, ProviderOptions};
 
@@ -29,8 +29,8 @@ pub struct Provider {
     options: fn(Option<Precision>) -> Vec<(&'static str, &'static str)>,
     /// `None` if it cannot take these options.
     configure: fn(&ProviderOptions) -> Option<ExecutionProviderDispatch>,
-    /// Corrects what is reported, or refuses, once the provider's libraries are loaded.
-    review: fn(&mut DeviceInfo) -> Result<()>,
+    /// Runs once the provider's libraries are loaded. It corrects the reported precision, or refuses the model.
+    check_precision: fn(&mut DeviceInfo) -> Result<()>,
 }
 
 const fn plain<E>(name: &'static str) -> Provider
@@ -46,7 +46,7 @@ where
         accelerators: None,
         options: |_| Vec::new(),
         configure: |options| options.is_empty().then(|| E::default().into()),
-        review: |_| Ok(()),
+        check_precision: |_| Ok(()),
     }
 }
 
@@ -69,7 +69,7 @@ pub const ALL: &[Provider] = &[
     Provider {
         accelerators: Some(nvidia::gpu_names),
         options: |_| vec![("use_tf32", "0")],
-        review: |info| {
+        check_precision: |info| {
             warn_of_tf32(info, info.provider_options["use_tf32"] != "0");
             Ok(())
         },
@@ -83,7 +83,7 @@ pub const ALL: &[Provider] = &[
             Some(Precision::BF16) => vec![("trt_bf16_enable", "1")],
             _ => Vec::new(),
         },
-        review: |info| review_tensorrt(info, nvidia::has_strongly_typed_tensorrt()),
+        check_precision: |info| check_tensorrt(info, nvidia::has_strongly_typed_tensorrt()),
         ..with_options::<ep::TensorRT>("tensorrt")
     },
     Provider {
@@ -94,9 +94,9 @@ pub const ALL: &[Provider] = &[
                 if precision == Some(Precision::F16) { "force_fp16" } else { "must_keep_origin_dtype" };
             vec![("precision_mode", mode), ("dump_om_model", "0")]
         },
-        review: |info| {
+        check_precision: |info| {
             static MODE: OnceLock<String> = OnceLock::new();
-            review_cann(info, &MODE, Path::new("."))
+            check_cann(info, &MODE, Path::new("."))
         },
         ..with_options::<ep::CANN>("cann")
     },
@@ -116,13 +116,13 @@ pub const ALL: &[Provider] = &[
     Provider { accelerators: Some(Vec::new), ..with_options::<ep::ROCm>("rocm") },
     Provider {
         number_format: Some(Precision::BF16),
-        review: warn_of_assumed_precision,
+        check_precision: warn_of_assumed_precision,
         ..with_options::<ep::Vitis>("vitisai")
     },
-    Provider { review: warn_of_assumed_precision, ..plain::<ep::VSINPU>("vsinpu") },
+    Provider { check_precision: warn_of_assumed_precision, ..plain::<ep::VSINPU>("vsinpu") },
     Provider {
         number_format: Some(Precision::F16),
-        review: warn_of_assumed_precision,
+        check_precision: warn_of_assumed_precision,
         ..plain::<ep::RKNPU>("rknpu")
     },
     with_options::<ep::OneDNN>("dnnl"),
@@ -157,8 +157,9 @@ impl Provider {
     fn all_options(&self, number: u8, options: &LoadOptions) -> Result<ProviderOptions> {
         let usual = self.own_options(number, None);
         let lowering = self.reduced.iter().flat_map(|&precision| (self.options)(Some(precision)));
-        let mut reserved =
-            lowering.filter(|(key, value)| usual.get(*key).is_none_or(|it| it != value)).map(|it| it.0);
+        let mut reserved = lowering
+            .filter(|(key, value)| usual.get(*key).is_none_or(|option| option != value))
+            .map(|option| option.0);
         let is_given = |key: &str| options.provider_options.contains_key(key);
         if let Some(key) =
             reserved.find(|key| is_given(key)).or(Some("device_id").filter(|key| is_given(key)))
@@ -176,7 +177,7 @@ impl Provider {
 
     fn register(
         &self,
-        choice: &Choice,
+        choice: &ProviderSpec,
         builder: &mut SessionBuilder,
         options: &ProviderOptions,
     ) -> Result<()> {
@@ -192,7 +193,7 @@ impl Provider {
     pub(super) fn load(
         &self,
         library: &Library,
-        choice: &Choice,
+        choice: &ProviderSpec,
         model: &Model,
         options: &LoadOptions,
     ) -> Result<Box<dyn Device>> {
@@ -221,10 +222,10 @@ impl Provider {
         let (recording, strict) = ((api::RECORD_PLACEMENT, "1"), ("session.disable_cpu_ep_fallback", "1"));
         let create = |entry| session::commit(builder(entry)?, &model.source);
         builder(recording)?;
-        (self.review)(&mut info)?;
+        (self.check_precision)(&mut info)?;
         let first = match library.newer {
             Some(api) => {
-                let (first, log) = log::listening(|| create(recording));
+                let (first, log) = log::capture(|| create(recording));
                 let mut placement = api.placement(first.as_ref().map_err(Error::clone)?)?;
                 session::require_a_node(&info.name, &placement, &log, options)?;
                 if !options.is_part && model.source.is_onnx() {
@@ -245,12 +246,13 @@ impl Provider {
 }
 
 pub(super) fn survey(library: &Library) -> Vec<Availability> {
-    let (present, absent): (Vec<_>, Vec<_>) = ALL.iter().partition(|it| (it.is_built_in)().unwrap_or(false));
+    let (present, absent): (Vec<_>, Vec<_>) =
+        ALL.iter().partition(|provider| (provider.is_built_in)().unwrap_or(false));
     let mut rows = Vec::new();
     for provider in present {
         let accelerators = provider.accelerators();
         for number in (0..=u8::MAX).take(accelerators.len().max(1)) {
-            let choice = Choice { name: provider.name.into(), number };
+            let choice = ProviderSpec { name: provider.name.into(), number };
             let device = DeviceSpec::Ort(choice.to_string());
             let hardware =
                 accelerators.get(usize::from(number)).map_or(String::new(), |name| format!(" on {name}"));

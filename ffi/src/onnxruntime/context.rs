@@ -26,7 +26,7 @@ impl ContextModel {
 }
 
 fn device_of(provider: &str) -> Option<DeviceSpec> {
-    let plugins = plugin::KNOWN.iter().map(|plugin| (plugin.name, plugin.full_name));
+    let plugins = plugin::KNOWN_PLUGINS.iter().map(|plugin| (plugin.name, plugin.full_name));
     let mut names = plugins.chain(built_in::ALL.iter().map(|built_in| (built_in.name, built_in.full_name)));
     let matches = |name: &str| name.eq_ignore_ascii_case(provider);
     names.find(|(name, full)| matches(name) || matches(full)).map(|(name, _)| DeviceSpec::Ort(name.into()))

@@ -2,15 +2,15 @@
 
 mod api;
 mod built_in;
-mod choice;
 mod context;
 mod error;
 mod log;
 mod nvidia;
 mod plugin;
 mod prebound;
+mod precision_checks;
+mod provider_spec;
 mod request;
-mod reviews;
 mod session;
 
 use std::path::{Path, PathBuf};
@@ -31,8 +31,8 @@ use crate::{
     Availability, Backend, Capabilities, CompiledModel, Device, DeviceSpec, LoadOptions, Model, Runtime,
 };
 use api::NewerApi;
-use choice::Choice;
 use error::{check, vendor_error};
+use provider_spec::ProviderSpec;
 
 /// Opened once and never closed: ONNX Runtime allows one environment a process.
 struct Library {
@@ -87,14 +87,14 @@ pub struct OrtBackend;
 
 enum Provider {
     Cpu,
-    BuiltIn(&'static built_in::Provider, Choice),
-    Plugin(Choice),
+    BuiltIn(&'static built_in::Provider, ProviderSpec),
+    Plugin(ProviderSpec),
 }
 
 impl Provider {
     fn of(device: &DeviceSpec, options: &LoadOptions) -> Result<Self> {
         let DeviceSpec::Ort(text) = device else { return Ok(Self::Cpu) };
-        let choice = parse_choice(text).map_err(Error::input)?;
+        let choice = parse_provider(text).map_err(Error::input)?;
         Ok(match built_in::named(&choice.name).filter(|_| options.provider_library.is_none()) {
             Some(provider) => Self::BuiltIn(provider, choice),
             None => Self::Plugin(choice),
@@ -103,16 +103,16 @@ impl Provider {
 }
 
 /// Any name will do, since `--provider_library` may bring its plugin.
-fn parse_choice(text: &str) -> std::result::Result<Choice, String> {
+fn parse_provider(text: &str) -> std::result::Result<ProviderSpec, String> {
     let (name, number) = text.split_once(':').map_or((text, None), |(name, number)| (name, Some(number)));
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
         return Err("expected a provider's name of letters, digits, _ and -, as in ort:qnn".into());
-    } else if number.is_some() && built_in::named(name).is_some_and(|it| !it.is_numbered()) {
+    } else if number.is_some() && built_in::named(name).is_some_and(|provider| !provider.is_numbered()) {
         return Err(format!("ort:{name} has no numbered devices"));
     }
     let number = number.unwrap_or("0").parse();
     let number = number.map_err(|_| format!("expected a number from 0 to 255, as in ort:{name}:1"))?;
-    Ok(Choice { name: name.into(), number })
+    Ok(ProviderSpec { name: name.into(), number })
 }
 
 impl Backend for OrtBackend {
@@ -127,7 +127,9 @@ impl Backend for OrtBackend {
     fn parse(&self, name: &str, detail: Option<&str>) -> std::result::Result<DeviceSpec, String> {
         match (name, detail) {
             (_, None) | ("ort", Some("cpu")) => Ok(DeviceSpec::Cpu),
-            ("ort", Some(provider)) => parse_choice(provider).map(|it| DeviceSpec::Ort(it.to_string())),
+            ("ort", Some(provider)) => {
+                parse_provider(provider).map(|choice| DeviceSpec::Ort(choice.to_string()))
+            }
             _ => Err(format!("expected {}", self.syntax().replace(',', " or"))),
         }
     }
@@ -137,7 +139,9 @@ impl Backend for OrtBackend {
         let provider = Capabilities { takes_provider_options: true, takes_provider_library: true, ..any };
         match Provider::of(device, options) {
             Ok(Provider::Cpu) | Err(_) => Capabilities { holds_many_models: true, ..any },
-            Ok(Provider::BuiltIn(it, _)) => Capabilities { number_format: it.number_format, ..provider },
+            Ok(Provider::BuiltIn(built_in, _)) => {
+                Capabilities { number_format: built_in.number_format, ..provider }
+            }
             Ok(Provider::Plugin(choice)) => plugin::capabilities(&choice, options, provider),
         }
     }
@@ -182,24 +186,29 @@ impl Backend for OrtBackend {
 }
 
 /// A session that is only asked about types and shapes.
-fn for_inference(model: &Model) -> Result<Session> {
+fn shape_inference_session(model: &Model) -> Result<Session> {
     let options = LoadOptions { optimise: false, threads: Some(1), ..LoadOptions::default() };
     session::on_cpu(library(OnMissing::SetUp)?, &model.source, &options)
 }
 
 pub fn unsupported_outputs(model: &Model) -> Result<Vec<String>> {
-    let session = for_inference(model)?;
+    let session = shape_inference_session(model)?;
     let dtype = |output: &Outlet| match output.dtype() {
         ValueType::Tensor { ty, .. } => DType::from_onnx_code(ONNXTensorElementDataType::from(*ty) as i32),
         _ => None,
     };
-    Ok(session.outputs().iter().filter(|it| dtype(it).is_none()).map(|it| it.name().to_owned()).collect())
+    Ok(session
+        .outputs()
+        .iter()
+        .filter(|output| dtype(output).is_none())
+        .map(|output| output.name().to_owned())
+        .collect())
 }
 
 /// The types and shapes that the runtime infers for a model's outputs, less the unsupported ones.
 /// It reports a scalar and an unknown rank alike, so neither has `dims`.
 pub fn inferred_outputs(model: &Model) -> Result<Vec<TensorSpec>> {
-    let session = for_inference(model)?;
+    let session = shape_inference_session(model)?;
     let dim = |(&size, symbol): (&i64, &String)| match usize::try_from(size) {
         Ok(size) => Dim::Fixed(size),
         Err(_) if symbol.is_empty() => Dim::Unknown,

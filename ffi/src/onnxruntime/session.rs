@@ -5,7 +5,7 @@ use ort::logging::LogLevel;
 use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
-use super::log::Complaint;
+use super::log::LogEntry;
 use super::{Library, request, vendor_error};
 use crate::adapter::Workers;
 use crate::{Device, DeviceInfo, LoadOptions, Model, Placement, Source, cores};
@@ -18,7 +18,7 @@ pub fn info(name: String, library: &Library, model: &Model, options: &LoadOption
     info
 }
 
-/// Left alone, each stream's pool would take every core of the machine, and pin itself to them, allowed or not.
+/// By default each stream's pool would pin a thread to every core of the machine, even cores that we may not use.
 pub fn threads(options: &LoadOptions) -> usize {
     options.threads.unwrap_or_else(|| cores::per_stream(options.streams))
 }
@@ -72,7 +72,7 @@ pub fn on_cpu(library: &Library, source: &Source, options: &LoadOptions) -> Resu
 pub fn require_a_node(
     name: &str,
     placement: &Placement,
-    log: &[Complaint],
+    log: &[LogEntry],
     options: &LoadOptions,
 ) -> Result<()> {
     if options.is_part || !placement.on_device.is_empty() {
@@ -80,14 +80,14 @@ pub fn require_a_node(
     }
     let refusal =
         Error::system(format!("{name} takes no node of this model, so all of it would run on the CPU"));
-    Err(match log.iter().find(|it| it.is_error) {
+    Err(match log.iter().find(|entry| entry.is_error) {
         Some(cause) => refusal.advice(format!("it says: {}\ncheck its driver and options", cause.text)),
         None => refusal.advice("check that it supports these operators and types, or pass --device cpu"),
     })
 }
 
-/// One session a stream: `first`, and the others from `another`.
-pub fn one_a_stream(
+/// One session for each stream: `first`, and the others from `another`.
+pub fn one_per_stream(
     streams: usize,
     first: Session,
     another: impl Fn() -> Result<Session>,
@@ -102,6 +102,6 @@ pub fn device(
     first: Session,
     another: impl Fn() -> Result<Session>,
 ) -> Result<Box<dyn Device>> {
-    let sessions = one_a_stream(info.streams, first, another)?;
+    let sessions = one_per_stream(info.streams, first, another)?;
     Ok(Box::new(Workers { info, runtime: request::Sessions::new(sessions, model, is_on_cpu)? }))
 }

@@ -68,7 +68,7 @@ impl Compiled {
     }
 }
 
-/// Ours, for OpenVINO under either of its interfaces.
+/// accelrig's default properties, for both OpenVINO itself and its plugin for ONNX Runtime.
 pub fn properties(
     plugin: &str,
     streams: usize,
@@ -89,7 +89,8 @@ pub fn properties(
         // It counts the affinity mask's cores by itself, but knows nothing of a quota.
         let threads =
             threads.or_else(|| crate::cores::is_under_quota().then(|| crate::cores::per_stream(streams)));
-        properties.extend(threads.map(|it| ("INFERENCE_NUM_THREADS".into(), (it * streams).to_string())));
+        properties
+            .extend(threads.map(|threads| ("INFERENCE_NUM_THREADS".into(), (threads * streams).to_string())));
     }
     properties
 }

@@ -15,7 +15,7 @@ use crate::handle::Handle;
 pub struct Executable {
     pub library: &'static Library,
     pub handle: Handle<c::ov_compiled_model_t>,
-    /// Its own, since an import takes properties only from its core.
+    /// An imported model gets a core of its own, because an import takes its properties only from the core.
     _core: Handle<c::ov_core_t>,
     /// An imported model reads its weights straight from these bytes, though the C API does not say so.
     _blob: Vec<u8>,

@@ -163,7 +163,8 @@ fn survey() -> Vec<Availability> {
             format!("{} on {}", library.title, library.hardware(plugin).as_deref().unwrap_or(plugin));
         Availability::usable(DeviceSpec::OpenVino(plugin.clone()), detail, Some(library.path.clone()))
     });
-    let absent = ["GPU", "NPU"].into_iter().filter(|kind| !plugins.iter().any(|it| it.starts_with(kind)));
+    let absent =
+        ["GPU", "NPU"].into_iter().filter(|kind| !plugins.iter().any(|plugin| plugin.starts_with(kind)));
     let absent = absent.map(|kind| {
         let reason = format!("OpenVINO sees no {kind}; it needs Intel hardware and its driver");
         Availability::unusable(DeviceSpec::OpenVino(kind.into()), reason)

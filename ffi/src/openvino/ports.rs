@@ -136,7 +136,8 @@ impl<M> Signature<'_, M> {
     }
 
     pub fn describe(&self, source: Source) -> Result<Model> {
-        let specs = |side| Ok::<_, Error>(self.ports_in_order(side)?.into_iter().map(|it| it.spec).collect());
+        let specs =
+            |side| Ok::<_, Error>(self.ports_in_order(side)?.into_iter().map(|port| port.spec).collect());
         Ok(Model::new(source, specs(Side::Input)?, specs(Side::Output)?))
     }
 }

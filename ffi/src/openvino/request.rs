@@ -1,4 +1,4 @@
-//! One infer request a slot, working in the slot's own buffers.
+//! One infer request for each slot, working in the slot's own buffers.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -159,7 +159,7 @@ impl Binding {
         let view = BufferView::of(tensor);
         let shape = c::ov_shape_t { rank: view.shape().len() as i64, dims: view.shape().as_ptr().cast_mut() };
         let code =
-            ELEMENT_TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).map_or(c::DYNAMIC, |it| it.1);
+            ELEMENT_TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).map_or(c::DYNAMIC, |row| row.1);
         let data = tensor.bytes_mut().as_mut_ptr().cast();
         // SAFETY: the shape is only read. The request borrows the buffer, and is only started after
         // `refresh` has confirmed that the buffer is still the tensor's.

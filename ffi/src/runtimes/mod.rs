@@ -151,9 +151,9 @@ pub(crate) fn loading_error(error: libloading::Error) -> Error {
 
 /// A vendor's message on one line of readable length.
 pub(crate) fn one_line(message: &str) -> String {
-    const MOST_CHARACTERS: usize = 600;
+    const MAX_CHARACTERS: usize = 600;
     let line = message.split_whitespace().collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(MOST_CHARACTERS) {
+    match line.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => format!("{}...", &line[..end]),
         None => line,
     }

@@ -82,7 +82,7 @@ impl Sessions {
             )));
         }
         for input in inputs {
-            scratch.fed.push(self.lend(input, &mut scratch.dims)?);
+            scratch.fed.push(self.wrap_input(input, &mut scratch.dims)?);
         }
         scratch.fetched.resize(outputs.len(), ptr::null_mut());
         // SAFETY: each list of ports is as long as its list of tensors, and the session is live.
@@ -118,7 +118,7 @@ impl Sessions {
     }
 
     /// Wraps the buffer without copying it. The runtime never writes to memory that it does not own.
-    fn lend(&self, input: &mut Tensor, dims: &mut Vec<i64>) -> Result<*mut c::TF_Tensor> {
+    fn wrap_input(&self, input: &mut Tensor, dims: &mut Vec<i64>) -> Result<*mut c::TF_Tensor> {
         let refused = || Error::system("TensorFlow did not take an input tensor");
         let (_, code) =
             ELEMENT_TYPES.iter().find(|(dtype, _)| *dtype == input.dtype()).ok_or_else(refused)?;

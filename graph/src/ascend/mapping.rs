@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use accelrig_feeds::npu::{DumpFile, DumpRun, DumpTensor, Layout, RunFile};
 use accelrig_feeds::{DType, Error, Result, Tensor};
 
-use super::claims::{Claims, Port};
 use super::node_names::NodeNames;
 use super::onnx_names::OnnxNames;
 use super::operator::fixed_shape;
+use super::origins::{Port, TensorOrigins};
 use super::{AscendModel, Descriptor};
 use crate::OnnxModel;
 
@@ -53,7 +53,7 @@ impl MappedTensor {
     }
 }
 
-/// How far a dumped tensor is from where its values were made; the nearest is taken.
+/// How far a dumped tensor is from the operator that computed its values. The nearest copy is used.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Distance {
     Computed,
@@ -73,24 +73,24 @@ struct Candidate<'a> {
 pub fn onnx_tensors(run: &DumpRun, compiled: Option<&AscendModel>, onnx: &OnnxModel) -> Result<NpuMapping> {
     let files: Vec<DumpFile> = run.files.iter().map(RunFile::open).collect::<Result<_>>()?;
     let names = OnnxNames::new(onnx, &recorded_names(&files, compiled))?;
-    let claims = Claims::new(&files, compiled, &names);
+    let origins = TensorOrigins::new(&files, compiled, &names);
     if let (Some(compiled), Some(first)) = (compiled, files.first())
-        && !claims.steps.iter().any(|step| step.operator.is_some() && !step.files.is_empty())
+        && !origins.steps.iter().any(|step| step.operator.is_some() && !step.files.is_empty())
     {
         let cause = format!("has none of the dump's operators, such as {:?}", first.op_name);
         return Err(Error::in_file(&compiled.path, cause).advice("give the model that made the dump"));
     }
 
-    let model_outputs = compiled.map(|compiled| model_outputs(compiled, &claims)).unwrap_or_default();
+    let model_outputs = compiled.map(|compiled| model_outputs(compiled, &origins)).unwrap_or_default();
     let mut candidates = BTreeMap::<&str, Vec<Candidate>>::new();
     let mut outputs: Vec<(String, Vec<&str>)> = Vec::new();
     for (order, file) in files.iter().enumerate() {
-        let at = claims.positions[file.op_name.as_str()];
-        let is_only_file = claims.steps[at].files.len() == 1;
+        let at = origins.positions[file.op_name.as_str()];
+        let is_only_file = origins.steps[at].files.len() == 1;
         for (slot, tensor) in file.outputs.iter().enumerate() {
-            let descriptor = descriptor(&claims, (at, slot));
-            let distance = if claims.is_converter(at) { Distance::Converted } else { Distance::Computed };
-            let own = claims.tensors.get(&(at, slot)).map(|name| (name.as_str(), distance));
+            let descriptor = descriptor(&origins, (at, slot));
+            let distance = if origins.is_converter(at) { Distance::Converted } else { Distance::Computed };
+            let own = origins.tensors.get(&(at, slot)).map(|name| (name.as_str(), distance));
             let returned = model_outputs.iter().filter(|(port, _)| *port == (at, slot));
             let mut held = Vec::new();
             for (name, distance) in
@@ -110,13 +110,13 @@ pub fn onnx_tensors(run: &DumpRun, compiled: Option<&AscendModel>, onnx: &OnnxMo
             outputs.push((format!("{}:{slot}", file.op_name), held));
         }
         for slot in (0..file.inputs.len()).filter(|_| is_only_file) {
-            if let Some((name, candidate)) = input_candidate(&claims, at, file, slot, order == 0) {
+            if let Some((name, candidate)) = input_candidate(&origins, at, file, slot, order == 0) {
                 candidates.entry(name).or_default().push(candidate);
             }
         }
     }
 
-    let chosen = |(name, candidates)| Some(mapped(&claims, name, choose(candidates)?));
+    let chosen = |(name, candidates)| Some(mapped(&origins, name, choose(candidates)?));
     let mut matched: Vec<MappedTensor> = candidates.into_iter().filter_map(chosen).collect();
     matched.sort_by_key(|tensor| onnx.producer(&tensor.onnx_tensor));
     let found: HashSet<&str> = matched.iter().map(|tensor| tensor.onnx_tensor.as_str()).collect();
@@ -144,13 +144,13 @@ fn recorded_names<'a>(files: &'a [DumpFile], compiled: Option<&'a AscendModel>) 
 }
 
 /// The ONNX outputs that the compiled model's output names, `node:index` or `node:index:name`, stand for.
-fn model_outputs<'a>(compiled: &AscendModel, claims: &Claims<'a>) -> Vec<(Port, &'a str)> {
-    let onnx_outputs = claims.onnx.model.output_names();
+fn model_outputs<'a>(compiled: &AscendModel, origins: &TensorOrigins<'a>) -> Vec<(Port, &'a str)> {
+    let onnx_outputs = origins.onnx.model.output_names();
     let resolve = |label: &str| {
         let by_name = || label.splitn(3, ':').nth(2);
         let by_node = || {
             let (node, index) = label.rsplit_once(':')?;
-            claims.onnx.output_of(claims.onnx.recorded_position(node)?, index.parse().ok()?)
+            origins.onnx.output_of(origins.onnx.recorded_position(node)?, index.parse().ok()?)
         };
         let name = by_name().or_else(by_node)?;
         onnx_outputs.iter().copied().find(|output| *output == name)
@@ -158,27 +158,27 @@ fn model_outputs<'a>(compiled: &AscendModel, claims: &Claims<'a>) -> Vec<(Port, 
     let outputs = compiled.outputs().into_iter().zip(&compiled.output_sources);
     outputs
         .filter_map(|(spec, (source, slot))| {
-            Some(((*claims.positions.get(source.as_str())?, *slot), resolve(&spec.name)?))
+            Some(((*origins.positions.get(source.as_str())?, *slot), resolve(&spec.name)?))
         })
         .collect()
 }
 
 fn input_candidate<'a>(
-    claims: &'a Claims,
+    origins: &'a TensorOrigins,
     at: usize,
     file: &'a DumpFile,
     slot: usize,
     is_first: bool,
 ) -> Option<(&'a str, Candidate<'a>)> {
-    let (step, tensor) = (&claims.steps[at], &file.inputs[slot]);
+    let (step, tensor) = (&origins.steps[at], &file.inputs[slot]);
     if step.operator.is_none() {
         // Later operators may read a graph input through helpers that only the graph would show.
-        let name = if claims.is_converter(at) {
-            claims.tensors.get(&(at, slot))?
+        let name = if origins.is_converter(at) {
+            origins.tensors.get(&(at, slot))?
         } else {
-            claims.onnx.node(claims.onnx.position(step.name).filter(|_| is_first)?).inputs().get(slot)?
+            origins.onnx.node(origins.onnx.position(step.name).filter(|_| is_first)?).inputs().get(slot)?
         };
-        let input = claims
+        let input = origins
             .onnx
             .input(name)
             .filter(|input| tensor.dtype.map(DType::is_float) == Some(input.dtype.is_float()))?;
@@ -187,15 +187,16 @@ fn input_candidate<'a>(
     }
     // A dump may leave inputs out, and then only the first is sure to be in its place.
     let port = (*step.sources.get(slot).filter(|_| slot == 0 || step.sources.len() == file.inputs.len())?)?;
-    let name = claims.tensors.get(&port)?;
-    let descriptor = descriptor(claims, port).filter(|it| agrees(it, tensor) && it.dtype == tensor.dtype)?;
-    let distance = if claims.is_converter(port.0) { Distance::Converted } else { Distance::Read };
-    let step = if claims.onnx.input(name).is_some() { at } else { port.0 };
+    let name = origins.tensors.get(&port)?;
+    let descriptor =
+        descriptor(origins, port).filter(|output| agrees(output, tensor) && output.dtype == tensor.dtype)?;
+    let distance = if origins.is_converter(port.0) { Distance::Converted } else { Distance::Read };
+    let step = if origins.onnx.input(name).is_some() { at } else { port.0 };
     Some((name, Candidate { distance, step, tensor, original: original(tensor, Some(descriptor)) }))
 }
 
-fn descriptor<'a>(claims: &Claims<'a>, (at, slot): Port) -> Option<&'a Descriptor> {
-    claims.steps[at].operator?.outputs.get(slot)
+fn descriptor<'a>(origins: &TensorOrigins<'a>, (at, slot): Port) -> Option<&'a Descriptor> {
+    origins.steps[at].operator?.outputs.get(slot)
 }
 
 /// False where the graph comes from another compilation than the dump.
@@ -218,16 +219,20 @@ fn original(tensor: &DumpTensor, descriptor: Option<&Descriptor>) -> Option<(Vec
 
 /// `None` if two operators both say that they computed the tensor.
 fn choose(candidates: Vec<Candidate>) -> Option<Candidate> {
-    let is_clear = candidates.iter().filter(|it| it.distance == Distance::Computed).count() <= 1;
-    candidates.into_iter().min_by_key(|it| (it.original.is_none(), it.distance)).filter(|_| is_clear)
+    let is_clear =
+        candidates.iter().filter(|candidate| candidate.distance == Distance::Computed).count() <= 1;
+    candidates
+        .into_iter()
+        .min_by_key(|candidate| (candidate.original.is_none(), candidate.distance))
+        .filter(|_| is_clear)
 }
 
-fn mapped(claims: &Claims, name: &str, candidate: Candidate) -> MappedTensor {
-    let (onnx, step) = (claims.onnx, &claims.steps[candidate.step]);
+fn mapped(origins: &TensorOrigins, name: &str, candidate: Candidate) -> MappedTensor {
+    let (onnx, step) = (origins.onnx, &origins.steps[candidate.step]);
     let mut fused_nodes = Vec::new();
     if let Some(producer) = onnx.model.producer(name) {
         // A batch normalisation also lists the node before it, whose output it merely reads.
-        let sources = step.sources.iter().flatten().filter_map(|port| claims.tensors.get(port));
+        let sources = step.sources.iter().flatten().filter_map(|port| origins.tensors.get(port));
         let upstream: Vec<usize> = sources.filter_map(|tensor| onnx.model.producer(tensor)).collect();
         let mut nodes = onnx.computing(step.original_names());
         nodes.retain(|node| !upstream.contains(node));

@@ -1,7 +1,6 @@
 //! Models compiled for the Ascend NPU, and the way from their dumps back to the ONNX model.
 
 mod attributes;
-mod claims;
 mod listing;
 mod mapping;
 mod messages;
@@ -10,6 +9,7 @@ mod node_names;
 mod om;
 mod onnx_names;
 mod operator;
+mod origins;
 
 pub use mapping::{MappedTensor, NpuMapping, onnx_tensors};
 pub use model::AscendModel;

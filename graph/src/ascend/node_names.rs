@@ -17,7 +17,7 @@ pub struct NodeNames {
 
 impl NodeNames {
     /// msprobe and `accelrig model` may write `<op>_<position>` into nameless nodes, and the compiler may have had
-    /// the other copy. Its naming is taken only if it explains all that this one's does, and more.
+    /// the other copy. That copy's names are used only if they match every name that this one's do, and more.
     pub fn fitting(model: &OnnxModel, recorded: &[&str]) -> Self {
         let is_nameless = |node: &Node| node.name_in_file().is_empty();
         let is_numbered = |node: &Node| node.name() == format!("{}_{}", node.op(), node.position_in_file);

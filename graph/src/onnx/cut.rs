@@ -82,7 +82,7 @@ impl OnnxModel {
                 }
             }
         }
-        graph.nodes = chosen.into_iter().map(|node| self.yielding_to(&fed, node)).collect();
+        graph.nodes = chosen.into_iter().map(|node| self.with_fed_outputs_renamed(&fed, node)).collect();
 
         let (functions, domains) = self.functions_and_domains(&graph.nodes);
         let opsets = self.proto.opsets.iter().filter(|opset| domains.contains(domain(&opset.domain)));
@@ -117,7 +117,7 @@ impl OnnxModel {
 
     /// The node, with outputs that are also fed moved to unused names. Omitting them would change
     /// what an operator such as Split computes.
-    fn yielding_to(&self, fed: &HashSet<&str>, node: usize) -> Arc<NodeProto> {
+    fn with_fed_outputs_renamed(&self, fed: &HashSet<&str>, node: usize) -> Arc<NodeProto> {
         let mut proto = self.nodes()[node].named_proto();
         for (slot, name) in self.nodes()[node].outputs().iter().enumerate() {
             if fed.contains(name.as_str()) {

@@ -47,7 +47,9 @@ impl OnnxModel {
     /// The type of every node, those in the bodies of If, Loop and Scan included, after any domain.
     pub fn operator_types(&self) -> Vec<String> {
         let nodes = nested_nodes(&self.graph().nodes).into_iter();
-        nodes.map(|it| format!("{}.{}", domain(&it.domain), it.op()).trim_start_matches('.').into()).collect()
+        nodes
+            .map(|node| format!("{}.{}", domain(&node.domain), node.op()).trim_start_matches('.').into())
+            .collect()
     }
 
     /// The number of elements in each initializer and Constant node, those in bodies included.
@@ -81,7 +83,11 @@ impl OnnxModel {
 impl Node {
     /// Each attribute's name, and its value as short text.
     pub fn attributes(&self) -> Vec<(String, String)> {
-        self.proto.attributes.iter().map(|it| (text(&it.name).into(), attribute_text(it))).collect()
+        self.proto
+            .attributes
+            .iter()
+            .map(|attribute| (text(&attribute.name).into(), attribute_text(attribute)))
+            .collect()
     }
 }
 

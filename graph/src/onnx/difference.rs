@@ -27,7 +27,7 @@ impl Node {
         let names: BTreeSet<&str> = attributes.map(|attribute| text(&attribute.name)).collect();
         let difference = |name| {
             let (ours, theirs) = (self.proto.attribute(name), other.proto.attribute(name));
-            if ours.map(essence) == theirs.map(essence) {
+            if ours.map(comparable_bytes) == theirs.map(comparable_bytes) {
                 return None;
             }
             Some(match (describe(theirs), describe(ours)) {
@@ -49,12 +49,12 @@ fn full_op(node: &Node) -> String {
 }
 
 /// The attribute's value, encoded so that NaN equals NaN, without what cannot affect a result.
-fn essence(attribute: &AttributeProto) -> Vec<u8> {
+fn comparable_bytes(attribute: &AttributeProto) -> Vec<u8> {
     AttributeProto {
         float: attribute.float.filter(|value| value.to_bits() != 0),
         int: attribute.int.filter(|&value| value != 0),
         string: attribute.string.clone().filter(|value| !value.is_empty()),
-        tensor: attribute.tensor.as_deref().map(tensor_essence),
+        tensor: attribute.tensor.as_deref().map(comparable_tensor),
         kind: None,
         undeclared: Vec::new(),
         ..attribute.clone()
@@ -62,7 +62,7 @@ fn essence(attribute: &AttributeProto) -> Vec<u8> {
     .encode()
 }
 
-fn tensor_essence(tensor: &TensorProto) -> Arc<TensorProto> {
+fn comparable_tensor(tensor: &TensorProto) -> Arc<TensorProto> {
     let mut plain =
         TensorProto { dims: tensor.dims.clone(), element_type: tensor.element_type, ..Default::default() };
     if !tensor.is_external() {

@@ -30,14 +30,15 @@ impl OnnxModel {
     pub fn specialised(&self, inputs: &[TensorSpec]) -> Result<Option<Self>> {
         let mut changed = HashMap::new();
         for mut input in self.inputs()? {
-            let Some(given) = inputs.iter().find(|it| it.name == input.name).and_then(|it| it.dims.as_ref())
+            let Some(given) =
+                inputs.iter().find(|spec| spec.name == input.name).and_then(|spec| spec.dims.as_ref())
             else {
                 continue;
             };
             // An open dimension keeps its name, which ties it to others.
             let stated = |axis: usize| input.dims.as_ref()?.get(axis).cloned();
             let dim = |(axis, dim): (usize, &Dim)| dim.fixed().map(Dim::Fixed).or(stated(axis));
-            let dims = Some(given.iter().enumerate().map(|it| dim(it).unwrap_or(Dim::Unknown)).collect());
+            let dims = Some(given.iter().enumerate().map(|axis| dim(axis).unwrap_or(Dim::Unknown)).collect());
             if std::mem::replace(&mut input.dims, dims) != input.dims {
                 changed.insert(input.name.clone(), type_of(&input));
             }
@@ -109,7 +110,8 @@ impl OnnxModel {
 
     pub(super) fn with_outputs_indexed(mut self) -> Self {
         let outputs = self.graph().outputs.clone();
-        let types = outputs.iter().filter_map(|it| Some((it.name.clone()?, it.value_type.clone()?)));
+        let types =
+            outputs.iter().filter_map(|output| Some((output.name.clone()?, output.value_type.clone()?)));
         Arc::make_mut(&mut self.index).types.extend(types);
         self
     }
@@ -131,8 +133,9 @@ impl OnnxModel {
                 raw_data: Some(tensor.bytes().to_vec().into()),
                 ..Default::default()
             });
-            let holds_it = |node: &&mut Arc<NodeProto>| constant_of(node).is_some_and(|it| it.0 == *name);
-            match graph.nodes.iter_mut().find(holds_it) {
+            let is_that_constant =
+                |node: &&mut Arc<NodeProto>| constant_of(node).is_some_and(|constant| constant.0 == *name);
+            match graph.nodes.iter_mut().find(is_that_constant) {
                 Some(constant) => Arc::make_mut(constant).attributes = vec![value_attribute(tensor)],
                 None => graph.initializers.push(tensor),
             }

@@ -18,7 +18,7 @@ pub struct EpContext {
 }
 
 fn text(node: &Node, attribute: &str) -> String {
-    let bytes = node.proto.attribute(attribute).and_then(|it| it.string.as_deref());
+    let bytes = node.proto.attribute(attribute).and_then(|found| found.string.as_deref());
     String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
 }
 
@@ -31,7 +31,9 @@ impl OnnxModel {
         let mut files = Vec::new();
         for name in external.map(|node| text(node, "ep_cache_context")).filter(|name| !name.is_empty()) {
             let file = self.folder().join(&name);
-            if !Path::new(&name).components().all(|it| matches!(it, Component::Normal(_) | Component::CurDir))
+            if !Path::new(&name)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
             {
                 return Err(self.error(format!("its compiled part {name:?} lies outside its folder")));
             } else if !file.is_file() {

@@ -8,8 +8,11 @@ use super::wire::Message;
 
 impl OnnxModel {
     pub fn property(&self, key: &str) -> Option<String> {
-        let parsed = self.proto.undeclared.iter().filter_map(|it| PropertiesProto::decode(it.clone()).ok());
-        let entry = parsed.flat_map(|it| it.entries).rfind(|entry| entry.key.as_deref() == Some(key))?;
+        let parsed =
+            self.proto.undeclared.iter().filter_map(|field| PropertiesProto::decode(field.clone()).ok());
+        let entry = parsed
+            .flat_map(|properties| properties.entries)
+            .rfind(|entry| entry.key.as_deref() == Some(key))?;
         entry.value.clone()
     }
 

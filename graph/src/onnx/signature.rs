@@ -20,7 +20,12 @@ impl OnnxModel {
 
     /// The names of the inputs that must be fed, whatever their types.
     pub fn input_names(&self) -> Vec<&str> {
-        self.graph().inputs.iter().map(|input| text(&input.name)).filter(|it| !self.is_weight(it)).collect()
+        self.graph()
+            .inputs
+            .iter()
+            .map(|input| text(&input.name))
+            .filter(|name| !self.is_weight(name))
+            .collect()
     }
 
     /// The names of all outputs, whatever their types.

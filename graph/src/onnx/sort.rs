@@ -35,7 +35,8 @@ fn sort(nodes: &mut Vec<Arc<NodeProto>>) -> std::result::Result<(), String> {
             bodies.try_for_each(|body| sort(&mut Arc::make_mut(body).nodes))?;
         }
     }
-    let outputs = nodes.iter().zip(0..).flat_map(|(node, at)| node.outputs.iter().map(move |it| (&**it, at)));
+    let outputs =
+        nodes.iter().zip(0..).flat_map(|(node, at)| node.outputs.iter().map(move |name| (&**name, at)));
     let producers: HashMap<&str, usize> = outputs.collect();
     let sources = |node| reads_of(node).iter().filter_map(|name| producers.get(name).copied()).collect();
     let dependencies: Vec<_> = nodes.iter().map(Arc::as_ref).map(sources).collect();

@@ -14,10 +14,12 @@ impl OnnxModel {
     /// the folder of its real file, and one in the Hugging Face cache has that cache's blobs.
     pub fn check_links(&self) -> Result<()> {
         let real_file = self.origin.canonicalize().ok();
-        let folders = [self.folder().canonicalize().ok(), real_file.and_then(|it| Some(it.parent()?.into()))];
-        let is_cache =
-            |it: &&Path| it.join("snapshots").is_dir() || it.join("blobs").join(SHARED_BLOBS_MARKER).exists();
-        let is_at_home = |data: &Path| {
+        let folders =
+            [self.folder().canonicalize().ok(), real_file.and_then(|file| Some(file.parent()?.into()))];
+        let is_cache = |folder: &&Path| {
+            folder.join("snapshots").is_dir() || folder.join("blobs").join(SHARED_BLOBS_MARKER).exists()
+        };
+        let is_allowed = |data: &Path| {
             folders.iter().flatten().any(|folder| {
                 data.starts_with(folder)
                     || folder.ancestors().filter(is_cache).any(|cache| data.starts_with(cache.join("blobs")))
@@ -25,7 +27,7 @@ impl OnnxModel {
         };
         for file in &self.external_files {
             let real = file.canonicalize().map_err(|cause| Error::in_file(file, cause))?;
-            if !is_at_home(&real) {
+            if !is_allowed(&real) {
                 return Err(self.error(format!(
                     "its external data {file:?} leads to {real:?}, outside the model's folder; \
                      copy the data there"

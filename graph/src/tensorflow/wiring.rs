@@ -9,7 +9,7 @@ use super::messages::Value;
 use super::node::split_name;
 
 /// Outputs beyond each node's first, in the whole graph. One number in a file can claim any count of them.
-const MOST_FURTHER_OUTPUTS: usize = 250_000;
+const MAX_EXTRA_OUTPUTS: usize = 250_000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Wiring {
@@ -46,9 +46,9 @@ pub fn wiring(nodes: &[TfNode], positions: &HashMap<String, usize>) -> Result<Ve
         };
     }
     let further = wiring.iter().map(|node| node.outputs.saturating_sub(1)).fold(0, usize::saturating_add);
-    if further > MOST_FURTHER_OUTPUTS {
+    if further > MAX_EXTRA_OUTPUTS {
         return Err(Error::input(format!(
-            "its nodes claim {further} outputs beyond their first, and the limit is {MOST_FURTHER_OUTPUTS}"
+            "its nodes claim {further} outputs beyond their first, and the limit is {MAX_EXTRA_OUTPUTS}"
         )));
     }
     Ok(wiring)

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::onnxruntime::api::{EpDevice, Kind};
-use crate::onnxruntime::{Choice, session};
+use crate::onnxruntime::{ProviderSpec, session};
 use crate::{LoadOptions, Precision, ProviderOptions, Runtime, openvino};
 
-pub struct Known {
+pub struct KnownPlugin {
     /// After `ort:`.
     pub name: &'static str,
     /// What its own package registers it as, so that compiled models serve both.
@@ -24,19 +24,19 @@ pub struct Known {
     pub number_format: Option<Precision>,
     /// Whether this machine can have nothing but its simulator.
     pub only_simulates: bool,
-    /// It lists the CPU only to stand in for an accelerator, with this name.
-    pub stand_in: Option<&'static str>,
+    /// If set, the plugin's CPU device only simulates an accelerator, and this is the simulator's name.
+    pub simulator: Option<&'static str>,
     /// What to do if it offers no device.
     pub needs: &'static str,
-    /// Ours, with the user's.
+    /// accelrig's default options, merged with the user's.
     pub options: fn(&EpDevice, &LoadOptions) -> ProviderOptions,
 }
 
 /// Qualcomm's x86 build has the simulator and no driver; its Arm build has the driver and no simulator.
 const HEXAGON_IS_SIMULATED: bool = cfg!(target_arch = "x86_64");
 
-pub const KNOWN: &[Known] = &[
-    Known {
+pub const KNOWN_PLUGINS: &[KnownPlugin] = &[
+    KnownPlugin {
         name: "qnn",
         full_name: "QNNExecutionProvider",
         vendor: "Qualcomm",
@@ -48,11 +48,11 @@ pub const KNOWN: &[Known] = &[
         widens: false,
         number_format: Some(Precision::F16),
         only_simulates: HEXAGON_IS_SIMULATED,
-        stand_in: if HEXAGON_IS_SIMULATED { Some("the Hexagon NPU's simulator") } else { None },
+        simulator: if HEXAGON_IS_SIMULATED { Some("the Hexagon NPU's simulator") } else { None },
         needs: "it needs x86-64 for its simulator, or a Snapdragon with the FastRPC driver",
         options: |_, options| qnn_options(HEXAGON_IS_SIMULATED, options),
     },
-    Known {
+    KnownPlugin {
         name: "openvino",
         full_name: "OpenVINOExecutionProvider",
         vendor: "Intel",
@@ -64,13 +64,13 @@ pub const KNOWN: &[Known] = &[
         widens: true,
         number_format: None,
         only_simulates: false,
-        stand_in: None,
+        simulator: None,
         needs: "it takes only Intel's processors, GPUs and NPUs; on others, pass --device openvino",
         options: |device, options| {
             openvino_options(device.metadata.get("ov_device").map_or("CPU", String::as_str), options)
         },
     },
-    Known {
+    KnownPlugin {
         name: "webgpu",
         full_name: "WebGpuExecutionProvider",
         vendor: "Microsoft",
@@ -82,24 +82,24 @@ pub const KNOWN: &[Known] = &[
         widens: false,
         number_format: None,
         only_simulates: false,
-        stand_in: Some("software Vulkan"),
+        simulator: Some("software Vulkan"),
         needs: "it needs libvulkan1 and a GPU's Vulkan driver, or Mesa 25's software one with \
                 ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1",
         options: |_, options| merged([("enableInt64", "1")], options),
     },
 ];
 
-impl Known {
+impl KnownPlugin {
     /// By its name, or by its file under any other name.
-    pub fn of(choice: &Choice, options: &LoadOptions) -> Option<&'static Self> {
+    pub fn of(choice: &ProviderSpec, options: &LoadOptions) -> Option<&'static Self> {
         let file =
             options.provider_library.as_ref().and_then(|path| path.file_name()?.to_str()).unwrap_or_default();
-        let by_file = || KNOWN.iter().find(|it| file.starts_with(it.runtime.library_name()));
-        KNOWN.iter().find(|it| it.name == choice.name).or_else(by_file)
+        let by_file = || KNOWN_PLUGINS.iter().find(|known| file.starts_with(known.runtime.library_name()));
+        KNOWN_PLUGINS.iter().find(|known| known.name == choice.name).or_else(by_file)
     }
 
-    pub fn stand_in_for(&self, device: &EpDevice) -> Option<&'static str> {
-        self.stand_in.filter(|_| device.kind == Kind::Cpu)
+    pub fn simulator_for(&self, device: &EpDevice) -> Option<&'static str> {
+        self.simulator.filter(|_| device.kind == Kind::Cpu)
     }
 }
 

@@ -11,63 +11,65 @@ use accelrig_feeds::{Error, Result, TemporaryFolder};
 use accelrig_graph::OnnxModel;
 
 use super::request::Sessions;
-use super::{Choice, Library, session};
-use crate::adapter::{TakingTurns, Workers};
+use super::{Library, ProviderSpec, session};
+use crate::adapter::{Exclusive, Workers};
 use crate::backend::has_no_compiled_form;
 use crate::compiler::cache;
 use crate::context_model::Stamp;
 use crate::{Availability, Capabilities, CompiledModel, Device, LoadOptions, Model, Source};
-pub use known::KNOWN;
-use known::Known;
+pub use known::KNOWN_PLUGINS;
+use known::KnownPlugin;
 use registry::Plugin;
-use target::{Started, Target};
+use target::{FirstSession, Target};
 
 /// In a cache entry, or a temporary folder.
 const COMPILED: &str = "model.onnx";
 
-pub fn capabilities(choice: &Choice, options: &LoadOptions, any: Capabilities) -> Capabilities {
-    let known = Known::of(choice, options);
-    let compiles = known.is_none_or(|it| it.compiles);
+pub fn capabilities(choice: &ProviderSpec, options: &LoadOptions, any: Capabilities) -> Capabilities {
+    let known = KnownPlugin::of(choice, options);
+    let compiles = known.is_none_or(|known| known.compiles);
     Capabilities {
         compiles,
         compiled_extension: compiles.then_some("onnx"),
-        needs_fixed_shapes: known.is_some_and(|it| it.needs_fixed_shapes),
-        fuses_quantisers: known.is_some_and(|it| it.fuses_quantisers),
-        number_format: known.and_then(|it| it.number_format),
-        simulated: known.is_some_and(|it| it.only_simulates),
+        needs_fixed_shapes: known.is_some_and(|known| known.needs_fixed_shapes),
+        fuses_quantisers: known.is_some_and(|known| known.fuses_quantisers),
+        number_format: known.and_then(|known| known.number_format),
+        simulated: known.is_some_and(|known| known.only_simulates),
         holds_many_models: known.is_some(),
         ..any
     }
 }
 
-pub fn load(choice: &Choice, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
+pub fn load(choice: &ProviderSpec, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
     let stamp = if let Source::EpContext(compiled) = &model.source { compiled.stamp.as_ref() } else { None };
-    let options =
-        &LoadOptions { precision: stamp.map(|it| it.precision).or(options.precision), ..options.clone() };
+    let options = &LoadOptions {
+        precision: stamp.map(|stamp| stamp.precision).or(options.precision),
+        ..options.clone()
+    };
     let target = Target::new(choice, options)?;
-    let turn = target.turn()?;
+    let run_lock = target.run_lock()?;
     let (started, entry) = match &model.source {
         Source::EpContext(compiled) => (target.start_compiled(compiled)?, None),
         _ if target.compiles() && !options.is_part && cache::is_in_use()? => through_cache(&target, model)?,
         _ => (target.start(model, None)?, None),
     };
-    let Started { first, source, outcome } = started;
+    let FirstSession { first, source, outcome } = started;
     let mut info = target.info(model, outcome);
     (info.compilation, info.compiled_file) =
-        entry.map(|it| (it.compilation, it.folder.join(COMPILED))).unzip();
-    let sessions = session::one_a_stream(info.streams, first, || target.session(&source, None))?;
+        entry.map(|entry| (entry.compilation, entry.folder.join(COMPILED))).unzip();
+    let sessions = session::one_per_stream(info.streams, first, || target.session(&source, None))?;
     let runtime = Sessions::new(sessions, model, false)?;
-    Ok(match turn {
-        Some(turn) => Box::new(Workers { info, runtime: TakingTurns { turn, runtime } }),
+    Ok(match run_lock {
+        Some(run_lock) => Box::new(Workers { info, runtime: Exclusive { run_lock, runtime } }),
         None => Box::new(Workers { info, runtime }),
     })
 }
 
 /// There is no entry for a model that the plugin writes no compiled form of.
-fn through_cache(target: &Target, model: &Model) -> Result<(Started, Option<cache::Entry>)> {
+fn through_cache(target: &Target, model: &Model) -> Result<(FirstSession, Option<cache::Entry>)> {
     let reload = |folder: &Path, outcome| {
         let source = Source::OnnxFile(folder.join(COMPILED));
-        Ok(Started { first: target.session(&source, None)?, source, outcome })
+        Ok(FirstSession { first: target.session(&source, None)?, source, outcome })
     };
     let settings = [target.settings(), format!("{:?}", model.inputs)];
     let (mut started, entry) = cache::load("ort", model, &settings, reload, |folder| {
@@ -85,7 +87,7 @@ fn through_cache(target: &Target, model: &Model) -> Result<(Started, Option<cach
     Ok((started, entry))
 }
 
-pub fn compile(choice: &Choice, model: &Model, options: &LoadOptions) -> Result<CompiledModel> {
+pub fn compile(choice: &ProviderSpec, model: &Model, options: &LoadOptions) -> Result<CompiledModel> {
     let (target, folder) = (Target::new(choice, options)?, TemporaryFolder::new()?);
     if !target.compiles() {
         return Err(has_no_compiled_form(&target.name));
@@ -103,23 +105,24 @@ pub fn compile(choice: &Choice, model: &Model, options: &LoadOptions) -> Result<
 
 pub fn survey(library: &'static Library) -> Vec<Availability> {
     let options = LoadOptions::default();
-    let rows = |known: &Known| {
-        let choice = |number| Choice { name: known.name.into(), number };
+    let rows = |known: &KnownPlugin| {
+        let choice = |number| ProviderSpec { name: known.name.into(), number };
         let count =
             Plugin::get(library, &choice(0), &options).map_or(1, |plugin| plugin.devices.len().max(1));
-        let row =
-            |choice: Choice| match Target::new(&choice, &options).and_then(|it| it.try_out().map(|()| it)) {
-                Ok(target) => Availability {
-                    simulated: target.stand_in().is_some(),
-                    ..Availability::usable(
-                        &target.name,
-                        format!("{} on {}", target.runtime(None), target.hardware()),
-                        Some(target.plugin.path.clone()),
-                    )
-                },
-                Err(error) => Availability::unusable(format!("ort:{choice}"), error),
-            };
+        let row = |choice: ProviderSpec| match Target::new(&choice, &options)
+            .and_then(|target| target.check_driver().map(|()| target))
+        {
+            Ok(target) => Availability {
+                simulated: target.simulator().is_some(),
+                ..Availability::usable(
+                    &target.name,
+                    format!("{} on {}", target.runtime(None), target.hardware()),
+                    Some(target.plugin.path.clone()),
+                )
+            },
+            Err(error) => Availability::unusable(format!("ort:{choice}"), error),
+        };
         Vec::from_iter((0..=u8::MAX).take(count).map(choice).map(row))
     };
-    KNOWN.iter().flat_map(rows).collect()
+    KNOWN_PLUGINS.iter().flat_map(rows).collect()
 }

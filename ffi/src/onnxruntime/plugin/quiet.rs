@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
 
 /// Holds Rust's lock on standard output meanwhile, so that no other thread's results are lost with the chatter.
-pub fn quietly<T>(work: impl FnOnce() -> T) -> T {
+pub fn without_stdout<T>(work: impl FnOnce() -> T) -> T {
     let mut ours = io::stdout().lock();
     let _ = ours.flush();
     let (Ok(real), Ok(nowhere)) = (ours.as_fd().try_clone_to_owned(), File::create("/dev/null")) else {

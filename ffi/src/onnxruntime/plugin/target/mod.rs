@@ -11,14 +11,14 @@ use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
 use serde::{Deserialize, Serialize};
 
-use super::quiet::quietly;
+use super::quiet::without_stdout;
 use super::registry::{self, Plugin};
 use crate::onnxruntime::api::{self, EpDevice, Kind};
 use crate::onnxruntime::error::cause_of;
-use crate::onnxruntime::{Choice, Library, library, log, session};
+use crate::onnxruntime::{Library, ProviderSpec, library, log, session};
 use crate::runtimes::OnMissing;
 use crate::{ContextModel, DeviceInfo, LoadOptions, Model, Placement, Precision, ProviderOptions, Source};
-use probe::Findings;
+use probe::ProbeResult;
 
 /// One of a plugin's devices, and how to set it up.
 pub struct Target<'a> {
@@ -27,58 +27,63 @@ pub struct Target<'a> {
     pub plugin: &'static Plugin,
     device: &'static EpDevice,
     pub options: &'a LoadOptions,
-    /// Ours, with the user's.
+    /// accelrig's default options, merged with the user's.
     provider_options: ProviderOptions,
 }
 
-pub struct Started {
+pub struct FirstSession {
     pub first: Session,
     /// What further sessions are made from.
     pub source: Source,
-    pub outcome: Outcome,
+    pub outcome: SessionFacts,
 }
 
-/// What making the first session showed.
+/// What we learn from making the first session. The cache stores it beside the compiled model.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Outcome {
-    findings: Findings,
+pub struct SessionFacts {
+    findings: ProbeResult,
     placement: Placement,
 }
 
 impl<'a> Target<'a> {
-    pub fn new(choice: &Choice, options: &'a LoadOptions) -> Result<Self> {
+    pub fn new(choice: &ProviderSpec, options: &'a LoadOptions) -> Result<Self> {
         registry::check_name(choice, options)?;
         let library = library(OnMissing::SetUp)?;
         let plugin = Plugin::get(library, choice, options)?;
         let device = plugin.device(choice)?;
         let provider_options =
-            plugin.known.map_or(options.provider_options.clone(), |it| (it.options)(device, options));
+            plugin.known.map_or(options.provider_options.clone(), |known| (known.options)(device, options));
         Ok(Self { name: format!("ort:{choice}"), library, plugin, device, options, provider_options })
     }
 
     pub fn compiles(&self) -> bool {
-        self.plugin.known.is_none_or(|it| it.compiles)
+        self.plugin.known.is_none_or(|known| known.compiles)
     }
 
-    pub fn stand_in(&self) -> Option<&'static str> {
-        self.plugin.known?.stand_in_for(self.device)
+    pub fn simulator(&self) -> Option<&'static str> {
+        self.plugin.known?.simulator_for(self.device)
     }
 
     pub fn hardware(&self) -> String {
         let EpDevice { kind, hardware_vendor, metadata, .. } = self.device;
-        let own =
-            ["FULL_DEVICE_NAME", "Description"].iter().find_map(|key| metadata.get(*key)).map(|it| it.trim());
+        let own = ["FULL_DEVICE_NAME", "Description"]
+            .iter()
+            .find_map(|key| metadata.get(*key))
+            .map(|name| name.trim());
         let kind = match kind {
             Kind::Npu => "NPU",
             Kind::Gpu => "GPU",
             Kind::Cpu => "CPU",
         };
-        self.stand_in().or(own).map_or_else(|| format!("{hardware_vendor} {kind}").trim().into(), Into::into)
+        self.simulator().or(own).map_or_else(|| format!("{hardware_vendor} {kind}").trim().into(), Into::into)
     }
 
     pub fn runtime(&self, sdk_version: Option<&str>) -> String {
-        let version = self.device.metadata.get("version").map_or(String::new(), |it| format!(" {it}"));
-        let sdk = sdk_version.filter(|it| !it.is_empty()).map_or(String::new(), |it| format!(" (SDK {it})"));
+        let version =
+            self.device.metadata.get("version").map_or(String::new(), |version| format!(" {version}"));
+        let sdk = sdk_version
+            .filter(|version| !version.is_empty())
+            .map_or(String::new(), |version| format!(" (SDK {version})"));
         format!("{} with {}{version}{sdk}", self.library.title, self.device.provider)
     }
 
@@ -104,7 +109,7 @@ impl<'a> Target<'a> {
             builder = session::with_entry(builder, "ep.context_file_path", &file.to_string_lossy())?;
             builder = session::with_entry(builder, "ep.context_embed_mode", if embeds { "1" } else { "0" })?;
         }
-        let made = quietly(|| {
+        let made = without_stdout(|| {
             self.plugin.api.append(
                 &mut builder,
                 &self.library.environment,
@@ -121,42 +126,45 @@ impl<'a> Target<'a> {
 
     /// The parts of one model share a probe. A whole model has its own, since the simulator keeps the chip of the
     /// last session that named one.
-    fn findings(&self) -> Result<Findings> {
-        static LATEST: Mutex<BTreeMap<String, Findings>> = Mutex::new(BTreeMap::new());
+    fn findings(&self) -> Result<ProbeResult> {
+        static LATEST: Mutex<BTreeMap<String, ProbeResult>> = Mutex::new(BTreeMap::new());
         let latest = || LATEST.lock().unwrap_or_else(PoisonError::into_inner);
         let key = format!("{:?}", (&self.name, &self.provider_options));
         if let Some(findings) = latest().get(&key).filter(|_| self.options.is_part) {
             return Ok(findings.clone());
         }
-        quietly(|| probe::probe(self)).inspect(|findings| drop(latest().insert(key, findings.clone())))
+        without_stdout(|| probe::probe(self)).inspect(|findings| drop(latest().insert(key, findings.clone())))
     }
 
     /// A plugin may list a device whose driver is missing.
-    pub fn try_out(&self) -> Result<()> {
-        self.start_with(Findings::default(), probe::product()?.0.source, None).map(drop)
+    pub fn check_driver(&self) -> Result<()> {
+        self.start_with(ProbeResult::default(), probe::product()?.0.source, None).map(drop)
     }
 
     /// The lock that every run must hold, if the plugin crashes on two at once.
-    pub fn turn(&self) -> Result<Option<&'static Mutex<()>>> {
-        match self.plugin.known.is_some_and(|it| it.has_one_stream) {
+    pub fn run_lock(&self) -> Result<Option<&'static Mutex<()>>> {
+        match self.plugin.known.is_some_and(|known| known.has_one_stream) {
             true if self.options.streams > 1 => {
                 Err(Error::input(format!("{} runs one stream; drop --streams", self.name)))
             }
-            has_one_stream => Ok(has_one_stream.then_some(&self.plugin.turn)),
+            has_one_stream => Ok(has_one_stream.then_some(&self.plugin.run_lock)),
         }
     }
 
-    /// Compilers take no node whose shapes are open, and placement is told by the nodes' names.
-    pub fn start(&self, model: &Model, export: Option<(&Path, bool)>) -> Result<Started> {
+    /// Fixes shapes and names every node first: compilers skip nodes of open shape, and placement is reported by name.
+    pub fn start(&self, model: &Model, export: Option<(&Path, bool)>) -> Result<FirstSession> {
         let graph = model.source.open_onnx()?;
         let files = graph.external_files();
         let source = match graph.specialised(&model.inputs)? {
             None => model.source.clone(),
             // From memory, the runtime maps only data that really is in the model's folder.
-            Some(it) if !files.is_empty() && !files.iter().any(|file| file.is_symlink()) => {
-                Source::OnnxBytes(Arc::new(it.to_bytes()), std::path::absolute(it.folder()).ok())
+            Some(specialised) if !files.is_empty() && !files.iter().any(|file| file.is_symlink()) => {
+                Source::OnnxBytes(
+                    Arc::new(specialised.to_bytes()),
+                    std::path::absolute(specialised.folder()).ok(),
+                )
             }
-            Some(it) => Source::OnnxBytes(Arc::new(it.to_self_contained_bytes()?), None),
+            Some(specialised) => Source::OnnxBytes(Arc::new(specialised.to_self_contained_bytes()?), None),
         };
         let mut started = self.start_with(self.findings()?, source, export)?;
         if !self.options.is_part {
@@ -167,11 +175,11 @@ impl<'a> Target<'a> {
 
     fn start_with(
         &self,
-        findings: Findings,
+        findings: ProbeResult,
         source: Source,
         export: Option<(&Path, bool)>,
-    ) -> Result<Started> {
-        let (first, log) = log::listening(|| self.session(&source, export));
+    ) -> Result<FirstSession> {
+        let (first, log) = log::capture(|| self.session(&source, export));
         let first =
             first.map_err(|error| match (self.options.provider_options.is_empty(), findings.starts) {
                 (true, true) => error,
@@ -180,11 +188,11 @@ impl<'a> Target<'a> {
             })?;
         let placement = self.plugin.api.placement(&first)?;
         session::require_a_node(&self.name, &placement, &log, self.options)?;
-        Ok(Started { first, source, outcome: Outcome { findings, placement } })
+        Ok(FirstSession { first, source, outcome: SessionFacts { findings, placement } })
     }
 
-    pub fn start_compiled(&self, compiled: &ContextModel) -> Result<Started> {
-        let ours = self.plugin.known.map(|it| format!("ort:{}", it.name));
+    pub fn start_compiled(&self, compiled: &ContextModel) -> Result<FirstSession> {
+        let ours = self.plugin.known.map(|known| format!("ort:{}", known.name));
         if ours.zip(compiled.device.as_ref()).is_some_and(|(ours, its)| ours != its.to_string()) {
             return Err(compiled.refusal());
         }
@@ -200,12 +208,12 @@ impl<'a> Target<'a> {
         Ok(started)
     }
 
-    pub fn info(&self, model: &Model, Outcome { findings, placement }: Outcome) -> DeviceInfo {
+    pub fn info(&self, model: &Model, SessionFacts { findings, placement }: SessionFacts) -> DeviceInfo {
         let name = &self.name;
         let mut info = session::info(name.clone(), self.library, model, self.options);
         (info.runtime, info.library) =
             (self.runtime(findings.sdk_version.as_deref()), Some(self.plugin.path.clone()));
-        (info.hardware, info.simulated) = (Some(self.hardware()), self.stand_in().is_some());
+        (info.hardware, info.simulated) = (Some(self.hardware()), self.simulator().is_some());
         info.provider_options = self.provider_options.clone();
         info.place(placement);
         for key in &findings.unknown_options {
@@ -233,14 +241,14 @@ impl<'a> Target<'a> {
     /// `measured` is that of a float32 product. Also returns why the result is only assumed.
     fn precision(&self, model: &Model, measured: Option<Precision>) -> (Precision, Option<String>) {
         let known = self.plugin.known;
-        let usual = known.and_then(|it| it.number_format).unwrap_or(model.precision);
+        let usual = known.and_then(|known| known.number_format).unwrap_or(model.precision);
         let is_narrow = matches!(model.precision, Precision::F16 | Precision::BF16);
         match (&model.source, measured) {
             (Source::EpContext(ContextModel { stamp: Some(stamp), .. }), _) => (stamp.precision, None),
             (Source::EpContext(_), _) => {
                 (measured.unwrap_or(usual), Some("the compiled model does not state its precision".into()))
             }
-            _ if !self.compiles() || is_narrow && !known.is_some_and(|it| it.widens) => {
+            _ if !self.compiles() || is_narrow && !known.is_some_and(|known| known.widens) => {
                 (model.precision, None)
             }
             // An unknown plugin that is exact on float32 may just keep each model's own types.

@@ -21,7 +21,7 @@ const COLUMNS: usize = 32;
 const REJECTIONS: [&str; 5] = ["invalid", "not valid", "unrecognized", "is ignored", "failed to parse"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Findings {
+pub struct ProbeResult {
     /// Whether the plugin made a session at all.
     pub starts: bool,
     /// `None` if the plugin did not compute the product.
@@ -48,23 +48,24 @@ pub fn product() -> Result<(Model, Tensor, Tensor)> {
 }
 
 /// Fails only for a refused option. What else keeps the product from running may not keep the user's model from it.
-pub fn probe(target: &Target) -> Result<Findings> {
+pub fn probe(target: &Target) -> Result<ProbeResult> {
     let (model, x, w) = product()?;
     let folder = TemporaryFolder::new()?;
     let file = folder.path().join("probe.onnx");
     let export = target.compiles().then_some((file.as_path(), true));
-    let (session, log) = log::listening(|| target.session(&model.source, export));
+    let (session, log) = log::capture(|| target.session(&model.source, export));
     let given = &target.options.provider_options;
     let rejects = |text: &str| REJECTIONS.iter().any(|words| text.to_lowercase().contains(words));
-    if let Some(complaint) =
-        log.iter().find(|it| !given.is_empty() && (session.is_ok() || !it.is_error) && rejects(&it.text))
+    if let Some(complaint) = log
+        .iter()
+        .find(|entry| !given.is_empty() && (session.is_ok() || !entry.is_error) && rejects(&entry.text))
     {
         let cause = format!("--provider_option: {} would not follow it: {}", target.name, complaint.text);
         return Err(Error::input(cause));
     }
 
     let measure = |session| {
-        target.plugin.api.placement(&session).ok().filter(|it| !it.on_device.is_empty())?;
+        target.plugin.api.placement(&session).ok().filter(|placement| !placement.on_device.is_empty())?;
         let device = Workers {
             info: DeviceInfo::new("", "", 1),
             runtime: Sessions::new(vec![session], &model, false).ok()?,
@@ -74,10 +75,12 @@ pub fn probe(target: &Target) -> Result<Findings> {
     let library =
         if given.is_empty() { Vec::new() } else { std::fs::read(&target.plugin.path).unwrap_or_default() };
     let is_unknown = |key: &&String| memchr::memmem::find(&library, format!("{key}\0").as_bytes()).is_none();
-    Ok(Findings {
+    Ok(ProbeResult {
         starts: session.is_ok(),
         precision: session.ok().filter(|_| target.compiles()).and_then(measure),
-        sdk_version: OnnxModel::open(&file).ok().and_then(|it| Some(it.ep_context().ok()??.sdk_version)),
+        sdk_version: OnnxModel::open(&file)
+            .ok()
+            .and_then(|compiled| Some(compiled.ep_context().ok()??.sdk_version)),
         unknown_options: given.keys().filter(is_unknown).cloned().collect(),
     })
 }

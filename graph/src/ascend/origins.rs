@@ -7,7 +7,7 @@ use accelrig_feeds::npu::{DumpFile, mangle};
 use super::onnx_names::OnnxNames;
 use super::{AscendModel, Operator};
 
-/// An operator's position in [`Claims::steps`], and an output slot.
+/// An operator's position in [`TensorOrigins::steps`], and an output slot.
 pub type Port = (usize, usize);
 
 /// An NPU operator, as the compiled model and the dump describe it. At least one of them does.
@@ -34,13 +34,14 @@ impl Step<'_> {
     /// The name and output index that the descriptor gives as the origin, then those that the dump gives.
     fn origins(&self, slot: usize) -> impl Iterator<Item = (&str, usize)> {
         let descriptor = self.operator.and_then(|operator| operator.outputs.get(slot));
-        let compiled = descriptor.and_then(|it| Some((it.origin_name.as_deref()?, it.origin_index)));
+        let compiled =
+            descriptor.and_then(|output| Some((output.origin_name.as_deref()?, output.origin_index)));
         let dumped = self.files.first().and_then(|file| file.outputs.get(slot)?.origin.as_ref());
         compiled.into_iter().chain(dumped.map(|origin| (origin.node.as_str(), origin.output_index)))
     }
 }
 
-pub struct Claims<'a> {
+pub struct TensorOrigins<'a> {
     pub steps: Vec<Step<'a>>,
     pub positions: HashMap<&'a str, usize>,
     /// The ONNX tensor that an output holds, where that is beyond doubt.
@@ -48,7 +49,7 @@ pub struct Claims<'a> {
     pub onnx: &'a OnnxNames<'a>,
 }
 
-impl<'a> Claims<'a> {
+impl<'a> TensorOrigins<'a> {
     pub fn new(files: &'a [DumpFile], compiled: Option<&'a AscendModel>, onnx: &'a OnnxNames<'a>) -> Self {
         let operators = compiled.map_or(&[][..], AscendModel::operators);
         let mut positions = HashMap::new();
@@ -175,7 +176,7 @@ impl<'a> Claims<'a> {
         self.steps.iter().any(|step| step.name.starts_with(&prefix))
     }
 
-    /// Whether `reader` goes on with the node that `port` claims, which the compiler split into several operators.
+    /// Whether `reader` computes more of the ONNX node that `port` names, because the compiler split that node.
     fn continues(&self, port: Port, tensor: &str, reader: usize, claimed: &HashMap<Port, String>) -> bool {
         let step = &self.steps[reader];
         let Some(node) = self.onnx.model.producer(tensor) else { return step.op_type == "Aipp" };
@@ -192,7 +193,7 @@ impl<'a> Claims<'a> {
         claims.iter().any(|claim| *claim == tensor) || is_helper || shares_node
     }
 
-    /// A converter holds what it was given. Its own claim may name the node that it feeds.
+    /// A converter's output is the same ONNX tensor as its input. Its stated origin can be the node that reads it.
     fn converted_claim(&self, port: Port) -> Option<String> {
         let source = self.tensors.get(&self.before_converters(port)).map(String::as_str);
         let tensor = match (self.stated_origin(port), source) {

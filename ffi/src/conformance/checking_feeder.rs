@@ -8,11 +8,11 @@ use accelrig_feeds::{Error, Result, Tensor};
 
 use crate::{Device, Feeder, Slot, now_ns};
 
-/// Inputs, and the outputs that they gave alone.
+/// Inputs, and the outputs that they gave when run as the only request.
 type Case = (Vec<Tensor>, Vec<Tensor>);
 
 #[derive(Clone, Copy)]
-pub struct Script {
+pub struct Scenario {
     pub requests: u64,
     pub slots: usize,
     /// If not zero, only a waiting pull gets a request, and only after this long.
@@ -20,9 +20,9 @@ pub struct Script {
     pub replaces_buffers: bool,
 }
 
-pub struct Examiner<'a> {
+pub struct CheckingFeeder<'a> {
     cases: &'a [Case],
-    script: Script,
+    scenario: Scenario,
     state: Mutex<State>,
     slot_returned: Condvar,
 }
@@ -32,22 +32,23 @@ struct State {
     free: Vec<Box<Slot>>,
     issued: u64,
     /// When each request that the device holds was handed over.
-    owed: HashMap<u64, u64>,
+    in_flight: HashMap<u64, u64>,
     fault: Option<Error>,
 }
 
-impl<'a> Examiner<'a> {
-    pub fn run(device: &dyn Device, cases: &'a [Case], script: Script) -> Result<()> {
+impl<'a> CheckingFeeder<'a> {
+    pub fn run(device: &dyn Device, cases: &'a [Case], scenario: Scenario) -> Result<()> {
         let mut state = State::default();
-        for index in 0..script.slots {
+        for index in 0..scenario.slots {
             let mut slot = Slot::new(index, cases[0].0.clone());
             device.bind(&mut slot)?;
             state.free.push(slot);
         }
-        let examiner = Self { cases, script, state: Mutex::new(state), slot_returned: Condvar::new() };
-        device.serve(&examiner);
-        let mut state = examiner.state();
-        match (state.fault.take(), state.owed.len(), script.requests - state.issued) {
+        let checking_feeder =
+            Self { cases, scenario, state: Mutex::new(state), slot_returned: Condvar::new() };
+        device.serve(&checking_feeder);
+        let mut state = checking_feeder.state();
+        match (state.fault.take(), state.in_flight.len(), scenario.requests - state.issued) {
             (Some(fault), ..) => Err(fault),
             (None, 0, 0) => Ok(()),
             (None, 0, left) => {
@@ -65,15 +66,15 @@ impl<'a> Examiner<'a> {
 
     /// Neighbouring requests, and one slot's successive requests, get different samples.
     fn case(&self, id: u64) -> &Case {
-        &self.cases[(id + id / self.script.slots.max(2) as u64) as usize % self.cases.len()]
+        &self.cases[(id + id / self.scenario.slots.max(2) as u64) as usize % self.cases.len()]
     }
 
     fn issue(&self, state: &mut State) -> Option<Box<Slot>> {
-        let mut slot = state.free.pop_if(|_| state.issued < self.script.requests)?;
+        let mut slot = state.free.pop_if(|_| state.issued < self.scenario.requests)?;
         slot.id = state.issued;
         state.issued += 1;
         let inputs = &self.case(slot.id).0;
-        if self.script.replaces_buffers {
+        if self.scenario.replaces_buffers {
             slot.inputs = inputs.clone();
             slot.outputs = slot.outputs.clone();
         } else if let Err(error) =
@@ -84,11 +85,11 @@ impl<'a> Examiner<'a> {
         // So that a device which leaves an output untouched cannot pass on an earlier result.
         slot.outputs.iter_mut().for_each(|output| output.bytes_mut().fill(1));
         slot.handed_at = now_ns();
-        state.owed.insert(slot.id, slot.handed_at);
+        state.in_flight.insert(slot.id, slot.handed_at);
         Some(slot)
     }
 
-    fn judge(&self, slot: &Slot, handed_at: Option<u64>) -> std::result::Result<(), String> {
+    fn check_slot(&self, slot: &Slot, handed_at: Option<u64>) -> std::result::Result<(), String> {
         let (inputs, outputs) = self.case(slot.id);
         let handed_at = handed_at.ok_or("it was completed twice, or never handed over")?;
         if let Some(error) = &slot.error {
@@ -99,8 +100,8 @@ impl<'a> Examiner<'a> {
             return Err("the device changed its inputs".into());
         }
         // Some hardware sums in a different order from run to run.
-        let own = distance(&slot.outputs, outputs);
-        if own > 1e-2 || self.cases.iter().any(|(_, other)| distance(&slot.outputs, other) < own) {
+        let own = relative_error(&slot.outputs, outputs);
+        if own > 1e-2 || self.cases.iter().any(|(_, other)| relative_error(&slot.outputs, other) < own) {
             return Err("its outputs are not those that it gave alone".into());
         }
         Ok(())
@@ -108,7 +109,7 @@ impl<'a> Examiner<'a> {
 }
 
 /// The largest difference over the largest value, in the worst tensor.
-fn distance(found: &[Tensor], wanted: &[Tensor]) -> f64 {
+fn relative_error(found: &[Tensor], wanted: &[Tensor]) -> f64 {
     let of_pair = |(found, wanted): (&Tensor, &Tensor)| {
         if found == wanted {
             return 0.0;
@@ -122,18 +123,21 @@ fn distance(found: &[Tensor], wanted: &[Tensor]) -> f64 {
             nan if nan.is_nan() => f64::INFINITY,
             difference => difference,
         };
-        let largest =
-            wanted.values_f64().map(f64::abs).filter(|it| it.is_finite()).fold(f64::MIN_POSITIVE, f64::max);
+        let largest = wanted
+            .values_f64()
+            .map(f64::abs)
+            .filter(|value| value.is_finite())
+            .fold(f64::MIN_POSITIVE, f64::max);
         found.values_f64().zip(wanted.values_f64()).map(difference).fold(0.0, f64::max) / largest
     };
     let unpaired = if found.len() == wanted.len() { 0.0 } else { f64::INFINITY };
     found.iter().zip(wanted).map(of_pair).fold(unpaired, f64::max)
 }
 
-impl Feeder for Examiner<'_> {
+impl Feeder for CheckingFeeder<'_> {
     fn pull(&self) -> Option<Box<Slot>> {
-        std::thread::sleep(self.script.pause);
-        let must_wait = |state: &mut State| state.free.is_empty() && state.issued < self.script.requests;
+        std::thread::sleep(self.scenario.pause);
+        let must_wait = |state: &mut State| state.free.is_empty() && state.issued < self.scenario.requests;
         let mut state =
             self.slot_returned.wait_while(self.state(), must_wait).unwrap_or_else(PoisonError::into_inner);
         let slot = self.issue(&mut state);
@@ -142,14 +146,14 @@ impl Feeder for Examiner<'_> {
     }
 
     fn try_pull(&self) -> Option<Box<Slot>> {
-        let slot = self.script.pause.is_zero().then(|| self.issue(&mut self.state()))?;
+        let slot = self.scenario.pause.is_zero().then(|| self.issue(&mut self.state()))?;
         self.slot_returned.notify_all();
         slot
     }
 
     fn complete(&self, slot: Box<Slot>) {
         let mut state = self.state();
-        if let Err(cause) = self.judge(&slot, state.owed.remove(&slot.id)) {
+        if let Err(cause) = self.check_slot(&slot, state.in_flight.remove(&slot.id)) {
             state.fault.get_or_insert(Error::system(format!("request {}: {cause}", slot.id)));
         }
         state.free.push(slot);

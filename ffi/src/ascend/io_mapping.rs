@@ -10,7 +10,7 @@ use crate::Model;
 /// msprobe's default for `--output_size`.
 const DEFAULT_OUTPUT_BYTES: usize = 90_000_000;
 
-pub struct Wiring {
+pub struct IoMapping {
     /// In the offline model's order, each with its position in the slot.
     pub inputs: Vec<(Port, usize)>,
     /// In slot order.
@@ -23,7 +23,7 @@ pub struct Wiring {
     pub warnings: Vec<String>,
 }
 
-impl Wiring {
+impl IoMapping {
     pub fn new(signature: Signature, model: &Model, output_sizes: &[usize]) -> Result<Self> {
         let Signature { inputs, outputs, gears } = signature;
         let is_ranged =
@@ -56,7 +56,7 @@ impl Wiring {
     }
 }
 
-/// The outputs under their ONNX names, where they have one and it tells them apart.
+/// The outputs under their ONNX names, if they have such names and those are unique.
 pub fn output_specs(outputs: &[Port]) -> Vec<TensorSpec> {
     let short = |port: &Port| onnx_names(&port.spec.name).next().unwrap_or(&port.spec.name).to_owned();
     let named = |port: &Port| match outputs.iter().filter(|other| short(other) == short(port)).count() {
@@ -80,7 +80,8 @@ fn names(ports: &[Port]) -> Vec<&str> {
 
 fn match_inputs(ports: Vec<Port>, specs: &[TensorSpec]) -> Result<Vec<(Port, usize)>> {
     let (taken, given) = (names(&ports), specs.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>());
-    let positions: Option<Vec<_>> = taken.iter().map(|name| given.iter().position(|it| it == name)).collect();
+    let positions: Option<Vec<_>> =
+        taken.iter().map(|name| given.iter().position(|other| other == name)).collect();
     let Some(positions) = positions.filter(|_| taken.len() == given.len()) else {
         return Err(Error::input(format!("the offline model takes the inputs {taken:?}, not {given:?}")));
     };
@@ -98,7 +99,7 @@ fn match_outputs(ports: &[Port], specs: &[TensorSpec], warnings: &mut Vec<String
     let by_name = |TensorSpec { name: wanted, .. }: &TensorSpec| {
         (names.iter().position(|name| name == wanted))
             .or_else(|| names.iter().position(|name| onnx_names(name).next() == Some(wanted)))
-            .or_else(|| names.iter().position(|name| onnx_names(name).any(|it| it == wanted)))
+            .or_else(|| names.iter().position(|name| onnx_names(name).any(|onnx_name| onnx_name == wanted)))
     };
     let found: Vec<_> = specs.iter().map(by_name).collect();
     // Outputs chosen with atc's --out_nodes lose their ONNX names, which leaves only their order to go by.
@@ -106,7 +107,7 @@ fn match_outputs(ports: &[Port], specs: &[TensorSpec], warnings: &mut Vec<String
         |index: &usize| !found.contains(&Some(*index)) && onnx_names(names[*index]).next().is_none();
     let spare: Vec<_> = (0..names.len()).filter(is_spare).collect();
     let lost: Vec<_> =
-        specs.iter().zip(&found).filter(|(_, at)| at.is_none()).map(|(it, _)| &it.name).collect();
+        specs.iter().zip(&found).filter(|(_, at)| at.is_none()).map(|(spec, _)| &spec.name).collect();
     if !lost.is_empty() && lost.len() != spare.len() {
         return Err(Error::input(format!("the offline model has no output {:?}; it has {names:?}", lost[0])));
     } else if !lost.is_empty() && names.len() > 1 {
