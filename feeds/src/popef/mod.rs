@@ -8,15 +8,16 @@ mod listing;
 mod messages;
 mod packed;
 mod read;
-mod record;
+#[allow(clippy::all, dead_code)]
+mod schema_capnp;
 mod stamp;
 mod tensor_info;
+mod wire;
 mod write;
 
 use std::path::PathBuf;
 
 pub use blobs::{Anchor, DataBlob, Direction, Executable, Metadata, Opaque, Payload};
-pub(crate) use framing::has_signature;
 pub use packed::{PackedModel, write_model};
 pub use tensor_info::TensorInfo;
 pub use write::write_feeds;

@@ -2,14 +2,15 @@
 
 mod api;
 mod built_in;
-mod choice;
 mod context;
+mod error;
 mod log;
 mod nvidia;
 mod plugin;
 mod prebound;
+mod precision_checks;
+mod provider_spec;
 mod request;
-mod reviews;
 mod session;
 
 use std::path::{Path, PathBuf};
@@ -25,14 +26,13 @@ use ort::sys::ONNXTensorElementDataType;
 use ort::value::{Outlet, ValueType};
 
 use crate::backend::has_no_compiled_form;
-use crate::runtimes::{OnMissing, loading_error, one_line};
+use crate::runtimes::{OnMissing, loading_error};
 use crate::{
     Availability, Backend, Capabilities, CompiledModel, Device, DeviceSpec, LoadOptions, Model, Runtime,
-    Source,
 };
 use api::NewerApi;
-use choice::Choice;
-pub use context::ContextModel;
+use error::{check, vendor_error};
+use provider_spec::ProviderSpec;
 
 /// Opened once and never closed: ONNX Runtime allows one environment a process.
 struct Library {
@@ -63,7 +63,7 @@ fn share_one_arena(environment: &Environment) -> Result<()> {
     let memory = MemoryInfo::new(AllocationDevice::CPU, 0, AllocatorType::Arena, MemoryType::Default)
         .map_err(vendor_error)?;
     // SAFETY: both objects are live, and a null configuration means the defaults.
-    request::check(unsafe {
+    check(unsafe {
         (ort::api().CreateAndRegisterAllocator)(environment.ptr().cast_mut(), memory.ptr(), std::ptr::null())
     })
 }
@@ -83,32 +83,36 @@ fn version_of(path: &Path) -> std::result::Result<(String, Option<&'static Newer
     }
 }
 
-fn vendor_error<R>(error: ort::Error<R>) -> Error {
-    use ort::ErrorCode::{InvalidArgument, InvalidGraph, InvalidProtobuf};
-    let message = format!("ONNX Runtime: {}", one_line(error.message()));
-    match error.code() {
-        InvalidArgument | InvalidGraph | InvalidProtobuf => Error::input(message),
-        _ => Error::system(message),
-    }
-}
-
 pub struct OrtBackend;
 
 enum Provider {
     Cpu,
-    BuiltIn(&'static built_in::Provider, Choice),
-    Plugin(Choice),
+    BuiltIn(&'static built_in::Provider, ProviderSpec),
+    Plugin(ProviderSpec),
 }
 
 impl Provider {
     fn of(device: &DeviceSpec, options: &LoadOptions) -> Result<Self> {
         let DeviceSpec::Ort(text) = device else { return Ok(Self::Cpu) };
-        let choice: Choice = text.parse().map_err(Error::input)?;
+        let choice = parse_provider(text).map_err(Error::input)?;
         Ok(match built_in::named(&choice.name).filter(|_| options.provider_library.is_none()) {
             Some(provider) => Self::BuiltIn(provider, choice),
             None => Self::Plugin(choice),
         })
     }
+}
+
+/// Any name will do, since `--provider_library` may bring its plugin.
+fn parse_provider(text: &str) -> std::result::Result<ProviderSpec, String> {
+    let (name, number) = text.split_once(':').map_or((text, None), |(name, number)| (name, Some(number)));
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+        return Err("expected a provider's name of letters, digits, _ and -, as in ort:qnn".into());
+    } else if number.is_some() && built_in::named(name).is_some_and(|provider| !provider.is_numbered()) {
+        return Err(format!("ort:{name} has no numbered devices"));
+    }
+    let number = number.unwrap_or("0").parse();
+    let number = number.map_err(|_| format!("expected a number from 0 to 255, as in ort:{name}:1"))?;
+    Ok(ProviderSpec { name: name.into(), number })
 }
 
 impl Backend for OrtBackend {
@@ -123,7 +127,9 @@ impl Backend for OrtBackend {
     fn parse(&self, name: &str, detail: Option<&str>) -> std::result::Result<DeviceSpec, String> {
         match (name, detail) {
             (_, None) | ("ort", Some("cpu")) => Ok(DeviceSpec::Cpu),
-            ("ort", Some(provider)) => provider.parse::<Choice>().map(|it| DeviceSpec::Ort(it.to_string())),
+            ("ort", Some(provider)) => {
+                parse_provider(provider).map(|choice| DeviceSpec::Ort(choice.to_string()))
+            }
             _ => Err(format!("expected {}", self.syntax().replace(',', " or"))),
         }
     }
@@ -133,7 +139,9 @@ impl Backend for OrtBackend {
         let provider = Capabilities { takes_provider_options: true, takes_provider_library: true, ..any };
         match Provider::of(device, options) {
             Ok(Provider::Cpu) | Err(_) => Capabilities { holds_many_models: true, ..any },
-            Ok(Provider::BuiltIn(it, _)) => Capabilities { number_format: it.number_format, ..provider },
+            Ok(Provider::BuiltIn(built_in, _)) => {
+                Capabilities { number_format: built_in.number_format, ..provider }
+            }
             Ok(Provider::Plugin(choice)) => plugin::capabilities(&choice, options, provider),
         }
     }
@@ -178,29 +186,29 @@ impl Backend for OrtBackend {
 }
 
 /// A session that is only asked about types and shapes.
-fn for_inference(model: &Model) -> Result<Session> {
+fn shape_inference_session(model: &Model) -> Result<Session> {
     let options = LoadOptions { optimise: false, threads: Some(1), ..LoadOptions::default() };
     session::on_cpu(library(OnMissing::SetUp)?, &model.source, &options)
 }
 
-/// The outputs of a model that no [`Tensor`](accelrig_feeds::Tensor) can hold, such as sequences
-/// and strings. The runtime infers the types that the model does not state.
 pub fn unsupported_outputs(model: &Model) -> Result<Vec<String>> {
-    if let Source::TensorFlow(graph) = &model.source {
-        return crate::tensorflow::unsupported_outputs(graph, model);
-    }
-    let session = for_inference(model)?;
+    let session = shape_inference_session(model)?;
     let dtype = |output: &Outlet| match output.dtype() {
         ValueType::Tensor { ty, .. } => DType::from_onnx_code(ONNXTensorElementDataType::from(*ty) as i32),
         _ => None,
     };
-    Ok(session.outputs().iter().filter(|it| dtype(it).is_none()).map(|it| it.name().to_owned()).collect())
+    Ok(session
+        .outputs()
+        .iter()
+        .filter(|output| dtype(output).is_none())
+        .map(|output| output.name().to_owned())
+        .collect())
 }
 
 /// The types and shapes that the runtime infers for a model's outputs, less the unsupported ones.
 /// It reports a scalar and an unknown rank alike, so neither has `dims`.
 pub fn inferred_outputs(model: &Model) -> Result<Vec<TensorSpec>> {
-    let session = for_inference(model)?;
+    let session = shape_inference_session(model)?;
     let dim = |(&size, symbol): (&i64, &String)| match usize::try_from(size) {
         Ok(size) => Dim::Fixed(size),
         Err(_) if symbol.is_empty() => Dim::Unknown,

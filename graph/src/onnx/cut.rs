@@ -8,12 +8,10 @@ use accelrig_feeds::{Result, TensorSpec};
 use super::OnnxModel;
 use super::edit::{type_of, value};
 use super::proto::{
-    FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, domain, nested_nodes, text,
+    FIRST_IR_WITH_UNLISTED_WEIGHTS, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, domain,
+    nested_nodes, text,
 };
 use super::weight::Weight;
-
-/// Before this IR version, every initializer had to be listed as an input too.
-pub const FIRST_IR_WITH_UNLISTED_WEIGHTS: i64 = 4;
 
 impl OnnxModel {
     /// The fewest nodes, in order, that compute `outputs` from weights, graph inputs and the tensors that
@@ -84,7 +82,7 @@ impl OnnxModel {
                 }
             }
         }
-        graph.nodes = chosen.into_iter().map(|node| self.yielding_to(&fed, node)).collect();
+        graph.nodes = chosen.into_iter().map(|node| self.with_fed_outputs_renamed(&fed, node)).collect();
 
         let (functions, domains) = self.functions_and_domains(&graph.nodes);
         let opsets = self.proto.opsets.iter().filter(|opset| domains.contains(domain(&opset.domain)));
@@ -119,7 +117,7 @@ impl OnnxModel {
 
     /// The node, with outputs that are also fed moved to unused names. Omitting them would change
     /// what an operator such as Split computes.
-    fn yielding_to(&self, fed: &HashSet<&str>, node: usize) -> Arc<NodeProto> {
+    fn with_fed_outputs_renamed(&self, fed: &HashSet<&str>, node: usize) -> Arc<NodeProto> {
         let mut proto = self.nodes()[node].named_proto();
         for (slot, name) in self.nodes()[node].outputs().iter().enumerate() {
             if fed.contains(name.as_str()) {

@@ -7,10 +7,8 @@ use accelrig_feeds::{Result, Tensor, TensorSpec};
 
 use super::OnnxModel;
 use super::edit::{type_of, value};
-use super::proto::{GraphProto, ModelProto, NodeProto, TensorProto};
+use super::proto::{GraphProto, ModelProto, NodeProto, TENSORFLOW_DOMAIN, TensorProto};
 use crate::TfGraph;
-
-pub const DOMAIN: &str = "tensorflow";
 
 #[derive(Default)]
 pub struct Outline {
@@ -51,7 +49,7 @@ impl Outline {
             outputs,
             name: Some(name),
             op: Some(op),
-            domain: Some(DOMAIN.into()),
+            domain: Some(TENSORFLOW_DOMAIN.into()),
             ..Default::default()
         });
         let graph = GraphProto {
