@@ -63,7 +63,9 @@ def output_of(*command: str | Path) -> str:
 
 
 def build_binaries(cargo_flags: list[str]) -> list[Path]:
-    build = ["cargo", "build", "--package", "accelrig", "--bins", "--message-format=json-render-diagnostics"]
+    # With the extension's package too, the crates that both use get the same features, and are built once.
+    packages = ["--package", "accelrig", "--package", "accelrig-python"]
+    build = ["cargo", "build", *packages, "--bins", "--message-format=json-render-diagnostics"]
     messages = map(json.loads, output_of(*build, *cargo_flags).splitlines())
     return [Path(message["executable"]) for message in messages if message.get("executable")]
 

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use accelrig_feeds::{Result, TensorSpec};
+use accelrig_feeds::TensorSpec;
 use indexmap::IndexMap;
 
 use super::Source;

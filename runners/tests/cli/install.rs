@@ -6,6 +6,8 @@ mod user;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use accelrig_testkit::repository;
+
 use crate::documents::{INSTALL_GUIDE, PYTHON_GUIDE, commands_of};
 use crate::support::{Run, Scratch};
 use user::User;
@@ -132,6 +134,10 @@ fn the_wheel_installs_runs_upgrades_and_uninstalls() {
     let snippets = active(&format!("mkdir guide; cd guide\n{}", commands_of(PYTHON_GUIDE).join("\n")));
     assert_eq!(snippets.succeeds().stdout.matches("[[").count(), 4, "{}", snippets.stdout);
 
+    user.scratch
+        .write("released.py", std::fs::read(repository().join("scripts/released/python_items.py")).unwrap());
+    active("python released.py").succeeds();
+
     user.scratch.python(OLDER_WHEEL);
     active("pip install accelrig-0.0.1-*.whl; pip show accelrig").succeeds().prints("Version: 0.0.1");
     active(&GUIDE.upgrade).succeeds();
@@ -160,6 +166,9 @@ fn the_wheel_says_what_it_holds_and_where_it_runs() {
         about, scripts = Path(f"wheel/accelrig-{{version}}.dist-info"), Path(f"wheel/accelrig-{{version}}.data/scripts")
         assert email.message_from_string((about / "METADATA").read_text())["License-Expression"] == "Apache-2.0"
         assert "Apache License" in (about / "licenses/LICENSE").read_text()
+        others = (about / "licenses/THIRD-PARTY-LICENSES.txt").read_text()
+        assert all(f"\n{{crate}} " in others for crate in ["clap", "pyo3", "capnp"])
+        assert "Permission is hereby granted" in others and "\nproptest " not in others
         assert sorted(os.listdir(scripts)) == {BINARIES:?}
         assert sorted(os.listdir("wheel/accelrig")) == ["__init__.py", "_native.abi3.so", "_native.pyi", "popef.py", "py.typed"]
 

@@ -1,13 +1,14 @@
 //! Datasets, the shapes that are set on them, and execution.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use accelrig_feeds::Tensor;
 
 use super::memory::DeviceMemory;
 use super::models::{Dims, Model};
 use super::state::{Failure, Locked, Outcome, State, broken, require};
-use super::streams::{Stream, Work, enqueue};
+use super::streams::{Work, enqueue};
 use crate::layout::dims_of;
 use crate::plan::{GEAR_INPUT, GearKind, Plan};
 
@@ -171,7 +172,7 @@ export! {
 
     fn aclmdlExecuteAsync(state, id: u32, input_set: usize, output_set: usize, stream: usize) -> () {
         let model = id as usize;
-        let busy_on = state.all::<Stream>().find(|(_, it)| it.uses(model)).map(|(handle, _)| handle);
+        let busy_on = state.streams_using(model).next();
         require(busy_on.is_none_or(|other| other == stream), "the model is running on another stream")?;
         let Model { plan, dump_folder, runs, .. } = state.get(model)?;
         require(dump_folder.is_none() || busy_on.is_none(), "a dumped run was not synchronised")?;
@@ -189,7 +190,7 @@ export! {
         let fit = outputs.iter().zip(&plan.outputs).all(|(buffer, port)| buffer.size >= port.bytes);
         require(fit, "an output buffer is too small")?;
         let execution = Execution { model, inputs, outputs, output_set, dump_folder, run };
-        enqueue(state, stream, Work::Execute(execution), uses)
+        enqueue(state, stream, Work::Execute(Arc::new(move |state| execution.clone().run(state))), uses)
     }
 
     fn aclmdlSetDynamicBatchSize(state, id: u32, set: usize, index: usize, batch: i64) -> () {

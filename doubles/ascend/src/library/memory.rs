@@ -1,5 +1,7 @@
 //! Device memory, pinned memory, and copies between them.
 
+use std::sync::Arc;
+
 use super::state::{Outcome, State, broken, require};
 use super::streams::{Work, enqueue};
 
@@ -84,6 +86,7 @@ export! {
         let transfer = Transfer::new(state, to, room, from, size, kind)?;
         let pinned = state.peek::<PinnedMemory>(transfer.host);
         require(pinned.is_some_and(|pinned| size <= pinned.0.len()), "the host's buffer is not pinned")?;
-        enqueue(state, stream, Work::Copy(transfer), vec![to, from])
+        // The host's side is pinned memory of that size, which cannot be freed while in use.
+        enqueue(state, stream, Work::Copy(Arc::new(move |state| transfer.run(state))), vec![to, from])
     }
 }

@@ -12,12 +12,6 @@ use crate::compute::Machine;
 use crate::layout::type_names;
 use crate::plan::{GearKind, Plan, Port, TASKS, Value, WEIGHTS, partition};
 
-#[derive(Default)]
-pub struct Dump {
-    pub is_on: bool,
-    folder: Option<PathBuf>,
-}
-
 /// Its handle is its id.
 pub struct Model {
     pub plan: Arc<Plan>,

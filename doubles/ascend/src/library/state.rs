@@ -4,11 +4,9 @@ use std::any::{Any, type_name};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
-
-use super::models::Dump;
-use super::streams::Stream;
 
 /// No process can read here, so touching device memory from the host crashes.
 const FIRST_HANDLE: usize = 0xd000 << 48;
@@ -43,6 +41,12 @@ pub struct Context {
     pub stopped_by: Option<(i32, String)>,
 }
 
+#[derive(Default)]
+pub struct Dump {
+    pub is_on: bool,
+    pub folder: Option<PathBuf>,
+}
+
 struct Object {
     kind: &'static str,
     context: usize,
@@ -55,6 +59,8 @@ pub struct State {
     pub devices_set: Vec<i32>,
     pub dump: Dump,
     pub turns: BTreeMap<&'static str, u64>,
+    /// For each task that has not ended, oldest first: its stream, and the handles that it uses.
+    pub queued: Vec<(usize, Vec<usize>)>,
     objects: BTreeMap<usize, Object>,
 }
 
@@ -101,9 +107,14 @@ impl State {
         }
     }
 
+    pub fn streams_using(&self, handle: usize) -> impl Iterator<Item = usize> {
+        let tasks = self.queued.iter().filter(move |(_, used)| used.contains(&handle));
+        tasks.map(|(stream, _)| *stream).filter(|stream| self.objects.contains_key(stream))
+    }
+
     /// The object, if no queued work uses it.
     pub fn get_idle<T: Any>(&mut self, handle: usize) -> Outcome<&mut T> {
-        let is_used = self.all::<Stream>().any(|(_, stream)| stream.uses(handle));
+        let is_used = self.streams_using(handle).next().is_some();
         require(!is_used, &format!("queued work still uses the {}", kind::<T>()))?;
         self.get(handle)
     }

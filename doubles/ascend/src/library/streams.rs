@@ -1,10 +1,9 @@
 //! Streams, each with a thread that works through its tasks; events; callbacks.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::datasets::Execution;
-use super::memory::Transfer;
 use super::state::{CONTEXT, Context, Failure, Locked, Outcome, State, broken, require};
 use super::{IN_CALLBACK, planted};
 
@@ -15,30 +14,27 @@ const AI_CORE_EXCEPTION: i32 = 507_015;
 
 type Callback = (unsafe extern "C" fn(usize), usize);
 
+type Task<T> = Arc<dyn Fn(&mut Locked) -> Outcome<T> + Send + Sync>;
+
 #[derive(Clone)]
 pub enum Work {
-    Copy(Transfer),
-    Execute(Execution),
+    Copy(Task<()>),
+    /// The inner error is the device's.
+    Execute(Task<Result<(), String>>),
     Record(usize),
     Report(Callback),
 }
 
 #[derive(Default)]
 pub struct Stream {
-    /// With the handles that each uses. A task stays here until it has ended.
-    tasks: VecDeque<(Work, Vec<usize>)>,
+    /// A task stays here until it has ended.
+    tasks: VecDeque<Work>,
     stops_on_failure: bool,
     is_computing: bool,
     /// Of a stream that carries on: only synchronising the stream itself tells of it.
     failure: Option<(i32, String)>,
     report_thread: Option<u64>,
     reports: VecDeque<Callback>,
-}
-
-impl Stream {
-    pub fn uses(&self, handle: usize) -> bool {
-        self.tasks.iter().any(|(_, used)| used.contains(&handle))
-    }
 }
 
 struct Event {
@@ -53,7 +49,8 @@ fn stopped(state: &State) -> Outcome<()> {
 
 pub fn enqueue(state: &mut State, stream: usize, work: Work, uses: Vec<usize>) -> Outcome<()> {
     stopped(state)?;
-    state.get::<Stream>(stream)?.tasks.push_back((work, uses));
+    state.get::<Stream>(stream)?.tasks.push_back(work);
+    state.queued.push((stream, uses));
     Ok(())
 }
 
@@ -64,9 +61,8 @@ fn work_through(handle: usize) -> Outcome<()> {
         let is_due = |state: &State, stream: &Stream| !stream.tasks.is_empty() && stopped(state).is_ok();
         state.wait(-1, |state| state.peek(handle).is_none_or(|stream| is_due(state, stream)));
         let mut failure = None;
-        match state.get::<Stream>(handle)?.tasks[0].0.clone() {
-            // SAFETY: the host's side is pinned memory of that size, which cannot be freed while in use.
-            Work::Copy(transfer) => unsafe { transfer.run(&mut state) }?,
+        match state.get::<Stream>(handle)?.tasks[0].clone() {
+            Work::Copy(copy) => copy(&mut state)?,
             Work::Record(event) => state.get::<Event>(event)?.passed_at = Some(Instant::now()),
             Work::Report(callback) => {
                 if planted(crate::HANG, "callback", state.count("callback")).is_none() {
@@ -83,10 +79,12 @@ fn work_through(handle: usize) -> Outcome<()> {
                 state.get::<Stream>(handle)?.is_computing = true;
                 failure = match planted(crate::FAIL, "kernel", turn) {
                     Some(code) => Some((code.unwrap_or(AI_CORE_EXCEPTION), "planted failure".into())),
-                    None => execution.run(&mut state)?.err().map(|cause| (507_011, cause)),
+                    None => execution(&mut state)?.err().map(|cause| (507_011, cause)),
                 };
             }
         }
+        let ended = state.queued.iter().position(|(stream, _)| *stream == handle);
+        state.queued.remove(ended.unwrap());
         let stream = state.get::<Stream>(handle)?;
         stream.tasks.pop_front();
         stream.is_computing = false;
@@ -103,10 +101,10 @@ fn synchronise(
     state: &mut Locked,
     ms: i32,
     code: i32,
-    is_busy: impl Fn(usize, &Stream) -> bool,
+    is_busy: impl Fn(&State, usize, &Stream) -> bool,
 ) -> Outcome<()> {
     require(ms > 0 || ms == -1, "the time-out is invalid")?;
-    let is_idle = |state: &State| !state.all().any(|(handle, stream)| is_busy(handle, stream));
+    let is_idle = |state: &State| !state.all().any(|(handle, stream)| is_busy(state, handle, stream));
     if !state.wait(ms, |state| is_idle(state) || stopped(state).is_err()) {
         return Err(Failure::Code(code, "the wait timed out".into()));
     }
@@ -139,7 +137,7 @@ export! {
 
     fn aclrtSynchronizeStreamWithTimeout(state, stream: usize, ms: i32) -> () {
         state.get::<Stream>(stream)?;
-        synchronise(state, ms, 507_046, |handle, it| handle == stream && !it.tasks.is_empty())?;
+        synchronise(state, ms, 507_046, |_, handle, it| handle == stream && !it.tasks.is_empty())?;
         let failure = state.get::<Stream>(stream)?.failure.take();
         failure.map_or(Ok(()), |(code, text)| Err(Failure::Code(code, text)))
     }
@@ -170,7 +168,7 @@ export! {
 
     fn aclrtSynchronizeEventWithTimeout(state, event: usize, ms: i32) -> () {
         state.get::<Event>(event)?;
-        synchronise(state, ms, 507_047, |_, stream| stream.uses(event))
+        synchronise(state, ms, 507_047, |state, _, _| state.streams_using(event).next().is_some())
     }
 
     fn aclrtEventElapsedTime(state, ms: &mut f32, start: usize, end: usize) -> () {

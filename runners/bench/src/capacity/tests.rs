@@ -3,7 +3,7 @@
 use super::queue::{quantile_of, simulate};
 use super::*;
 use crate::gate::Slo;
-use crate::load::{Arrivals, Batching};
+use crate::load::{ArrivalOptions, Arrivals, Batching};
 
 const SERVICE_NS: u64 = 2_000_000;
 const SLO: Slo = Slo { percentile: 99.0, limit_ns: 20_000_000 };
@@ -97,7 +97,7 @@ impl Simulated {
         });
         std::fs::write(&file, lines.collect::<String>()).unwrap();
         let options = ArrivalOptions { source: Some(file.path().into()), ..ArrivalOptions::default() };
-self.load.arrivals = Arrivals::open(&options, &Default::default()).unwrap();
+        self.load.arrivals = Arrivals::open(&options, &Default::default()).unwrap();
         self
     }
 }

@@ -1,6 +1,6 @@
 //! Walking two tensors in blocks of float64.
 
-use accelrig_feeds::{DType, Tensor};
+use accelrig_feeds::DType;
 use bytemuck::cast_slice;
 
 use super::elements::Elements;

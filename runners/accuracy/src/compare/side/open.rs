@@ -6,13 +6,13 @@ use std::sync::Arc;
 use accelrig_core::names::quoted_list;
 use accelrig_core::paths::name_of;
 use accelrig_feeds::npu::DumpFile;
-use accelrig_feeds::{DType, Error, Result};
-use accelrig_graph::{AscendModel, Network, OnnxModel, TfGraph, TfNetwork, is_graph_def};
+use accelrig_feeds::{Error, Result};
+use accelrig_graph::{Network, OnnxModel, TfGraph, TfNetwork, is_graph_def};
 
 use super::{Stored, StoredOptions, feed, msprobe, npu, tree};
+use crate::dump::Tree;
 use crate::dump::manifest::{FILE, INCOMPLETE, Manifest};
-use crate::dump::names::DUMP_DATA;
-use crate::dump::{Tree, names};
+use crate::dump::names::{self, DUMP_DATA};
 
 fn subfolders(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

@@ -1,6 +1,5 @@
 //! Agreement with NumPy and with figures from Huawei's msaccucmp.
 
-use std::path::Path;
 use std::process::Command;
 
 use accelrig_feeds::{DType, FeedFile, StoredTensor};
