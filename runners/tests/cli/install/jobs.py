@@ -13,11 +13,10 @@ import threading
 from pathlib import Path
 from unittest import TestCase
 
+import accelrig
 import numpy as np
 import onnx
 import onnxruntime
-
-import accelrig
 from accelrig import _options
 
 raises = TestCase().assertRaisesRegex
