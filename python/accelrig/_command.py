@@ -76,6 +76,8 @@ class CommandLine:
 
     def side(self, role: str, value: Any) -> str:
         """The path of one side of a comparison."""
+        if _is_ragged(value):
+            value = {"arr_0": value}
         if not isinstance(value, Mapping):
             return self._file(role, value)
         path = self.scratch / f"{role}.npz"
@@ -90,9 +92,11 @@ class CommandLine:
         if _is_path(value):
             return os.fsdecode(value)
         self._saved += 1
-        stem = self.scratch / (f"{role}{self._saved}" if role in ("feed", "input_data") else role)
-        if _is_list_of_arrays(value) and role != "labels":
-            popef.write_feeds(f"{stem}.popef", {role: [_array(role, entry) for entry in value]})
+        is_feed = role in ("feed", "input_data")
+        stem = self.scratch / (f"{role}{self._saved}" if is_feed else role)
+        if _is_list_of_arrays(value) and is_feed:
+            # An array of this name goes to the model's first input, as it does from numpy.savez.
+            popef.write_feeds(f"{stem}.popef", {"arr_0": [_array(role, entry) for entry in value]})
             return f"{stem}.popef"
         np.save(f"{stem}.npy", _array(role, value), allow_pickle=False)
         return f"{stem}.npy"
@@ -110,10 +114,14 @@ def _is_list_of_arrays(value: object) -> bool:
     )
 
 
+def _is_ragged(value: Any) -> bool:
+    return _is_list_of_arrays(value) and len({entry.shape for entry in value}) > 1
+
+
 def _members(role: str, arrays: Mapping[str, Any]) -> Iterator[tuple[str, NDArray[Any]]]:
     """As real-data writes outputs: requests of one shape stacked, and others as NAME/0, NAME/1 and so on."""
     for name, value in arrays.items():
-        if _is_list_of_arrays(value) and len({entry.shape for entry in value}) > 1:
+        if _is_ragged(value):
             yield from ((f"{name}/{index}", _array(role, entry)) for index, entry in enumerate(value))
         else:
             yield name, _array(role, value)

@@ -170,7 +170,8 @@ fn the_wheel_says_what_it_holds_and_where_it_runs() {
         assert all(f"\n{{crate}} " in others for crate in ["clap", "pyo3", "capnp"])
         assert "Permission is hereby granted" in others and "\nproptest " not in others
         assert sorted(os.listdir(scripts)) == {BINARIES:?}
-        assert sorted(os.listdir("wheel/accelrig")) == ["__init__.py", "_native.abi3.so", "_native.pyi", "popef.py", "py.typed"]
+        sources = [it.name for it in Path(os.environ["REPOSITORY"], "python/accelrig").iterdir() if it.is_file()]
+        assert sorted(os.listdir("wheel/accelrig")) == sorted([*sources, "_native.abi3.so"]) and "py.typed" in sources
 
         programs = [*scripts.iterdir(), "wheel/accelrig/_native.abi3.so"]
         listing = subprocess.check_output(["readelf", "--wide", "--sections", "--dyn-syms", *programs], text=True)

@@ -79,8 +79,11 @@ fn a_script_runs_whatever_ends_its_lines() {
 }
 
 #[test]
-fn a_script_in_utf16_is_refused_by_name() {
+fn a_script_in_utf16_is_read_if_it_has_its_byte_order_mark() {
     let scratch = Scratch::new();
-    scratch.write("script", Vec::from_iter("\u{feff}exit\r\n".encode_utf16().flat_map(u16::to_le_bytes)));
-    scratch.run("accelrig shell < script").refuses(&["line 1", "save the script as UTF-8"]);
+    for (name, text) in [("marked", "\u{feff}help\r\n"), ("unmarked", "help\r\n")] {
+        scratch.write(name, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
+    }
+    scratch.run("accelrig shell < marked").succeeds().prints("culprits");
+    scratch.run("accelrig shell < unmarked").refuses(&["standard input", "save it as UTF-8"]);
 }

@@ -96,14 +96,19 @@ pub struct Row {
     pub name: String,
     pub node: Option<String>,
     pub op: Option<String>,
+    #[serde(default)]
     pub slot: usize,
     pub status: Status,
     pub reason: Option<String>,
     pub sample: Option<String>,
+    #[serde(default)]
     pub is_input: bool,
+    #[serde(default)]
     pub is_output: bool,
     /// Each is the reference's, then the target's.
+    #[serde(default)]
     pub dtypes: [Option<String>; 2],
+    #[serde(default)]
     pub shapes: [Option<Vec<usize>>; 2],
     /// The replay's relative L2, largest error and worst channel, each relative to the replayed output.
     pub local_error: Option<f64>,
@@ -189,9 +194,9 @@ fn metrics_or_nulls<S: serde::Serializer>(
     }
 }
 
-/// A row that measured nothing has only the nulls above. Any other must be whole.
+/// A row that measured nothing has only the nulls above.
 fn metrics_if_measured<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Metrics>>, D::Error> {
     let keys = serde_json::Value::deserialize(deserializer)?;
-    let is_measured = keys.get("elements").is_some();
+    let is_measured = keys.get("huge").is_some();
     is_measured.then(|| serde_json::from_value(keys).map_err(serde::de::Error::custom)).transpose()
 }

@@ -29,21 +29,24 @@ pub struct Trial {
     pub gave_up: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
+    #[default]
     Explore,
     Confirm,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Probe {
+    #[serde(default)]
     pub stage: Stage,
     pub rate: f64,
     pub arrivals: u64,
     /// At the limit's percentile.
     pub latency_ns: u64,
     /// Arrivals that took longer than the limit.
+    #[serde(default)]
     pub violations: u64,
     pub saturated: bool,
     /// Whether this run alone was within the limit, and not saturated.

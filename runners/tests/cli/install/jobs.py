@@ -84,6 +84,7 @@ def arrays_go_in_and_come_out():
         result = accelrig.run("-m.onnx", {"a": ragged, "b": "ones"}, output=output)
         assert [each.tolist() for each in result.outputs["file"]] == [(each - 1).tolist() for each in ragged]
     assert accelrig.assert_matches({"file": [each - 1 for each in ragged]}, result).samples == 3
+    assert accelrig.compare(ragged, ragged).samples == 3
 
 
 def errors_have_their_kind():
