@@ -115,6 +115,9 @@ class CompareOptions(_Judged, total=False):
     dtype: str | None
     whole: bool
     local_tolerance: float | None
+    gate: str | None
+    labels: File | ArrayLike | None
+    feed_order: str | None
     kl: bool
     csv: File | None
     repro: File | None

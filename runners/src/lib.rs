@@ -44,7 +44,7 @@ pub use process::main;
 
 /// What the jobs are asked to do. Start from `new` or `default`, and set fields: later releases add more.
 pub mod options {
-    pub use accelrig_accuracy::compare::Marks;
+    pub use accelrig_accuracy::compare::{Gate, Marks};
     pub use accelrig_accuracy::options::{CompareOptions, DumpOptions};
     pub use accelrig_bench::gate::{GateOptions, Slo};
     pub use accelrig_bench::load::{ArrivalOptions, TimeFormat};
@@ -60,7 +60,9 @@ pub mod options {
 
 /// What the jobs return. The fields are the keys of the JSON; later releases add more.
 pub mod results {
-    pub use accelrig_accuracy::compare::{Comparison, Culprit, Row, SideInfo, Status, Verdict};
+    pub use accelrig_accuracy::compare::{
+        Comparison, Culprit, CulpritKind, NodeRemark, OutputSummary, Row, SideInfo, Status, Verdict,
+    };
     pub use accelrig_accuracy::dump::DumpReport;
     pub use accelrig_accuracy::dump::manifest::Manifest;
     pub use accelrig_accuracy::jobs::CompareReport;

@@ -146,6 +146,20 @@ impl OnnxModel {
         )
     }
 
+    /// The model with the node called `node` reading these tensors at these slots.
+    pub fn with_operands(&self, node: &str, operands: &[(usize, String)]) -> Result<Self> {
+        let mut graph = self.graph().clone();
+        for proto in graph.nodes.iter_mut().filter(|proto| text(&proto.name) == node) {
+            let inputs = &mut Arc::make_mut(proto).inputs;
+            for (slot, name) in operands {
+                inputs.resize(inputs.len().max(slot + 1), String::new());
+                inputs[*slot].clone_from(name);
+            }
+        }
+        let proto = ModelProto { graph: Some(Arc::new(graph)), ..ModelProto::clone(&self.proto) };
+        Self::from_proto(proto, &self.origin)
+    }
+
     /// The index is shared, so `edit` must not change what the nodes read or compute.
     pub(super) fn with_graph(&self, edit: impl FnOnce(&mut GraphProto)) -> Self {
         let mut graph = self.graph().clone();

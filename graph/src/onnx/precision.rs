@@ -29,6 +29,11 @@ impl Node {
     pub fn is_quantised(&self) -> bool {
         is_quantised_op(self.op())
     }
+
+    /// The type that a Cast gives.
+    pub fn cast_type(&self) -> Option<DType> {
+        DType::from_onnx_code(self.int_attribute("to").filter(|_| self.op() == "Cast")?.try_into().ok()?)
+    }
 }
 
 fn signature_types(graph: &GraphProto) -> Vec<(Option<i32>, f64)> {

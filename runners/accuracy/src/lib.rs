@@ -5,5 +5,4 @@
 pub mod compare;
 pub mod dump;
 pub mod jobs;
-pub mod layers;
 pub mod options;

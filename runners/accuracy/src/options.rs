@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use accelrig_core::document::ResultFiles;
-use accelrig_core::inputs::InputOptions;
+use accelrig_core::inputs::{InputOptions, LabelOrder};
 use accelrig_core::metrics::RuleOptions;
 use accelrig_core::{DEFAULT_TIMEOUT, DeviceOptions};
 use accelrig_feeds::DType;
 use accelrig_ffi::{DeviceSpec, LoadOptions};
 
-use crate::compare::Marks;
+use crate::compare::{Gate, Marks};
 
 /// A dump of every layer's output. A field without a comment is the flag of the same name.
 #[derive(Clone, Debug)]
@@ -48,6 +48,9 @@ pub struct CompareOptions {
     pub graph: Option<PathBuf>,
     pub dtype: Option<DType>,
     pub whole: bool,
+    pub gate: Gate,
+    pub labels: Option<PathBuf>,
+    pub feed_order: Option<LabelOrder>,
     pub local_tolerance: f64,
     pub kl: bool,
     pub marks: Marks,
@@ -91,12 +94,15 @@ impl CompareOptions {
             reference: reference.into(),
             target: target.into(),
             reference_device: None,
-            optimise_reference: true,
+            optimise_reference: false,
             device: DeviceOptions::default(),
             model: None,
             graph: None,
             dtype: None,
             whole: false,
+            gate: Gate::All,
+            labels: None,
+            feed_order: None,
             local_tolerance: 1.0,
             kl: false,
             marks: Marks::All,

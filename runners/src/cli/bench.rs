@@ -8,11 +8,11 @@ use accelrig_bench::gate::{GateOptions, Slo};
 use accelrig_bench::jobs::MergeOptions;
 use accelrig_bench::measure::Feeding;
 use accelrig_bench::options::{BenchOptions, MeasureOptions, RunOptions};
-use accelrig_core::inputs::LabelOrder;
-use clap::{Args, ValueEnum};
+
+use clap::Args;
 
 use super::device_list::{DeviceList, several};
-use super::options::InputArgs;
+use super::options::{FeedOrder, InputArgs};
 use super::report::ResultArgs;
 use super::rule::RuleArgs;
 use super::values::{count, part, positive_duration, rate, up_to};
@@ -126,14 +126,6 @@ pub struct GateArgs {
     pub tolerance: f64,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum FeedOrder {
-    /// That of the file's rows.
-    Rows,
-    /// That of their ids, sorted.
-    Ids,
-}
-
 impl BenchArgs {
     pub fn options(&self, feeding: Feeding) -> BenchOptions {
         let mut options = BenchOptions::new("");
@@ -153,10 +145,7 @@ impl RealDataArgs {
         (options.feeds, options.output, options.requests) =
             (self.feeds.clone(), self.output.clone(), self.requests);
         options.labels = self.labels.clone();
-        options.feed_order = self.feed_order.map(|order| match order {
-            FeedOrder::Rows => LabelOrder::Rows,
-            FeedOrder::Ids => LabelOrder::Ids,
-        });
+        options.feed_order = self.feed_order.map(Into::into);
         (options.check, options.reference) = (self.check, self.reference.clone());
         (options.rule, options.measure) = (self.rule.options(), self.measure.options());
         options

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use accelrig_accuracy::compare::Gate;
 use accelrig_accuracy::options::CompareOptions;
 use accelrig_feeds::{DType, Error};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::debugger::DebuggerArgs;
-use super::options::{DeviceArgs, InputArgs, TimeoutArgs};
+use super::options::{DeviceArgs, FeedOrder, InputArgs, TimeoutArgs};
 use super::report::ResultArgs;
 use super::rule::RuleArgs;
 
@@ -34,6 +35,15 @@ pub struct CompareArgs {
     /// Multiplies the local error that an operator may have before it is a culprit.
     #[arg(long = "local_tolerance", value_name = "FACTOR", default_value_t = 1.0, value_parser = factor)]
     pub local_tolerance: f64,
+    /// What decides the verdict, beside culprits: every tensor, or only the model's outputs.
+    #[arg(long, value_name = "WHAT", default_value = "all")]
+    pub gate: GateArg,
+    /// The true class of each item, as lines, CSV or a tensor file; reports both sides' accuracy.
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
+    /// Which order the samples have, where the ids in --labels are not sorted.
+    #[arg(long, value_name = "ORDER", requires = "labels")]
+    pub feed_order: Option<FeedOrder>,
     /// Also compute the KL divergence, which --csv implies.
     #[arg(long)]
     pub kl: bool,
@@ -55,6 +65,12 @@ pub struct CompareArgs {
     pub inputs: InputArgs,
     #[command(flatten)]
     pub debugger: DebuggerArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GateArg {
+    All,
+    Outputs,
 }
 
 impl CompareArgs {
@@ -80,6 +96,11 @@ impl CompareArgs {
             (self.saved.options(), self.csv.clone(), self.repro.clone());
         (options.timeout, options.rule, options.inputs) =
             (self.wait.timeout, self.rule.options(), self.inputs.options());
+        options.gate = match self.gate {
+            GateArg::All => Gate::All,
+            GateArg::Outputs => Gate::Outputs,
+        };
+        (options.labels, options.feed_order) = (self.labels.clone(), self.feed_order.map(Into::into));
         options.device = self.device.options();
         options.device.device = self.device.device.clone().or(debugger.dst_backend.clone());
         (options.reference_device, options.as_model_debugger) =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use accelrig_core::DeviceOptions;
-use accelrig_core::inputs::{InputOptions, ShapeOptions};
+use accelrig_core::inputs::{InputOptions, LabelOrder, ShapeOptions};
 use accelrig_ffi::{DeviceSpec, Precision};
 use clap::Args;
 
@@ -116,5 +116,22 @@ impl DeviceArgs {
         (options.threads, options.compile_timeout) = (self.threads, self.compile_timeout);
         (options.rank, options.output_sizes) = (self.vendor.rank, self.vendor.output_size.clone());
         options
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum FeedOrder {
+    /// That of the file's rows.
+    Rows,
+    /// That of their ids, sorted.
+    Ids,
+}
+
+impl From<FeedOrder> for LabelOrder {
+    fn from(order: FeedOrder) -> Self {
+        match order {
+            FeedOrder::Rows => Self::Rows,
+            FeedOrder::Ids => Self::Ids,
+        }
     }
 }

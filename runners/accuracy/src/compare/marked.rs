@@ -4,9 +4,10 @@ use accelrig_core::inputs::Requests;
 use accelrig_feeds::Result;
 
 use super::naming::Names;
+use super::outputs::{Output, OutputJudge};
 use super::pairing::Pair;
 use super::{LiveModel, Marks, Row, Settings, Side, Status, Tally};
-use crate::layers::Named;
+use accelrig_core::layers::Named;
 
 /// What to compare beside the outputs, or `None` for every layer. `mapped` may hold inputs too.
 pub fn tensors(
@@ -46,6 +47,7 @@ fn resolve(lists: &[String], reference: &LiveModel, target: &LiveModel) -> Resul
 }
 
 pub fn run(
+    sides: [&Side; 2],
     [reference, target]: [&LiveModel; 2],
     marked: &[String],
     mut requests: Requests,
@@ -54,6 +56,7 @@ pub fn run(
     tally: &mut Tally,
 ) -> Result<()> {
     let (graph, outputs) = (&reference.graph, reference.graph.output_names());
+    let mut judge = None;
     for pair in pairs {
         settings.context.check_cancelled()?;
         let inputs = requests.named_sample(pair.reference as u64)?;
@@ -63,6 +66,7 @@ pub fn run(
             results(model, &inputs, marked, tally.layouts_differ).map_err(blame)
         };
         let (expected, mut found) = (results(reference)?, results(target)?);
+        let mut pending = Vec::new();
         for (name, ours) in expected {
             let node = graph.producer(&name).map(|node| &graph.nodes()[node]);
             let row = Row {
@@ -89,6 +93,26 @@ pub fn run(
                 true => target.executor.site_of_output(name),
                 false => target.executor.site_off_device(name),
             });
+            if row.is_output && row.status != Status::Unchecked {
+                pending.push((
+                    Output { name: row.name.clone(), row, sides: [ours, theirs], follows_culprit: false },
+                    site,
+                ));
+            } else {
+                tally.add(row.computed_at(site));
+            }
+        }
+        let judge = judge.get_or_insert_with(|| OutputJudge::new(&**graph, sides, tally));
+        let own = reference.own_inputs(&inputs, tally.layouts_differ)?;
+        judge.judge(
+            &**graph,
+            &mut Vec::from_iter(pending.iter_mut().map(|it| &mut it.0)),
+            &own,
+            &|_, _| None,
+            tally,
+        );
+        for (Output { row, name, sides: [ours, theirs], .. }, site) in pending {
+            tally.score(&name, [&ours, &theirs])?;
             tally.add(row.computed_at(site));
         }
         found.iter().for_each(|(name, _)| tally.rows.add_unmatched(name));

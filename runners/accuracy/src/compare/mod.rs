@@ -3,10 +3,13 @@
 mod aliases;
 mod culprit;
 mod flat;
+mod folding;
+mod fusion;
 mod judging;
 mod layout;
 mod marked;
 mod naming;
+mod outputs;
 mod pairing;
 mod result;
 mod saved;
@@ -19,9 +22,10 @@ use accelrig_core::inputs::Requests;
 use accelrig_feeds::{Error, Result};
 use accelrig_graph::Network;
 
-pub use culprit::changed_by_exposing;
+pub use fusion::changed_by_exposing;
 pub use result::{
-    Bin, Comparison, Culprit, ErrorHistogram, Neighbour, Neighbourhood, Row, SideInfo, Status, Verdict,
+    Bin, Comparison, Culprit, CulpritKind, ErrorHistogram, Gate, Neighbour, Neighbourhood, NodeRemark,
+    OutputSummary, Row, SideInfo, Status, Verdict,
 };
 pub use settings::{Marks, Settings};
 pub use side::{Item, LiveModel, Side, Stored, StoredData, StoredOptions, Value};
@@ -43,9 +47,15 @@ pub fn compare(
     let pairs = pairing::samples(&reference, &target, requests.as_ref(), &mut tally);
     let marked = marked::tensors(&settings.marks, mapped, &reference, &target)?;
     match (graph, &reference, &target, marked, requests) {
-        (_, Side::Model(ours), Side::Model(theirs), Some(marked), Some(requests)) => {
-            marked::run([ours, theirs], &marked, requests, pairs, settings, &mut tally)?
-        }
+        (_, Side::Model(ours), Side::Model(theirs), Some(marked), Some(requests)) => marked::run(
+            [&reference, &target],
+            [ours, theirs],
+            &marked,
+            requests,
+            pairs,
+            settings,
+            &mut tally,
+        )?,
         (Some(graph), .., requests) => {
             walk::run(graph, &reference, &target, requests, pairs, settings, &mut tally)?
         }
@@ -55,7 +65,7 @@ pub fn compare(
         _ => return Err(Error::input("a model can only be compared along an ONNX graph")),
     }
     tally.saved.take().map(saved::Saved::commit).transpose()?;
-    let mut comparison = tally.finish(&reference, &target);
+    let mut comparison = tally.finish(&reference, &target, graph)?;
     graph.inspect(|&graph| culprit::add_neighbourhoods(&mut comparison.culprits, graph));
     Ok(comparison)
 }

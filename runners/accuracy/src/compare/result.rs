@@ -44,6 +44,21 @@ pub struct Comparison {
     pub inherited: usize,
     pub unchecked: usize,
     pub unmatched: Vec<String>,
+    /// What decides the verdict.
+    #[serde(default)]
+    pub gate: Gate,
+    /// The model's outputs, as its users get them.
+    #[serde(default)]
+    pub outputs: Vec<OutputSummary>,
+    /// Operators of which nothing can be said.
+    #[serde(default)]
+    pub undecided: Vec<NodeRemark>,
+    /// Operators that the reference runtime gets wrong, and the target right.
+    #[serde(default)]
+    pub reference_faults: Vec<NodeRemark>,
+    /// For a failure with no culprit: where the error grows most, and what to try.
+    #[serde(default)]
+    pub amplifier: Option<NodeRemark>,
     /// Operators that were replayed, alone or in a group.
     pub replayed: usize,
     pub samples: usize,
@@ -70,11 +85,62 @@ pub struct SideInfo {
     pub precision: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Gate {
+    /// Culprits, and every tensor.
+    #[default]
+    All,
+    /// Culprits, and the model's outputs.
+    Outputs,
+}
+
+/// One of the model's outputs, over all samples.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OutputSummary {
+    pub name: String,
+    /// These four are of the worst sample.
+    pub status: Status,
+    pub reason: Option<String>,
+    pub rel_l2: Option<f64>,
+    /// What the number formats predict, where the error was large enough to ask.
+    pub expected_rel_l2: Option<f64>,
+    /// Rows whose largest score is in another place, or integers that differ.
+    pub flips: Option<u64>,
+    /// How many there are that could flip.
+    pub predictions: u64,
+    /// With labels: the share of items that the reference, and the target, get right.
+    pub accuracy: Option<[f64; 2]>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NodeRemark {
+    pub node: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CulpritKind {
+    #[default]
+    Operator,
+    Weight,
+    Overflow,
+    Clipping,
+    Fusion,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Culprit {
     pub node: String,
     pub op: String,
+    #[serde(default)]
+    pub kind: CulpritKind,
     /// The replay's relative L2; NaN where there is no such figure.
     #[serde(deserialize_with = "nan_if_null")]
     pub local_error: f64,
@@ -85,6 +151,8 @@ pub struct Culprit {
     pub sample: Option<String>,
     /// The folder that `--repro` made for it.
     pub repro: Option<String>,
+    /// Whether the target's device gets that case wrong too; `None` if it could not be run there.
+    pub reproduces: Option<bool>,
     pub neighbourhood: Option<Neighbourhood>,
     pub error_histogram: Option<ErrorHistogram>,
 }
@@ -114,6 +182,14 @@ pub struct Row {
     pub local_error: Option<f64>,
     pub local_peak: Option<f64>,
     pub local_channel: Option<f64>,
+    /// The root mean square of each element's local error over its predicted noise.
+    pub noise_ratio: Option<f64>,
+    /// The worst measure of that over its limit, so that up to 1 is explained.
+    pub noise_excess: Option<f64>,
+    /// What explains the local error.
+    pub explained_by: Option<String>,
+    /// For an output: the accumulated error that the number formats predict.
+    pub expected_rel_l2: Option<f64>,
     /// The device's own name for the operator.
     pub target_op: Option<String>,
     #[serde(flatten, serialize_with = "metrics_or_nulls", deserialize_with = "metrics_if_measured")]
@@ -157,11 +233,24 @@ pub struct Bin {
     pub count: u64,
 }
 
+impl Status {
+    /// As in the JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Inherited => "inherited",
+            Self::Unchecked => "unchecked",
+            Self::Fail => "fail",
+        }
+    }
+}
+
 impl Row {
     /// The row for the same output of the untouched model, which is what its users get.
     pub fn of_whole_model(self) -> Self {
         let name = format!("{} (whole model)", self.name);
-        Self { name, local_error: None, local_peak: None, local_channel: None, ..self }
+        let Self { node, op, slot, sample, is_output, target_op, .. } = self;
+        Self { name, node, op, slot, sample, is_output, target_op, ..Self::default() }
     }
 
     /// A tensor that the device did not compute can fail, but its passing says nothing for the device.

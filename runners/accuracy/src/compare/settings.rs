@@ -3,12 +3,21 @@
 use std::path::PathBuf;
 
 use accelrig_core::Context;
+use accelrig_core::inputs::Labels;
 use accelrig_core::metrics::{Options, Rule, RuleOptions};
+use accelrig_core::noise::OutputRule;
 use accelrig_ffi::Precision;
+
+use super::Gate;
 
 pub struct Settings {
     pub rule: Rule,
     pub options: Options,
+    /// The same, for the model's outputs.
+    pub outputs: OutputRule,
+    pub gate: Gate,
+    /// The class of each item.
+    pub labels: Option<Labels>,
     /// The target's, where the user states it.
     pub precision: Option<Precision>,
     /// Multiplies the limits on local error.
@@ -34,6 +43,9 @@ impl Settings {
         Self {
             rule: rule.rule(),
             options: rule.options(),
+            outputs: OutputRule::new(rule, Rule::default()),
+            gate: Gate::All,
+            labels: None,
             precision: None,
             local_tolerance: 1.0,
             whole: false,

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{DumpReport, save_exposed};
 use crate::dump::manifest::{Entry, FORMAT_VERSION, Manifest, Sample};
 use crate::dump::{SampleWriter, Tree, names};
-use crate::layers::{Named, specs};
+use accelrig_core::layers::{Named, specs};
 
 pub struct Recording<'a> {
     pub model: &'a ModelFile,

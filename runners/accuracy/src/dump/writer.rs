@@ -14,7 +14,7 @@ use super::Selection;
 use super::disk::Disk;
 use super::manifest::{Entry, Origin, Sample};
 use super::names::{INPUT_PREFIX, Namer};
-use crate::layers::{Executor, Named, Tracer};
+use accelrig_core::layers::{Executor, Named, Tracer};
 
 pub struct SampleWriter<'a> {
     root: &'a Path,

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 
 use accelrig_core::document::{ModelId, Versions};
-use accelrig_core::inputs::files_named;
+use accelrig_core::inputs::{Labels, files_named};
 use accelrig_core::model::{is_model, is_named_as_model};
 use accelrig_core::trust::{NamedFiles, Role};
 use accelrig_core::{Context, outputs};
@@ -46,7 +46,9 @@ pub fn compare(options: &CompareOptions, context: &Context) -> Result<CompareRep
     options.rule.check()?;
     let files =
         name_sides([&options.reference, &options.target]).models(options.model.iter().chain(&options.graph));
-    context.job(&files.data(files_named(&options.inputs.input_data)), |context| run(options, context))
+    context.job(&files.data(&options.labels).data(files_named(&options.inputs.input_data)), |context| {
+        run(options, context)
+    })
 }
 
 fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
@@ -65,7 +67,9 @@ fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
              to check each integer kernel, name the quantised model on both sides",
         );
     }
-    let settings = Settings { graph_is_targets, ..settings(options, context) };
+    let labels =
+        options.labels.as_deref().map(|it| Labels::read(it, options.feed_order, context)).transpose()?;
+    let settings = Settings { graph_is_targets, labels, ..settings(options, context) };
     let mut comparison = compare::compare(reference, target, graph.as_deref(), requests, &settings)?;
     drop(recording);
 
@@ -76,7 +80,11 @@ fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
 }
 
 fn check_outputs(options: &CompareOptions, models: &Models, context: &Context) -> Result<()> {
-    let named = [&options.reference, &options.target].into_iter().chain(&options.graph).cloned();
+    let named = [&options.reference, &options.target]
+        .into_iter()
+        .chain(&options.graph)
+        .chain(&options.labels)
+        .cloned();
     let inputs = Vec::from_iter(models.files().chain(named).chain(files_named(&options.inputs.input_data)));
     outputs::check(options.saved.paths().chain(&options.csv), &inputs, context)?;
     let Some(folder) = options.dump_dir.as_ref().and_then(|folder| folder.canonicalize().ok()) else {
@@ -94,6 +102,7 @@ fn settings(options: &CompareOptions, context: &Context) -> Settings {
         precision: options.device.precision,
         local_tolerance: options.local_tolerance,
         whole: options.whole,
+        gate: options.gate,
         repro: options.repro.clone(),
         marks: options.marks.clone(),
         mapping: options.mapping.clone(),

@@ -18,8 +18,8 @@ use super::recorded_target::explained;
 use crate::compare::changed_by_exposing;
 use crate::dump::manifest::{FORMAT_VERSION, Manifest, Sample};
 use crate::dump::{DumpReport, Layers, Recording, SampleWriter, Selection, Sweep, Tree, names, save_exposed};
-use crate::layers::{Executor, Named};
 use crate::options::DumpOptions;
+use accelrig_core::layers::{Executor, Named};
 
 pub fn dump(options: &DumpOptions, context: &Context) -> Result<DumpReport> {
     let files = NamedFiles::default().models([&options.model]).data(files_named(&options.inputs.input_data));
@@ -150,7 +150,7 @@ fn sample_folder(
     inputs: &Named,
     number: Option<u64>,
 ) -> String {
-    let specs = crate::layers::specs(inputs);
+    let specs = accelrig_core::layers::specs(inputs);
     let shape = shapes.map(|shapes| tree.shape_folder(&swept(&specs, shapes, options)));
     let number = number.map(|number| format!("sample_{number}"));
     [shape, number].into_iter().flatten().collect::<Vec<_>>().join("-")

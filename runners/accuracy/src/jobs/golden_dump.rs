@@ -12,7 +12,7 @@ use super::recorded_target;
 use crate::compare::{Side, Stored, StoredOptions};
 use crate::dump::names;
 use crate::dump::{Layers, SampleWriter, Selection};
-use crate::layers::Executor;
+use accelrig_core::layers::Executor;
 
 /// The golden model's layers, on the inputs that the target's tree holds.
 pub fn add_golden_dump(

@@ -12,8 +12,8 @@ use accelrig_graph::Network;
 
 use crate::compare::{Side, Stored, StoredOptions};
 use crate::dump::Recording;
-use crate::layers::Named;
 use crate::options::CompareOptions;
+use accelrig_core::layers::Named;
 
 /// A place for the tree, if the target needs one.
 pub fn folder_for(target: &ModelFile, options: &CompareOptions) -> Result<Option<TemporaryFolder>> {

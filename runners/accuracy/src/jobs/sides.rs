@@ -14,8 +14,8 @@ use accelrig_graph::{AscendModel, Network, is_graph_def};
 
 use super::recorded_target;
 use crate::compare::{LiveModel, Marks, Side, Stored, StoredOptions};
-use crate::layers::Executor;
 use crate::options::CompareOptions;
+use accelrig_core::layers::Executor;
 
 /// The models that the options lead to. No side has been read or run yet.
 pub struct Models {

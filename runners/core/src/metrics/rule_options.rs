@@ -32,6 +32,11 @@ impl RuleOptions {
         }
     }
 
+    /// Whether a limit on the error of floats is set.
+    pub fn is_stated(&self) -> bool {
+        [self.min_cosine, self.max_rel_l2, self.atol, self.rtol].iter().any(Option::is_some)
+    }
+
     pub fn rule(&self) -> Rule {
         self.rule_over(Rule::default())
     }

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use accelrig_accuracy::compare::{Comparison, Culprit, Row, SideInfo, Status, Verdict};
+use accelrig_accuracy::compare::{
+    Comparison, Culprit, CulpritKind, Gate, NodeRemark, OutputSummary, Row, SideInfo, Status, Verdict,
+};
 use accelrig_core::names::quoted_list;
 use accelrig_core::units::{plural, significant};
 use accelrig_feeds::text::printable;
@@ -10,6 +12,8 @@ use accelrig_feeds::text::printable;
 use super::AsText;
 
 const MOST_CULPRITS: usize = 6;
+const MOST_OUTPUTS: usize = 5;
+const MOST_REASONS: usize = 3;
 const MOST_LOSSES: usize = 5;
 const MOST_TENSORS: usize = 5;
 
@@ -34,10 +38,15 @@ impl Display for AsText<'_, SideInfo> {
 
 impl Display for AsText<'_, Comparison> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let undecided = match self.undecided.len() {
+            0 => String::new(),
+            count => format!(" ({} undecided)", plural(count, "operator")),
+        };
         match self.verdict {
-            Verdict::Pass => writeln!(f, "PASS")?,
-            Verdict::Fail => writeln!(f, "FAIL: {}", self.causes.join(", "))?,
+            Verdict::Pass => writeln!(f, "PASS{undecided}")?,
+            Verdict::Fail => writeln!(f, "FAIL: {}{undecided}", self.causes.join(", "))?,
         }
+        self.write_outputs(f)?;
         let caveats = String::from_iter(self.execution.caveats().iter().map(|it| format!("; {it}")));
         writeln!(
             f,
@@ -58,7 +67,13 @@ impl Display for AsText<'_, Comparison> {
                 write!(f, ", {count} {status}")?;
             }
         }
-        writeln!(f, "; {}; {} replayed", plural(self.samples, "sample"), plural(self.replayed, "operator"))?;
+        let gate = if self.gate == Gate::Outputs { "; only culprits and outputs decide" } else { "" };
+        writeln!(
+            f,
+            "; {}; {} replayed{gate}",
+            plural(self.samples, "sample"),
+            plural(self.replayed, "operator")
+        )?;
         for (title, names) in [
             ("Failing samples", &self.failing_samples),
             ("Missing samples", &self.missing_samples),
@@ -70,6 +85,9 @@ impl Display for AsText<'_, Comparison> {
         }
         write_operators(f, "Culprits", &self.culprits, MOST_CULPRITS)?;
         write_operators(f, "Quantisation loss", &self.quantisation_loss, MOST_LOSSES)?;
+        write_remarks(f, "The reference is at fault, not the target", &self.reference_faults)?;
+        write_remarks(f, "Undecided", &self.undecided)?;
+        write_remarks(f, "No operator is at fault. The error grows most at", self.amplifier.as_slice())?;
         let mut failed = self.tensors.iter().filter(|row| row.status == Status::Fail);
         if let Some(Row { node: Some(node), reason: Some(reason), .. }) =
             failed.find(|row| row.node.is_some())
@@ -91,10 +109,11 @@ fn write_operators(f: &mut Formatter<'_>, title: &str, operators: &[Culprit], mo
         if let [earlier @ .., _] = &operator.nodes[..]
             && !earlier.is_empty()
         {
-            writeln!(f, "{:12}replayed together with {}", "", quoted_list(earlier))?;
+            let how = if operator.kind == CulpritKind::Fusion { "fused" } else { "replayed together" };
+            writeln!(f, "{:12}{how} with {}", "", quoted_list(earlier))?;
         }
         if let Some(folder) = &operator.repro {
-            writeln!(f, "{:12}test case: {}", "", printable(folder))?;
+            writeln!(f, "{:12}test case: {} ({})", "", printable(folder), reproduction(operator))?;
         }
     }
     if operators.len() > most {
@@ -103,7 +122,72 @@ fn write_operators(f: &mut Formatter<'_>, title: &str, operators: &[Culprit], mo
     Ok(())
 }
 
+/// Whether a culprit's test case shows the fault.
+pub fn reproduction(culprit: &Culprit) -> &'static str {
+    match culprit.reproduces {
+        Some(true) => "the device gets it wrong too",
+        Some(false) => "it does not reproduce alone: the device gets it right",
+        None => "not run on the device",
+    }
+}
+
+/// The nodes that share a reason share a line.
+fn write_remarks(f: &mut Formatter<'_>, title: &str, remarks: &[NodeRemark]) -> fmt::Result {
+    let mut reasons: Vec<&String> = Vec::new();
+    for remark in remarks {
+        if reasons.len() <= MOST_REASONS && !reasons.contains(&&remark.reason) {
+            reasons.push(&remark.reason);
+        }
+    }
+    if !remarks.is_empty() {
+        writeln!(f, "\n{title}:")?;
+    }
+    for reason in reasons.iter().take(MOST_REASONS) {
+        let nodes = remarks.iter().filter(|it| it.reason == **reason).map(|it| &it.node);
+        writeln!(f, "  {}: {}", quoted_list(nodes), printable(reason))?;
+    }
+    if reasons.len() > MOST_REASONS { writeln!(f, "  and more, which --json lists") } else { Ok(()) }
+}
+
+/// The cells of an output's line: its error, the error expected, flipped predictions, and both sides' accuracy.
+pub fn output_cells(output: &OutputSummary) -> [String; 4] {
+    let [error, expected] = [output.rel_l2, output.expected_rel_l2].map(|it| figure(it.unwrap_or(f64::NAN)));
+    let flips = output.flips.map_or("-".into(), |flips| format!("{flips} of {}", output.predictions));
+    let accuracy = output.accuracy.map(|[ours, theirs]| {
+        format!("top-1 accuracy {:.2}%, and the reference's {:.2}%", 100.0 * theirs, 100.0 * ours)
+    });
+    [error, expected, flips, accuracy.unwrap_or_default()]
+}
+
+/// The worst first.
+pub fn worst_outputs(comparison: &Comparison) -> Vec<&OutputSummary> {
+    let mut outputs = Vec::from_iter(&comparison.outputs);
+    outputs.sort_by_key(|it| (it.accuracy.is_none(), it.status != Status::Fail));
+    outputs
+}
+
 impl AsText<'_, Comparison> {
+    fn write_outputs(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.outputs.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "  {:9}  {:>8}  {:>8}  {:>12}  output", "", "rel L2", "expected", "flips")?;
+        for output in worst_outputs(self).into_iter().take(MOST_OUTPUTS) {
+            let ([error, expected, flips, accuracy], name) = (output_cells(output), printable(&output.name));
+            let remarks = output.reason.iter().chain([&accuracy]).filter(|it| !it.is_empty());
+            let remarks = String::from_iter(remarks.map(|it| format!("; {}", printable(it))));
+            writeln!(
+                f,
+                "  {:9}  {error:>8}  {expected:>8}  {flips:>12}  {name}{remarks}",
+                output.status.name()
+            )?;
+        }
+        match self.outputs.len().saturating_sub(MOST_OUTPUTS) {
+            0 => Ok(()),
+            more => writeln!(f, "  and {more} more, which --json lists"),
+        }
+    }
+
     fn write_worst(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut rows: Vec<_> = self.tensors.iter().filter(|row| row.status != Status::Unchecked).collect();
         // An excused mask is infinitely far off, and would crowd out the real errors.
@@ -113,7 +197,7 @@ impl AsText<'_, Comparison> {
         if rows.iter().all(|row| {
             row.status == Status::Pass && row.metrics.as_ref().is_some_and(|it| it.worst_index.is_none())
         }) {
-            return if rows.is_empty() {
+            return if rows.is_empty() || !self.culprits.is_empty() {
                 Ok(())
             } else {
                 writeln!(f, "\nEvery compared tensor is identical.")

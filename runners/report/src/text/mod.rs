@@ -3,7 +3,7 @@
 mod bench;
 mod capacity;
 mod checks;
-mod compare;
+pub(crate) mod compare;
 mod devices;
 mod methods;
 

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use accelrig_core::metrics::LocalError;
 use accelrig_feeds::Tensor;
 use accelrig_graph::{Network, Node};
 
 use super::{Finding, Outcome};
-use crate::compare::result::{Bin, Culprit, ErrorHistogram, Neighbour, Neighbourhood};
+use crate::compare::result::{Bin, Culprit, CulpritKind, ErrorHistogram, Neighbour, Neighbourhood, Row};
 
 const MOST_BINS: usize = 32;
 const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
@@ -40,13 +41,66 @@ impl ErrorHistogram {
     }
 }
 
-impl Outcome {
+impl Outcome<'_> {
+    /// Adds what the replay found to the row of one of the node's outputs.
+    pub fn annotate(&self, row: &mut Row) {
+        let Some(judgement) = &self.judgements[row.slot] else { return };
+        if let Some(local) = &judgement.error {
+            [row.local_error, row.local_peak, row.local_channel] =
+                [local.rel_l2, local.peak, local.channel_l2].map(Some);
+        }
+        (row.noise_ratio, row.noise_excess) = judgement.score.map(|it| (it.ratio, it.excess)).unzip();
+        row.explained_by = match &judgement.finding {
+            Finding::Explained(by) => Some(by.clone()),
+            Finding::Loss(_) => Some("quantisation".into()),
+            Finding::NarrowSums(_) => Some("sums in 16 bits".into()),
+            Finding::Undecided(_) | Finding::Culprit(..) => None,
+        };
+    }
+
+    pub fn describe(&self, graph: &dyn Network, node: usize, sample: Option<String>) -> Culprit {
+        let node = &graph.nodes()[node];
+        // The norm leaves out NaN and infinity, so a small one beside them would mislead.
+        let figure = |it: &LocalError| if it.nonfinite_mismatches > 0 { f64::NAN } else { it.rel_l2 };
+        let errors = self.judgements.iter().zip(node.outputs());
+        let errors = errors.filter_map(|(it, name)| Some((figure(it.as_ref()?.error.as_ref()?), name)));
+        let worst = errors.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
+        let (kind, reason) = match &self.finding {
+            Finding::Culprit(_, reason) if self.cast.is_some() => (
+                CulpritKind::Overflow,
+                format!(
+                    "the converter's Cast beside '{}' overflows float16's range; keep both in float32: {reason}",
+                    node.name()
+                ),
+            ),
+            Finding::Culprit(kind, reason) => (*kind, reason.clone()),
+            Finding::Explained(it) | Finding::Loss(it) | Finding::NarrowSums(it) | Finding::Undecided(it) => {
+                (CulpritKind::Operator, it.clone())
+            }
+        };
+        let nodes = self
+            .cast
+            .map_or_else(|| Vec::from_iter(self.nodes.iter().map(|&it| &graph.nodes()[it])), |it| vec![it]);
+        Culprit {
+            node: self.cast.unwrap_or(node).name().into(),
+            op: self.cast.unwrap_or(node).op().into(),
+            kind,
+            local_error: worst.map_or(f64::NAN, |(error, _)| error),
+            reason,
+            nodes: nodes.into_iter().map(|it| it.name().into()).collect(),
+            tensor: worst.map(|(_, name)| name).or(node.outputs().first()).cloned(),
+            sample,
+            error_histogram: worst.and_then(|(_, name)| self.error_histogram(name)),
+            ..Culprit::default()
+        }
+    }
+
     /// `None` unless this is a culprit whose `tensor` was replayed, and has the right shape.
-    pub(super) fn error_histogram(&self, tensor: &str) -> Option<ErrorHistogram> {
-        let replay = self.replay.as_ref().filter(|_| matches!(self.finding, Finding::Culprit(_)))?;
+    fn error_histogram(&self, tensor: &str) -> Option<ErrorHistogram> {
+        let replay = self.replay.as_ref().filter(|_| matches!(self.finding, Finding::Culprit(..)))?;
         let mut outputs = replay.expected.iter().zip(&replay.actual);
         let ((_, expected), (slot, actual)) = outputs.find(|((name, _), _)| name == tensor)?;
-        let wrong_integers = self.local_errors[*slot].as_ref()?.integer_differences;
+        let wrong_integers = self.judgements[*slot].as_ref()?.error.as_ref()?.integer_differences;
         // Integers beyond 2^53 can differ unseen, and must not be counted as equal.
         Some(ErrorHistogram::of(expected, actual))
             .filter(|it| it.equal + wrong_integers <= expected.len() as u64)

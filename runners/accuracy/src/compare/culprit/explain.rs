@@ -1,15 +1,16 @@
 //! Says why an operator's output is wrong, where that can be told.
 
 use accelrig_core::metrics::{LocalError, local_error};
+use accelrig_core::noise::Score;
+use accelrig_core::noise::policies::first_overflow;
 use accelrig_feeds::{DType, Tensor};
 use accelrig_ffi::Precision;
 use ndarray::ArrayD;
 
-use super::limits::Limits;
-use super::narrowing::F16_MAX;
+use crate::compare::CulpritKind;
 
-/// Anything smaller merely rounds to the largest float16.
-const F16_OVERFLOW: f64 = 65520.0;
+/// The relative L2 error up to which another order of the axes counts as the right one.
+const NEAR: f64 = 0.012;
 
 fn index_in(shape: &[usize], mut flat: usize) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
@@ -40,16 +41,35 @@ pub fn wrong_shape(expected: &Tensor, actual: &Tensor) -> String {
     transposition(expected, actual).map_or(shapes.clone(), |how| format!("{shapes}: {how}"))
 }
 
-pub fn wrong_values(expected: &Tensor, actual: &Tensor, error: &LocalError, precision: Precision) -> String {
+pub fn wrong_values(
+    expected: &Tensor,
+    actual: &Tensor,
+    error: &LocalError,
+    precision: Precision,
+    score: Option<Score>,
+) -> (CulpritKind, String) {
+    let is_of_float16 = |at: &usize| {
+        precision == Precision::F16 || expected.values_f64().nth(*at).is_some_and(|it| it.abs() < 1e38)
+    };
+    match first_overflow(expected, actual).filter(|at| expected.dtype().is_float() && is_of_float16(at)) {
+        Some(at) => (
+            CulpritKind::Overflow,
+            format!("overflows float16's range, first {}", element(expected, actual, at as u64)),
+        ),
+        None => (CulpritKind::Operator, pattern(expected, actual, error, precision, score)),
+    }
+}
+
+fn pattern(
+    expected: &Tensor,
+    actual: &Tensor,
+    error: &LocalError,
+    precision: Precision,
+    score: Option<Score>,
+) -> String {
     let pairs = || expected.values_f64().zip(actual.values_f64());
     let first = |test: &dyn Fn(f64, f64) -> bool| {
         Some(element(expected, actual, pairs().position(|(a, b)| test(a, b))? as u64))
-    };
-    let is_half = precision == Precision::F16;
-    let overflows = |a: f64, b: f64| {
-        a.is_finite()
-            && a.abs() >= F16_OVERFLOW
-            && (b.abs() == F16_MAX || b.is_infinite() && (is_half || a.abs() < 1e38))
     };
     let worst = error
         .worst_index
@@ -59,11 +79,8 @@ pub fn wrong_values(expected: &Tensor, actual: &Tensor, error: &LocalError, prec
         let count = format!("{} of {} integers are wrong{worst}", error.integer_differences, expected.len());
         return (error.rel_l2 > 0.1).then(|| transposition(expected, actual)).flatten().unwrap_or(count);
     }
-    first(&overflows)
-        .map(|place| format!("overflows float16's range, first {place}"))
-        .or_else(|| {
-            first(&|a, b| b.is_nan() && !a.is_nan()).map(|place| format!("gives the first NaN, {place}"))
-        })
+    first(&|a, b| b.is_nan() && !a.is_nan())
+        .map(|place| format!("gives the first NaN, {place}"))
         .or_else(|| {
             first(&|a, b| b.is_infinite() && a != b).map(|place| format!("gives infinity, first {place}"))
         })
@@ -74,7 +91,12 @@ pub fn wrong_values(expected: &Tensor, actual: &Tensor, error: &LocalError, prec
                 format!("{} mask-sized values are wrong{worst}", error.huge_mismatches)
             }
             Some((axis, index)) => format!("mostly in channel {index} of axis {axis}{worst}"),
-            None => format!("more than {precision} explains{worst}"),
+            None => match score.filter(|it| it.excess.is_finite()) {
+                Some(score) => {
+                    format!("{:.1} times the most that its rounding explains{worst}", score.excess)
+                }
+                None => format!("more than {precision} explains{worst}"),
+            },
         })
 }
 
@@ -95,7 +117,7 @@ fn transposition(expected: &Tensor, actual: &Tensor) -> Option<String> {
         let agree = |count| {
             let head = Tensor::from_f64(DType::F64, &[count], permuted.iter().copied().take(count)).ok()?;
             let found = Tensor::from_f64(DType::F64, &[count], actual.values_f64().take(count)).ok()?;
-            (local_error(&head, &found).rel_l2 <= Limits::of(Precision::BF16).rel_l2).then_some(())
+            (local_error(&head, &found).rel_l2 <= NEAR).then_some(())
         };
         let is_reordering = !permuted.is_standard_layout() || permuted.shape() == actual.shape();
         // A look at the start rules most orders out cheaply.

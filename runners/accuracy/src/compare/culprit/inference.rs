@@ -1,101 +1,95 @@
-//! The precision of a target that does not record it.
+//! The number format of a target that does not record it, from how its operators err.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use accelrig_core::metrics::local_error;
-use accelrig_feeds::{Result, Tensor};
+use accelrig_core::layers::{Executor, Live, Named, Tracer};
+use accelrig_core::noise::{Format, has_16_bits, is_product, round};
+use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
 
-use super::Replay;
-use super::limits::{Limits, has_16_bits, is_round_number, round};
-use super::probe::{PRODUCTS, Probe, mapped};
+use super::MOST_NODES;
 use crate::compare::side::Item;
-use crate::layers::{Executor, Named};
 
-const REDUCED: [Precision; 2] = [Precision::BF16, Precision::F16];
-const MOST_TENSORS: usize = 64;
-const MOST_PRODUCTS: usize = 8;
+const MOST_VOTES: usize = 48;
+/// The relative errors that divide float32 from float16, that from bfloat16, and that from a fault.
+const BOUNDS: [f64; 3] = [3e-5, 1.4e-3, 3e-2];
 
-/// `inputs` are those that the target ran on.
-pub fn infer_precision(graph: &dyn Network, items: &[Item], inputs: &Named) -> Result<Precision> {
-    let items: Vec<_> = items.iter().filter(|item| !item.is_input && !item.value.is_raw()).collect();
-    let mut votes = Vec::new();
-    for item in spread(&items, MOST_TENSORS) {
-        votes.extend(stored_precision(&item.value.read(None)?));
-    }
-    // A runtime keeps some operators in float32, so a good share of the tensors is enough. Of the products,
-    // a few in 16 bits are a fault.
-    let of_products = || with_share(&votes_of_products(graph, &items, inputs), 0.6);
-    Ok(with_share(&votes, 0.25).or_else(of_products).unwrap_or(Precision::F32))
+struct Vote {
+    is_product: bool,
+    error: f64,
+    is_on_a_grid: bool,
 }
 
-fn with_share(votes: &[Precision], share: f64) -> Option<Precision> {
-    let count = |precision: &Precision| votes.iter().filter(|vote| *vote == precision).count() as f64;
-    REDUCED.into_iter().find(|precision| count(precision) >= share * votes.len().max(1) as f64)
-}
-
-fn spread<T>(all: &[T], most: usize) -> impl Iterator<Item = &T> {
-    all.iter().step_by(all.len().div_ceil(most).max(1))
-}
-
-/// Reduced precision often arrives as float32, but with its low bits zero. `None` if the values do not tell.
-fn stored_precision(tensor: &Tensor) -> Option<Precision> {
-    const FEWEST_DISTINCT: usize = 8;
-    if let Some(reduced) = Precision::of(tensor.dtype()).filter(|it| has_16_bits(*it)) {
-        return Some(reduced);
-    }
-    let mut values: Vec<_> =
-        tensor.values_f64().filter(|&it| it.is_normal() && !is_round_number(it)).take(4096).collect();
-    values.sort_by(f64::total_cmp);
-    values.dedup();
-    let fits = |precision: &Precision| values.iter().all(|&value| round(value, *precision) == value);
-    (values.len() >= FEWEST_DISTINCT).then(|| REDUCED.into_iter().find(fits).unwrap_or(Precision::F32))
-}
-
-/// With every tensor exposed, OpenVINO keeps all but the products in float32, and often their results too.
-fn votes_of_products(graph: &dyn Network, items: &[&Item], inputs: &Named) -> Vec<Precision> {
+/// The precision, and whether the target is quantised. `inputs` are those that it ran on.
+pub fn infer_format(graph: &dyn Network, items: &[Item], inputs: &Named) -> (Precision, bool) {
     let stored: HashMap<_, _> = items.iter().map(|item| (&item.name, &item.value)).collect();
-    let tensor = |name: &String| match stored.get(name) {
-        Some(value) => value.read(None).ok().map(Arc::new),
-        None => inputs.iter().find(|(input, _)| input == name).map(|(_, tensor)| tensor.clone()),
-    };
-    let (nodes, executor) = (graph.nodes(), Executor::plain(graph));
-    let products: Vec<_> = (0..nodes.len()).filter(|&it| PRODUCTS.contains(&nodes[it].op())).collect();
-    let vote = |&node: &usize| {
-        let outputs = nodes[node].outputs();
-        let actual = tensor(outputs.first()?)?;
-        if let Some(reduced) = stored_precision(&actual).filter(|it| has_16_bits(*it)) {
-            return Some(reduced);
+    let (executor, mut live, mut votes) = (Executor::plain(graph), Live::new(graph, inputs), Vec::new());
+    // The reference's run gives raw files their types and shapes.
+    let mut tracer =
+        items.iter().any(|it| it.value.borrows_shape()).then(|| Tracer::new(graph, &executor, inputs));
+    for (index, node) in graph.nodes().iter().enumerate() {
+        let like =
+            tracer.as_mut().and_then(|it| it.step().ok()?).map(|step| step.outputs).unwrap_or_default();
+        tracer.take_if(|_| like.is_empty());
+        let read = |(slot, name)| {
+            let like =
+                like.get(slot).and_then(Option::as_ref).map(|it: &Arc<Tensor>| (it.dtype(), it.shape()));
+            stored.get(name)?.read(like).ok()
+        };
+        let outputs = Vec::from_iter(node.outputs().iter().enumerate().map(read));
+        if let Some(actual) = outputs.first().and_then(Option::as_ref).filter(|it| it.dtype().is_float()) {
+            if let Some(stated) = Precision::of(actual.dtype()).filter(|it| has_16_bits(*it)) {
+                return (stated, false);
+            }
+            let (nodes, inputs) = live.subgraph(&node.outputs()[..1]);
+            let replay = (nodes.len() <= MOST_NODES)
+                .then(|| executor.run(graph, &nodes, &inputs, &node.outputs()[..1]));
+            let error = replay.and_then(|it| scatter(&it.ok()?.pop()?.1, actual));
+            let is_on_a_grid = error > Some(BOUNDS[0]) && Format::of_values(actual).is_some();
+            votes.extend(error.map(|error| Vote { is_product: is_product(node), error, is_on_a_grid }));
         }
-        let reads = nodes[node].reads().iter().filter(|name| !graph.is_weight(name));
-        let inputs: Named = reads.map(|name| Some((name.clone(), tensor(name)?))).collect::<Option<_>>()?;
-        let expected = executor.run(graph, &[node], &inputs, outputs).ok()?;
-        let replay = Replay { inputs, expected, actual: vec![(0, actual)] };
-        let nodes = &[node];
-        rounding_of(&Probe { graph, executor: &executor, nodes, replay: &replay, position: 0, masks: None })
-    };
-    spread(&products, MOST_PRODUCTS).filter_map(vote).collect()
+        if votes.len() == MOST_VOTES {
+            break;
+        }
+        live.advance(index, &Vec::from_iter(outputs.into_iter().map(|it| it.map(Arc::new))));
+    }
+    elect(votes)
 }
 
-/// The precision that takes most of an operator's error away when its operands are rounded to it.
-fn rounding_of(probe: &Probe) -> Option<Precision> {
-    const GAIN: f64 = 4.0;
-    let actual = probe.actual();
-    let error = |it: &Tensor| (it.shape() == actual.shape()).then(|| local_error(it, actual).rel_l2);
-    let unrounded = error(&probe.expected().1)?;
-    if unrounded <= Limits::of(Precision::F32).rel_l2 {
-        return Some(Precision::F32);
+/// A runtime keeps some operators in float32, and with every tensor exposed OpenVINO keeps all but the products.
+/// Of the products, a few in 16 bits are a fault.
+fn elect(mut votes: Vec<Vote>) -> (Precision, bool) {
+    if 3 * votes.iter().filter(|it| it.is_on_a_grid).count() > votes.len() {
+        return (Precision::F16, true);
     }
-    let explains = |&precision: &Precision| {
-        [true, false].into_iter().any(|rounds_bias| {
-            let output = probe.rerun(|_, operand| match rounds_bias || operand.shape().len() > 1 {
-                true => mapped(operand, |value| round(value, precision)),
-                false => operand.clone(),
-            });
-            output.and_then(|it| error(&it)).is_some_and(|left| GAIN * left < unrounded)
-        })
+    votes.retain(|it| it.error < BOUNDS[2]);
+    let (all, products) = (votes.len(), votes.iter().filter(|it| it.is_product).count());
+    votes.retain(|it| it.error > BOUNDS[0]);
+    votes.sort_by(|a, b| a.error.total_cmp(&b.error));
+    let is_reduced =
+        3 * votes.len() > all || 5 * votes.iter().filter(|it| it.is_product).count() > 3 * products;
+    match votes.get(votes.len() / 2).filter(|_| is_reduced) {
+        Some(middle) => (if middle.error < BOUNDS[1] { Precision::F16 } else { Precision::BF16 }, false),
+        None => (Precision::F32, false),
+    }
+}
+
+/// The upper quartile of the elements' relative errors, apart from a common factor: what rounding does to most, and
+/// a fault seldom does. `None` if the values do not tell, being few or the same in any format.
+fn scatter(expected: &Tensor, actual: &Tensor) -> Option<f64> {
+    let pairs =
+        expected.values_f64().zip(actual.values_f64()).filter(|(a, b)| a.is_normal() && b.is_finite());
+    let pairs = Vec::from_iter(pairs.step_by(expected.len().div_ceil(4096) | 1));
+    let fits = |to| pairs.iter().all(|&(value, _)| (round(value, to) / value - 1.0).abs() < BOUNDS[0] / 30.0);
+    if expected.shape() != actual.shape() || pairs.len() < 4 || fits(Precision::F16) || fits(Precision::BF16)
+    {
+        return None;
+    }
+    let quantile = |mut values: Vec<f64>, quarters: usize| {
+        *values.select_nth_unstable_by(pairs.len() * quarters / 4, f64::total_cmp).1
     };
-    Some(REDUCED.into_iter().find(explains).unwrap_or(Precision::F32))
+    let factor = quantile(pairs.iter().map(|(a, b)| b / a).collect(), 2);
+    Some(quantile(pairs.iter().map(|(a, b)| (b / a - factor).abs()).collect(), 3))
 }

@@ -1,141 +1,185 @@
-//! Whether anything explains the difference between a replay and the target's output.
+//! What explains the difference between a replay and the target's output, if anything does.
 
+use accelrig_core::exact::{INACCURATE, is_nearer, second_opinion};
+use accelrig_core::layers::Part;
 use accelrig_core::metrics::{LocalError, local_error};
+use accelrig_core::noise::policies::{is_converted_tensor, is_requantised, narrowest, without_masks};
+use accelrig_core::noise::{Arithmetic, Score, coarsest, has_16_bits};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 
-use super::limits::{Limits, coarsest};
-use super::masks::Masks;
-use super::narrowing::{fits_float16, is_converted_constant, narrowest};
-use super::probe::Probe;
-use super::{Finding, Forks, Observed, Outcome, Replay, Replayer, explain};
+use super::{Finding, Forks, Replayer, explain};
+use crate::compare::CulpritKind;
+
+/// An activation that is written out has no more nodes than this.
+const MOST_FUSED_NODES: usize = 16;
+/// A relative L2 error that is a fault even where no noise can be predicted.
+const GROSS: f64 = 0.05;
+
+/// One output of a replay.
+#[derive(Clone, Copy)]
+pub struct Suspect<'a> {
+    pub part: Part<'a>,
+    pub replayed: &'a Tensor,
+    pub actual: &'a Tensor,
+    /// From the reference's own run, which tells a mask from an overflow.
+    pub reference: Option<&'a Tensor>,
+    pub forks: &'a Forks,
+}
+
+pub struct Judgement {
+    pub finding: Finding,
+    pub error: Option<LocalError>,
+    pub score: Option<Score>,
+    pub reference_faults: Vec<(usize, String)>,
+}
 
 impl Replayer<'_> {
-    /// The coarsest and the narrowest of the types on the way to one of the replay's outputs.
-    fn precision_and_range(
-        &self,
-        replay: &Replay,
-        position: usize,
-        nodes: &[usize],
-    ) -> (Precision, Precision) {
-        let ((name, expected), (_, actual)) = (&replay.expected[position], &replay.actual[position]);
-        let casts = self.structure.as_ref().map(|it| it.casts_within(nodes, name)).unwrap_or_default();
-        let operands = replay.inputs.iter().map(|(_, input)| input.dtype());
-        let dtypes = operands.chain([expected.dtype(), actual.dtype()]).chain(casts);
-        (coarsest(self.precision, dtypes.clone()), narrowest(self.precision, dtypes))
+    /// The coarsest and the narrowest of the types on the way to the output.
+    pub(super) fn precision_and_range(&self, suspect: &Suspect) -> (Precision, Precision) {
+        let Suspect { part, replayed, actual, .. } = suspect;
+        let casts =
+            self.structure.iter().flat_map(|it| it.casts_within(part)).filter_map(|it| it.cast_type());
+        let operands = part.inputs.iter().map(|(_, input)| input.dtype());
+        let dtypes = Vec::from_iter(operands.chain([replayed.dtype(), actual.dtype()]).chain(casts));
+        (coarsest(self.precision, dtypes.clone()), narrowest(self.precision, dtypes.into_iter()))
     }
 
-    /// Runtimes differ on what NaN and infinity do, and only an earlier fault has brought those about.
-    pub(super) fn only_passes_on_a_fault(
-        &self,
-        replay: &Replay,
-        observed: &[Option<Observed>],
-        outcome: &Outcome,
-    ) -> bool {
-        let reads = |test: fn(f64) -> bool| {
-            replay.inputs.iter().any(|(_, input)| input.dtype().is_float() && input.values_f64().any(test))
+    /// Before the device is blamed, or a large error is put down to float32, the reference is doubted.
+    pub(super) fn judge(&self, suspect: &Suspect) -> Judgement {
+        let first = self.judge_against(suspect, suspect.replayed);
+        let is_large = first.error.as_ref().is_some_and(|it| it.rel_l2 > INACCURATE);
+        let is_doubtful = match first.finding {
+            Finding::Culprit(..) => first.error.is_some(),
+            Finding::Explained(_) => is_large && !has_16_bits(self.precision_and_range(suspect).0),
+            _ => false,
         };
-        let is_driven_out_of_range = |(position, (slot, _)): (usize, &(usize, _))| {
-            let reference = observed[*slot].as_ref().and_then(|it| it.reference.as_ref());
-            let is_half = self.precision_and_range(replay, position, &outcome.nodes).1 == Precision::F16;
-            let overflows_anew =
-                |it| is_half && fits_float16(it) && !fits_float16(&replay.expected[position].1);
-            outcome.local_errors[*slot].as_ref().is_some_and(|it| it.nonfinite_mismatches > 0)
-                && (reads(f64::is_infinite) || reference.is_some_and(|it| overflows_anew(it)))
-        };
-        reads(f64::is_nan) || replay.actual.iter().enumerate().any(is_driven_out_of_range)
-    }
-
-    pub(super) fn judge(
-        &self,
-        node: usize,
-        replay: &Replay,
-        forks: &Forks,
-        observed: &[Option<Observed>],
-        outcome: &mut Outcome,
-    ) -> Finding {
-        let mut finding = Finding::Clean;
-        for (position, (slot, _)) in replay.actual.iter().enumerate() {
-            let reference = observed[*slot].as_ref().and_then(|output| output.reference.as_deref());
-            let (graph, executor, nodes) = (self.graph, &self.executor, &outcome.nodes);
-            let probe = Probe { graph, executor, nodes, replay, position, masks: None };
-            let (verdict, error) = self.judge_output(node, probe, forks, reference);
-            outcome.local_errors[*slot] = error;
-            if !matches!(finding, Finding::Culprit(_)) && !matches!(verdict, Finding::Clean) {
-                finding = verdict;
+        let Some(opinion) = is_doubtful.then(|| second_opinion(suspect.part)) else { return first };
+        let exact = opinion.outputs.first().map(|(name, exact)| self.as_consumed(name, exact.clone()));
+        match exact.filter(|exact| is_nearer(suspect.actual, exact, suspect.replayed)) {
+            Some(exact) => {
+                Judgement { reference_faults: opinion.faults, ..self.judge_against(suspect, &exact) }
             }
+            None => first,
         }
-        finding
     }
 
-    /// One output's finding and local error. `reference` is that output in the reference's own run.
-    fn judge_output(
-        &self,
-        node: usize,
-        mut probe: Probe,
-        forks: &Forks,
-        reference: Option<&Tensor>,
-    ) -> (Finding, Option<LocalError>) {
-        let (replay, position) = (probe.replay, probe.position);
-        let (expected, actual) = (&*replay.expected[position].1, &*replay.actual[position].1);
-        let (precision, range) = self.precision_and_range(replay, position, probe.nodes);
+    fn judge_against(&self, suspect: &Suspect, expected: &Tensor) -> Judgement {
+        let judged =
+            |finding, error, score| Judgement { finding, error, score, reference_faults: Vec::new() };
+        let (Suspect { part, actual, .. }, (precision, range)) =
+            (*suspect, self.precision_and_range(suspect));
+        let is_constant = self.graph.is_weight(&part.outputs[0]);
         if expected.shape() != actual.shape() {
-            return (Finding::Culprit(explain::wrong_shape(expected, actual)), None);
-        } else if self.is_constant(node) && is_converted_constant(expected, actual, range) {
-            return (Finding::Clean, None);
+            return judged(
+                Finding::Culprit(CulpritKind::Operator, explain::wrong_shape(expected, actual)),
+                None,
+                None,
+            );
         }
-        let mut error = local_error(expected, actual);
-        if Masks::may_affect(&error) {
-            let tolerance = Limits::of(precision).rel_l2 * self.tolerance;
-            probe.masks =
-                Masks::find(reference.unwrap_or(expected), [expected, actual], range, Some(tolerance));
+        let error = local_error(expected, actual);
+        if error.worst_index.is_none() {
+            return judged(Finding::Explained("identical".into()), Some(error), Some(Score::default()));
+        } else if is_constant && has_16_bits(range) && is_converted_tensor(expected, actual, range) {
+            // Its readers show what harm that does.
+            return judged(Finding::Explained(format!("a constant converted to {range}")), None, None);
         }
-        let unmasked =
-            probe.masks.as_ref().map(|masks| [expected, actual].map(|tensor| masks.zeroed_in(tensor)));
-        let [expected, actual] = unmasked.as_ref().map_or([expected, actual], <[_; 2]>::each_ref);
-        if unmasked.is_some() {
-            error = local_error(expected, actual);
-        }
-        let explained = self.judge_values(node, &probe, forks, &error, precision);
-        let blame = || Finding::Culprit(explain::wrong_values(expected, actual, &error, precision));
-        (explained.unwrap_or_else(blame), Some(error))
+        let unmasked = without_masks(suspect.reference.unwrap_or(expected), [expected, actual], range);
+        let sides @ [expected, actual] = unmasked.as_ref().map_or([expected, actual], <[_; 2]>::each_ref);
+        let error = if unmasked.is_some() { local_error(expected, actual) } else { error };
+        let (explained, score) = match expected.dtype().is_float() {
+            true => self.explain_floats(suspect, sides, &error, precision),
+            false => (self.explain_integers(part, sides, &error, precision), None),
+        };
+        let finding = explained.unwrap_or_else(|| {
+            let reads = part.nodes.iter().flat_map(|&node| self.graph.nodes()[node].reads());
+            let is_quantised = |name: &String| self.graph.is_weight(name) && self.quantisation.covers(name);
+            let (kind, reason) = explain::wrong_values(expected, actual, &error, precision, score);
+            let is_weight =
+                kind == CulpritKind::Operator && (is_constant || reads.into_iter().any(is_quantised));
+            Finding::Culprit(if is_weight { CulpritKind::Weight } else { kind }, reason)
+        });
+        judged(finding, Some(error), score)
     }
 
-    /// `None` if nothing explains the error.
-    fn judge_values(
+    fn explain_integers(
         &self,
-        node: usize,
-        probe: &Probe,
-        forks: &Forks,
+        part: Part,
+        [expected, actual]: [&Tensor; 2],
         error: &LocalError,
         precision: Precision,
     ) -> Option<Finding> {
-        let (name, expected) = probe.expected();
-        let limits = Limits::of(precision).times(self.tolerance * (probe.nodes.len() as f64).sqrt());
-        if limits.admit(error, expected.dtype()) {
-            return Some(Finding::Clean);
+        let is_quantiser = part.nodes.last().is_some_and(|&node| self.graph.nodes()[node].is_quantised());
+        if is_quantiser && is_requantised(expected, actual, part.nodes.len() > 1) {
+            return Some(Finding::Explained("an integer kernel's rounding".into()));
         }
-        if let Some(reason) = self.structure.as_ref().and_then(|it| it.fault_in(node, &self.executor, None)) {
-            return Some(Finding::Culprit(reason));
-        }
-        if !expected.dtype().is_float() {
-            probe.explains_integers(&self.graph.nodes()[node], precision, error).then_some(Finding::Clean)
-        } else if let Some(region) = self.quantisation.as_ref().and_then(|it| it.region(name, probe.nodes)) {
-            let noise = region.expected_noise(probe);
-            let is_loss = limits.widened(&noise.times(self.tolerance)).admit(error, expected.dtype());
-            is_loss.then(|| {
-                Finding::QuantisationLoss(format!("its step sizes predict about {:.2e}", noise.rel_l2))
-            })
-        } else {
-            let noise = probe.rounding_noise(precision).times(self.tolerance);
-            let is_fused = || self.is_fused_activation(probe, forks, precision);
-            let limits = limits.widened(&noise);
-            let rounds_masks = || {
-                probe
-                    .error_beyond_rounded_masks(precision)
-                    .is_some_and(|it| limits.admit(&it, expected.dtype()))
-            };
-            (limits.admit(error, expected.dtype()) || rounds_masks() || is_fused()).then_some(Finding::Clean)
-        }
+        let is_tie =
+            Arithmetic::of(precision).explains_integers(part, expected, actual, error.integer_differences);
+        is_tie.then(|| Finding::Explained(format!("a near tie in {precision}")))
+    }
+
+    fn explain_floats(
+        &self,
+        suspect: &Suspect,
+        sides: [&Tensor; 2],
+        error: &LocalError,
+        precision: Precision,
+    ) -> (Option<Finding>, Option<Score>) {
+        let Suspect { part, replayed, .. } = *suspect;
+        let is_quantised = self.quantisation.learn(&part);
+        let quantiser = |name: &str, tensor: &Tensor| {
+            self.quantisation.format(&part, name, tensor).filter(|_| is_quantised)
+        };
+        let arithmetic = Arithmetic { quantiser: &quantiser, ..Arithmetic::of(precision) };
+        let score = match arithmetic.score(part, replayed, sides, self.tolerance) {
+            Ok(score) => score,
+            Err(cause) => {
+                let is_small = error.peak.max(error.rel_l2) < GROSS
+                    && error.nonfinite_mismatches + error.huge_mismatches == 0;
+                return (
+                    is_small.then(|| Finding::Undecided(format!("its noise cannot be predicted: {cause}"))),
+                    None,
+                );
+            }
+        };
+        let explained =
+            |finding: Finding, score: Score| (score.excess <= 1.0).then_some((Some(finding), Some(score)));
+        let rounding = match is_quantised {
+            true => Finding::Loss(format!("its step sizes predict about {:.2e}", score.noise)),
+            false => Finding::Explained(format!("{precision} rounding")),
+        };
+        let narrow_sums = || {
+            // They show in most elements, and are no error of scale.
+            let fits = has_16_bits(precision)
+                && score.share_over > 0.5
+                && error.rel_l2_after_scale > 0.7 * error.rel_l2;
+            let narrow = fits.then(|| {
+                Arithmetic { has_narrow_sums: true, ..arithmetic }.score(
+                    part,
+                    replayed,
+                    sides,
+                    self.tolerance,
+                )
+            });
+            let reason = explain::wrong_values(sides[0], sides[1], error, precision, Some(score)).1;
+            explained(Finding::NarrowSums(reason), narrow?.ok()?)
+        };
+        let fused = |fork: &(String, _)| {
+            let (nodes, inputs) =
+                (self.graph.nodes_between(part.outputs, &|name| name == fork.0), vec![fork.clone()]);
+            let longer = Part { nodes: &nodes, inputs: &inputs, ..part };
+            let is_fusable = (part.nodes.len() + 1..=MOST_FUSED_NODES).contains(&nodes.len());
+            let (_, expected) = is_fusable.then(|| longer.run().ok()?.pop())??;
+            // In 16 bits the longer group has much more noise, so the values must show that it is what ran.
+            let fits = expected.shape() == sides[1].shape()
+                && (!has_16_bits(precision) || is_nearer(sides[1], &expected, sides[0]));
+            let score =
+                fits.then(|| arithmetic.score(longer, &expected, [&expected, sides[1]], self.tolerance))?;
+            explained(Finding::Explained(format!("{precision} rounding, from '{}' on", fork.0)), score.ok()?)
+        };
+        explained(rounding, score)
+            .or_else(narrow_sums)
+            .or_else(|| suspect.forks.0.iter().find_map(fused))
+            .unwrap_or((None, Some(score)))
     }
 }

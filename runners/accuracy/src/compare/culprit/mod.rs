@@ -3,13 +3,9 @@
 
 mod evidence;
 mod explain;
-mod fusion;
+mod forks;
 mod inference;
 mod judge;
-mod limits;
-mod masks;
-mod narrowing;
-mod probe;
 mod quantised;
 mod repro;
 mod structure;
@@ -18,33 +14,33 @@ mod twins;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use accelrig_core::metrics::LocalError;
-use accelrig_feeds::{Result, Tensor};
+use accelrig_core::layers::{Executor, Live, Named, Part};
+use accelrig_core::noise::policies::{F16_MAX, first_overflow};
+use accelrig_feeds::{DType, Result, Tensor};
 use accelrig_ffi::Precision;
-use accelrig_graph::Network;
+use accelrig_graph::{Network, Node};
 
+use super::folding::Folding;
 use super::side::Value;
-use super::{Culprit, Tally};
-use crate::layers::{Executor, Live, Named};
+use super::{CulpritKind, Tally};
 pub use evidence::add_neighbourhoods;
-pub use fusion::Forks;
-pub use inference::infer_precision;
-pub use limits::changed_by_exposing;
-pub use masks::Masks;
-pub use narrowing::{is_converted_constant, narrowest};
+pub use forks::Forks;
+pub use inference::infer_format;
+use judge::{Judgement, Suspect};
 use quantised::Quantisation;
 use structure::Structure;
 
 /// A longer stretch between two tensors that the target has is no fused operator, and blaming it helps nobody.
-const MOST_NODES: usize = 64;
+pub const MOST_NODES: usize = 64;
 
 pub struct Replayer<'a> {
     graph: &'a dyn Network,
-    executor: Executor,
+    pub executor: Executor,
     precision: Precision,
     tolerance: f64,
     structure: Option<Structure<'a>>,
-    quantisation: Option<Quantisation<'a>>,
+    pub quantisation: Quantisation<'a>,
+    pub folding: Folding<'a>,
     /// Outputs of Constant nodes that are culprits. Their readers get the target's value, and are not blamed too.
     altered_constants: Mutex<BTreeSet<String>>,
 }
@@ -57,29 +53,40 @@ pub struct Observed<'a> {
     pub reference: Option<Arc<Tensor>>,
 }
 
+/// From best to worst, each with its reason.
+#[derive(Clone, PartialEq, PartialOrd)]
 pub enum Finding {
-    Clean,
-    Culprit(String),
-    QuantisationLoss(String),
-    NotReplayed,
+    Explained(String),
+    /// Explained by quantisation.
+    Loss(String),
+    /// Explained if the device sums in 16 bits, which only its other operators can tell.
+    NarrowSums(String),
+    Undecided(String),
+    Culprit(CulpritKind, String),
 }
 
-pub struct Outcome {
+pub struct Outcome<'a> {
     pub finding: Finding,
     /// The operator, and those before it whose tensors the target lacks.
     pub nodes: Vec<usize>,
     /// By slot.
-    pub local_errors: Vec<Option<LocalError>>,
+    pub judgements: Vec<Option<Judgement>>,
     /// The target's outputs as later replays need them, by slot.
     pub kept: Vec<Option<Arc<Tensor>>>,
     pub replay: Option<Replay>,
+    /// A Cast that only the target's model has, if that is what overflows.
+    pub cast: Option<&'a Node>,
 }
 
 pub struct Replay {
     pub inputs: Named,
-    expected: Named,
+    pub expected: Named,
     /// The target's tensors in the same order, each with its slot.
-    actual: Vec<(usize, Arc<Tensor>)>,
+    pub actual: Vec<(usize, Arc<Tensor>)>,
+}
+
+fn any_value(tensor: &Tensor, test: impl Fn(f64) -> bool) -> bool {
+    tensor.dtype().is_float() && tensor.values_f64().any(test)
 }
 
 impl<'a> Replayer<'a> {
@@ -87,25 +94,24 @@ impl<'a> Replayer<'a> {
         graph: &'a dyn Network,
         target: Option<&'a dyn Network>,
         precision: Precision,
-        tolerance: f64,
         tally: &mut Tally,
     ) -> Result<Self> {
+        let folding = Folding::new(graph, target);
         Ok(Self {
             graph,
             executor: Executor::plain(graph),
             precision,
-            tolerance,
-            structure: target.map(|target| Structure::new(graph, target, precision, tally)).transpose()?,
-            quantisation: target
-                .filter(|it| it.is_quantised())
-                .map(|target| Quantisation::new(graph, target)),
+            tolerance: tally.settings.local_tolerance,
+            structure: target.map(|it| Structure::new(graph, it, precision, &folding, tally)).transpose()?,
+            quantisation: Quantisation::new(graph, target, tally.target_is_quantised),
+            folding,
             altered_constants: Mutex::default(),
         })
     }
 
     /// A tensor as the target's next operators see it. A quantiser's range may stand in for a Relu that was removed.
     pub fn as_consumed(&self, name: &str, tensor: Arc<Tensor>) -> Arc<Tensor> {
-        self.quantisation.as_ref().map_or(tensor.clone(), |it| it.clip(name, tensor))
+        self.quantisation.clip(name, tensor)
     }
 
     fn altered_constants(&self) -> MutexGuard<'_, BTreeSet<String>> {
@@ -120,19 +126,36 @@ impl<'a> Replayer<'a> {
         forks: &Forks,
         observed: &[Option<Observed>],
         after_fault: bool,
-    ) -> Result<Outcome> {
+    ) -> Result<Outcome<'a>> {
         let mut outcome = Outcome {
-            finding: Finding::NotReplayed,
+            finding: Finding::Undecided("the target lacks its output".into()),
             nodes: vec![node],
-            local_errors: vec![None; observed.len()],
+            judgements: observed.iter().map(|_| None).collect(),
             kept: observed.iter().map(|it| Some(it.as_ref()?.tensor.clone())).collect(),
             replay: None,
+            cast: None,
         };
         if let Some(replay) = self.replay(node, live, observed, &mut outcome)? {
-            outcome.finding = self.judge(node, &replay, forks, observed, &mut outcome);
-            let is_blamed = matches!(outcome.finding, Finding::Culprit(_));
-            if after_fault && is_blamed && self.only_passes_on_a_fault(&replay, observed, &outcome) {
-                outcome.finding = Finding::NotReplayed;
+            outcome.finding = Finding::Explained(String::new());
+            for ((name, replayed), (slot, actual)) in replay.expected.iter().zip(&replay.actual) {
+                let (nodes, inputs, outputs) = (&outcome.nodes, &replay.inputs, std::slice::from_ref(name));
+                let part = Part { graph: self.graph, executor: &self.executor, nodes, inputs, outputs };
+                let reference = observed[*slot].as_ref().and_then(|it| it.reference.as_deref());
+                let suspect = Suspect { part, replayed, actual, reference, forks };
+                let mut judgement = self.judge(&suspect);
+                if let Finding::Culprit(..) = judgement.finding {
+                    outcome.cast = self.overflowing_cast(&suspect);
+                    if after_fault && self.only_passes_on_a_fault(&suspect) {
+                        judgement.finding =
+                            Finding::Undecided("an earlier fault drives it out of range".into());
+                    }
+                } else if let Some(reason) = self.clipping(&suspect, live) {
+                    judgement.finding = Finding::Culprit(CulpritKind::Clipping, reason);
+                }
+                if judgement.finding > outcome.finding {
+                    outcome.finding = judgement.finding.clone();
+                }
+                outcome.judgements[*slot] = Some(judgement);
             }
             outcome.replay = Some(replay);
         }
@@ -141,14 +164,13 @@ impl<'a> Replayer<'a> {
             let is_known = |&other: &usize| {
                 other != node && structure.has_wrong_weight(other) && !self.is_constant(other)
             };
-            if let Some(reason) = structure.fault_in(node, &self.executor, alone) {
-                outcome.finding = Finding::Culprit(reason);
+            if let Some(finding) = structure.fault_in(node, &self.executor, alone) {
+                (outcome.finding, outcome.cast) = (finding, None);
             } else if outcome.nodes.iter().any(is_known) {
-                // The models have already told which node of this group it is.
-                outcome.finding = Finding::NotReplayed;
+                outcome.finding = Finding::Undecided("it is fused with a node whose weight is wrong".into());
             }
         }
-        if self.is_constant(node) && matches!(outcome.finding, Finding::Culprit(_)) {
+        if self.is_constant(node) && matches!(outcome.finding, Finding::Culprit(..)) {
             self.altered_constants().extend(self.graph.nodes()[node].outputs().iter().cloned());
         }
         Ok(outcome)
@@ -158,6 +180,40 @@ impl<'a> Replayer<'a> {
         self.graph.nodes()[node].outputs().first().is_some_and(|name| self.graph.is_weight(name))
     }
 
+    /// Of the output or of a model input, by the reference's values: what an earlier fault does is not the quantiser's.
+    fn clipping(&self, Suspect { part, reference, .. }: &Suspect, live: &Live) -> Option<String> {
+        let inputs = part.inputs.iter().filter(|it| self.graph.producer(&it.0).is_none());
+        let inputs = inputs.filter_map(|(name, _)| Some((name, &**live.get(name)?)));
+        let mut tensors = reference.map(|it| (&part.outputs[0], it)).into_iter().chain(inputs);
+        tensors.find_map(|(name, values)| self.quantisation.clips(self.graph, name, values))
+    }
+
+    /// A converter's Cast to float16 that gives the output, or reads an input, beyond that range.
+    fn overflowing_cast(&self, Suspect { part, replayed, actual, .. }: &Suspect) -> Option<&'a Node> {
+        let is_beyond = |it: &Tensor| any_value(it, |value| value.is_finite() && value.abs() > F16_MAX);
+        let mut casts = self.structure.as_ref()?.casts_within(part).into_iter();
+        casts.rfind(|cast| {
+            let reads_too_much =
+                part.inputs.iter().any(|it| cast.reads().contains(&it.0) && is_beyond(&it.1));
+            let gives_too_much = cast.outputs() == part.outputs && first_overflow(replayed, actual).is_some();
+            cast.cast_type() == Some(DType::F16) && (reads_too_much || gives_too_much)
+        })
+    }
+
+    /// Runtimes differ on what NaN and infinity do, and only an earlier fault has brought those about.
+    fn only_passes_on_a_fault(&self, suspect: &Suspect) -> bool {
+        let reads = |test: fn(f64) -> bool| suspect.part.inputs.iter().any(|it| any_value(&it.1, test));
+        let is_beyond = |it: &Tensor| any_value(it, |value| value.abs() > F16_MAX);
+        let overflows_anew = self.precision_and_range(suspect).1 == Precision::F16
+            && suspect.reference.is_some_and(|it| !is_beyond(it))
+            && is_beyond(suspect.replayed);
+        let is_finite = |it: &Tensor| !any_value(it, |value| !value.is_finite());
+        reads(f64::is_nan)
+            || overflows_anew
+            || reads(f64::is_infinite) && !(is_finite(suspect.replayed) && is_finite(suspect.actual))
+    }
+
+    /// Where there can be none, `outcome` gets the reason.
     fn replay(
         &self,
         node: usize,
@@ -169,13 +225,10 @@ impl<'a> Replayer<'a> {
         let slots: Vec<_> =
             observed.iter().enumerate().filter_map(|(slot, it)| Some((slot, it.as_ref()?))).collect();
         let names: Vec<_> = slots.iter().map(|(slot, _)| outputs[*slot].clone()).collect();
-        let (nodes, mut inputs) = live.subgraph(&names);
-        if nodes.is_empty()
-            || nodes.len() > MOST_NODES
-            || nodes.iter().any(|&it| self.graph.nodes()[it].is_random())
-        {
-            return Ok(None);
-        }
+        let (nodes, inputs) = live.subgraph(&names);
+        let mut inputs = Named::from_iter(
+            inputs.into_iter().map(|(name, it)| (name.clone(), self.as_consumed(&name, it))),
+        );
         let is_read = |name: &&String| nodes.iter().any(|&it| self.graph.nodes()[it].reads().contains(name));
         inputs.extend(
             self.altered_constants()
@@ -184,12 +237,20 @@ impl<'a> Replayer<'a> {
                 .filter_map(|name| Some((name.clone(), live.get(name)?.clone()))),
         );
 
-        let expected = match self.graph.weight(&names[0]).ok().flatten() {
-            Some(constant) => Ok(vec![(names[0].clone(), Arc::new(constant))]),
-            None => self.executor.run(self.graph, &nodes, &inputs, &names),
+        let expected = match names.first().map(|name| self.graph.weight(name).ok().flatten()) {
+            None => return Ok(None),
+            Some(Some(constant)) => Ok(vec![(names[0].clone(), Arc::new(constant))]),
+            _ if nodes.len() > MOST_NODES => {
+                Err(format!("the target has no tensor in the {MOST_NODES} nodes before it"))
+            }
+            _ if nodes.iter().any(|&it| self.graph.nodes()[it].is_random()) => Err("it is random".into()),
+            // The target's inputs may be missing, or of shapes that this operator refuses.
+            _ => (self.executor.run(self.graph, &nodes, &inputs, &names))
+                .map_err(|cause| format!("it does not run on the target's inputs: {cause}")),
         };
-        // The target's inputs may be missing, or of shapes that this operator refuses.
-        let Ok(expected) = expected else { return Ok(None) };
+        let Ok(expected) = expected.map_err(|reason| outcome.finding = Finding::Undecided(reason)) else {
+            return Ok(None);
+        };
         let mut replay = Replay { inputs, expected: Named::new(), actual: Vec::new() };
         for ((slot, observed), (name, expected)) in slots.into_iter().zip(expected) {
             let actual = match observed.value.filter(|_| observed.tensor.shape() != expected.shape()) {
@@ -205,38 +266,5 @@ impl<'a> Replayer<'a> {
         }
         outcome.nodes = nodes;
         Ok(Some(replay))
-    }
-}
-
-impl Outcome {
-    pub fn describe(
-        &self,
-        graph: &dyn Network,
-        node: usize,
-        reason: &str,
-        sample: Option<String>,
-    ) -> Culprit {
-        let node = &graph.nodes()[node];
-        // The norm leaves out NaN and infinity, so a small one beside them would mislead.
-        let figure =
-            |error: &LocalError| if error.nonfinite_mismatches > 0 { f64::NAN } else { error.rel_l2 };
-        let errors = self
-            .local_errors
-            .iter()
-            .zip(node.outputs())
-            .filter_map(|(error, name)| Some((figure(error.as_ref()?), name)));
-        let worst = errors.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
-        Culprit {
-            node: node.name().into(),
-            op: node.op().into(),
-            local_error: worst.map_or(f64::NAN, |(error, _)| error),
-            reason: reason.into(),
-            nodes: self.nodes.iter().map(|&it| graph.nodes()[it].name().into()).collect(),
-            tensor: worst.map(|(_, name)| name).or(node.outputs().first()).cloned(),
-            sample,
-            repro: None,
-            neighbourhood: None,
-            error_histogram: worst.and_then(|(_, name)| self.error_histogram(name)),
-        }
     }
 }

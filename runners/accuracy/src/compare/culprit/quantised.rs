@@ -1,43 +1,37 @@
-//! Regions that the target's model computes in integers. They are judged against their step sizes.
+//! The formats of the tensors that the target quantises and the reference does not.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use accelrig_core::layers::Part;
+use accelrig_core::noise::policies::clipping;
+use accelrig_core::noise::{Format, Grid};
 use accelrig_feeds::{DType, Result, Tensor};
 use accelrig_graph::{Network, Node};
 
-use super::limits::Limits;
-use super::probe::{Probe, mapped, noise};
 use super::structure::counterpart;
 
-/// An activation that is quantised on the fly is spread over 8 bits.
-const ACTIVATION_STEPS: f64 = 255.0;
+/// What a quantiser is taken to have where its scale is not known.
+const STEPS: f64 = 255.0;
+/// They compute in floats, on weights that are stored in integers.
+const WEIGHT_ONLY: [&str; 4] = ["DequantizeLinear", "GatherBlockQuantized", "MatMulBnb4", "MatMulNBits"];
 
+#[derive(Default)]
 pub struct Quantisation<'a> {
-    graph: &'a dyn Network,
-    target: &'a dyn Network,
-    /// The tensors that the target reads only through a quantiser with a fixed scale.
-    grids: HashMap<&'a str, Grid>,
-}
-
-#[derive(Clone, Copy)]
-struct Grid {
-    step: f64,
-    lowest: f64,
-    highest: f64,
-}
-
-/// The target's nodes that stand for one replayed operator.
-pub struct Region<'a> {
-    owner: &'a Quantisation<'a>,
-    nodes: Vec<&'a Node>,
+    /// Absent if it is not known, or quantises nothing that the reference does not.
+    target: Option<&'a dyn Network>,
+    /// A dump with no model, whose values lie on grids.
+    is_inferred: bool,
+    /// The tensors that come from a quantiser with a fixed scale, or that only such a one reads.
+    grids: HashMap<&'a str, (Grid, &'a Node)>,
+    /// What the parts so far read.
+    formats: Mutex<HashMap<String, Format>>,
 }
 
 /// Of a QuantizeLinear or DequantizeLinear with one constant scale.
 fn grid_of(model: &dyn Network, node: &Node) -> Option<Grid> {
     let operand = |slot: usize| model.weight(node.inputs().get(slot)?).ok()?.filter(|it| it.len() == 1);
-    let step = node.op().ends_with("uantizeLinear").then(|| operand(1))??.values_f64().next()?;
-    let zero_point = operand(2);
+    let (step, zero_point) = (operand(1)?.values_f64().next()?, operand(2));
     let zero = zero_point.as_ref().and_then(|it| it.values_f64().next()).unwrap_or(0.0);
     let (lowest, highest) = match zero_point?.dtype() {
         DType::U8 => (0.0, 255.0),
@@ -51,82 +45,134 @@ fn grid_of(model: &dyn Network, node: &Node) -> Option<Grid> {
 }
 
 impl<'a> Quantisation<'a> {
-    pub fn new(graph: &'a dyn Network, target: &'a dyn Network) -> Self {
-        let mut readers = HashMap::<&str, Option<Grid>>::new();
+    pub fn new(graph: &dyn Network, target: Option<&'a dyn Network>, is_inferred: bool) -> Self {
+        let (target, mut grids) = (target.filter(|it| it.is_quantised()), HashMap::<&str, Option<_>>::new());
         // Where the reference quantises too, the replay does the same as the target.
-        let nodes = if graph.is_quantised() { &[] } else { target.nodes() };
-        for node in nodes {
+        for (model, node) in target
+            .iter()
+            .filter(|_| !graph.is_quantised())
+            .flat_map(|it| it.nodes().iter().map(move |node| (*it, node)))
+        {
+            let grid =
+                |op| Some((Some(node).filter(|it| it.op() == op).and_then(|it| grid_of(model, it))?, node));
             for (slot, name) in node.reads().iter().enumerate() {
-                let grid =
-                    (slot == 0 && node.op() == "QuantizeLinear").then(|| grid_of(target, node)).flatten();
-                readers.entry(name).and_modify(|known| *known = known.and(grid)).or_insert(grid);
+                let grid = grid("QuantizeLinear").filter(|_| slot == 0);
+                let is_dequantised =
+                    model.producer(name).is_some_and(|it| model.nodes()[it].op() == "DequantizeLinear");
+                grids
+                    .entry(name)
+                    .and_modify(|known| *known = if is_dequantised { *known } else { known.and(grid) })
+                    .or_insert(grid);
             }
+            grids.extend(
+                node.outputs()
+                    .first()
+                    .zip(grid("DequantizeLinear"))
+                    .map(|(name, it)| (name.as_str(), Some(it))),
+            );
         }
-        Self {
-            graph,
-            target,
-            grids: readers.into_iter().filter_map(|(name, grid)| Some((name, grid?))).collect(),
-        }
+        let grids = grids.into_iter().filter_map(|(name, grid)| Some((name, grid?))).collect();
+        Self { target, is_inferred, grids, formats: Mutex::default() }
+    }
+
+    fn formats(&self) -> MutexGuard<'_, HashMap<String, Format>> {
+        self.formats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn clip(&self, name: &str, tensor: Arc<Tensor>) -> Arc<Tensor> {
-        let grid = self.grids.get(name).filter(|_| tensor.dtype().is_float());
-        grid.map_or(tensor.clone(), |grid| mapped(&tensor, |value| value.clamp(grid.lowest, grid.highest)))
+        let Some((grid, _)) = self.grids.get(name).filter(|_| tensor.dtype().is_float()) else {
+            return tensor;
+        };
+        let clipped = tensor.values_f64().map(|value| value.clamp(grid.lowest, grid.highest));
+        Tensor::from_f64(tensor.dtype(), tensor.shape(), clipped).map_or_else(|_| tensor.clone(), Arc::new)
     }
 
-    /// `None` unless the target quantises on the way to `output` where the `replayed` nodes do not.
-    pub fn region(&'a self, output: &str, replayed: &[usize]) -> Option<Region<'a>> {
-        let nodes = counterpart(self.graph, replayed, self.target, output);
-        let in_reference = replayed.iter().any(|&node| self.graph.nodes()[node].is_quantised());
-        (!in_reference && nodes.iter().any(|node| node.is_quantised()))
-            .then_some(Region { owner: self, nodes })
-    }
-}
-
-fn range(tensor: &Tensor) -> f64 {
-    let ordinary = tensor.values_f64().filter(|value| value.abs() < 1e30);
-    let (lowest, highest) =
-        ordinary.fold((0.0_f64, 0.0_f64), |(low, high), value| (low.min(value), high.max(value)));
-    highest - lowest
-}
-
-impl Region<'_> {
-    /// Into how many steps the region's weights are divided, from the integers that they really use.
-    fn weight_steps(&self) -> f64 {
-        if let Some(bits) = self.nodes.iter().find_map(|node| node.int_attribute("bits")) {
-            return 2_f64.powi(bits.clamp(1, 32) as i32) - 1.0;
-        }
-        let weights =
-            self.nodes.iter().flat_map(|node| node.reads()).map(|name| self.owner.target.weight(name));
-        let weights: Vec<_> = weights.collect();
-        // A weight that no tensor can hold is one of four bits.
-        if weights.iter().any(Result::is_err) {
-            return 15.0;
-        }
-        let integers =
-            weights.iter().flatten().flatten().filter(|it| matches!(it.dtype(), DType::U8 | DType::I8));
-        // No fewer than 7 bits' worth, or a weight that is nearly all zero would excuse anything.
-        integers
-            .filter(|it| it.len() > 1)
-            .max_by_key(|it| it.len())
-            .map_or(ACTIVATION_STEPS, |it| range(it).max(63.0))
+    /// Why its quantiser is at fault, if that cuts off much of a tensor which no activation would cut off anyway.
+    pub fn clips(&self, graph: &dyn Network, name: &String, values: &Tensor) -> Option<String> {
+        let (grid, node) = self.grids.get(name.as_str())?;
+        let (share, error) = clipping(values, *grid)?;
+        let mut readers = graph.nodes().iter().filter(|it| it.reads().contains(name)).peekable();
+        let is_harmless = readers.peek().is_some() && readers.all(|it| ["Relu", "Clip"].contains(&it.op()));
+        let (node, Grid { lowest, highest, .. }, percent) = (node.name(), grid, 100.0 * share);
+        (!is_harmless).then(|| format!(
+            "quantiser '{node}' clips {percent:.1}% of '{name}' to [{lowest:.4}, {highest:.4}], a relative L2 of {error:.2}; calibrate on inputs like these"
+        ))
     }
 
-    /// The error that comes from moving each operand and the result by up to half a step.
-    pub fn expected_noise(&self, probe: &Probe) -> Limits {
-        let (owner, weight_steps, mut noise) = (self.owner, self.weight_steps(), noise(0));
-        let mut blur = |tensor: &Arc<Tensor>, step: f64| mapped(tensor, |value| value + step / 2.0 * noise());
-        let is_kept = |name: &str| self.nodes.iter().any(|node| node.reads().iter().any(|read| read == name));
-        let blurred = probe.rerun(|name, tensor| match owner.grids.get(name) {
-            Some(grid) => blur(tensor, grid.step),
-            None if owner.graph.is_weight(name) && is_kept(name) => tensor.clone(),
-            None if owner.graph.is_weight(name) => blur(tensor, range(tensor) / weight_steps),
-            None => blur(tensor, range(tensor) / ACTIVATION_STEPS),
-        });
-        let Some(mut blurred) = blurred else { return Limits::default() };
-        if let Some(grid) = self.nodes.last().and_then(|last| grid_of(owner.target, last)) {
-            blurred = mapped(&blur(&blurred, grid.step), |value| value.clamp(grid.lowest, grid.highest));
+    pub fn covers(&self, name: &str) -> bool {
+        self.formats().contains_key(name)
+    }
+
+    /// For a tensor of the whole model, as far as its parts have been [learnt](Self::learn).
+    pub fn known_format(&self, name: &str) -> Option<Format> {
+        self.grids
+            .get(name)
+            .map(|(grid, _)| Format::Step(grid.step))
+            .or_else(|| self.formats().get(name).copied())
+    }
+
+    /// For a tensor of a part that is quantised.
+    pub fn format(&self, part: &Part, name: &str, tensor: &Tensor) -> Option<Format> {
+        let is_output = part.outputs[0] == name;
+        if self.is_inferred && !part.graph.is_weight(name) {
+            return Format::of_values(tensor).or(Some(Format::Range(STEPS)));
         }
-        probe.error_of(&owner.clip(&probe.expected().0, blurred))
+        // A quantiser that only reads the output has not rounded it yet.
+        let is_unrounded = self.grids.get(name).is_none_or(|(_, node)| node.op() == "QuantizeLinear");
+        self.known_format(name).filter(|_| !(is_output && is_unrounded))
+    }
+
+    /// Notes the formats of what `part` reads. False unless the target quantises there and the reference does not.
+    pub fn learn(&self, part: &Part) -> bool {
+        let own = || part.nodes.iter().map(|&node| &part.graph.nodes()[node]);
+        let region = self.target.map(|target| counterpart(part, target)).unwrap_or_default();
+        if own().any(Node::is_quantised) || !self.is_inferred && !region.iter().any(|it| it.is_quantised()) {
+            return false;
+        }
+        let has_integer_inputs =
+            self.is_inferred || region.iter().any(|it| it.is_quantised() && !WEIGHT_ONLY.contains(&it.op()));
+        let is_kept = |name: &String| {
+            region.iter().any(|it| it.reads().contains(name))
+                && self.target.and_then(|it| it.weight(name).ok()?).is_some_and(|it| it.dtype().is_float())
+        };
+        for (node, name) in own().flat_map(|node| node.reads().iter().map(move |name| (node, name))) {
+            let format = match part.graph.weight(name).ok().flatten() {
+                Some(weight) if is_kept(name) || !weight.dtype().is_float() => None,
+                Some(weight) => Some(self.weight_format(part.graph, &region, node, &weight)),
+                None => has_integer_inputs.then_some(Format::Range(STEPS)),
+            };
+            self.formats().extend(format.map(|it| (name.clone(), it)));
+        }
+        true
+    }
+
+    /// The steps come from the integers that the region really uses, and the blocks from its number of scales.
+    fn weight_format(&self, graph: &dyn Network, region: &[&Node], reader: &Node, weight: &Tensor) -> Format {
+        let attribute = |name| region.iter().find_map(|node| node.int_attribute(name)).filter(|&it| it > 0);
+        let added = region.iter().flat_map(|node| node.reads());
+        let stored: Vec<Result<_>> = added
+            .filter_map(|name| self.target?.weight(name).map(|it| Some((name, it?))).transpose())
+            .collect();
+        let integers = stored
+            .iter()
+            .flatten()
+            .filter(|it| matches!(it.1.dtype(), DType::U8 | DType::I8) && it.1.len() > 1);
+        let span = |it: &Tensor| it.values_f64().fold(0.0, f64::max) - it.values_f64().fold(0.0, f64::min);
+        let steps = match attribute("bits") {
+            Some(bits) => 2_f64.powi(bits.min(32) as i32) - 1.0,
+            // A weight that no tensor can hold is one of four bits.
+            None if stored.iter().any(Result::is_err) => 15.0,
+            // No fewer than 7 bits' worth, or a weight that is nearly all zero would excuse anything.
+            None => integers.max_by_key(|it| it.1.len()).map_or(STEPS, |it| span(&it.1).max(63.0)),
+        };
+        let scales = stored.iter().flatten().filter(|it| it.1.dtype().is_float() && !graph.is_weight(it.0));
+        let in_columns =
+            reader.op() == "MatMul" || reader.op() == "Gemm" && reader.int_attribute("transB") != Some(1);
+        let channels = if in_columns { weight.shape().last() } else { weight.shape().first() };
+        let channels = channels
+            .filter(|&&count| weight.shape().len() > 1 && scales.into_iter().any(|it| it.1.len() == count));
+        let size =
+            attribute("block_size").map_or(weight.len() / channels.unwrap_or(&1).max(&1), |it| it as usize);
+        Format::Blocks { steps, size: size.max(1), in_columns }
     }
 }

@@ -6,9 +6,20 @@ use accelrig_feeds::{AtomicFile, FileNames, FileSet, Result};
 use accelrig_graph::{Network, NetworkFormat};
 
 use super::Replay;
-use crate::layers::specs;
+use crate::compare::fusion::distance;
+use accelrig_core::layers::{Executor, specs};
 
 impl Replay {
+    /// Whether `device`, given these nodes alone, is as wrong as it was in the model. `None` if it cannot run them.
+    pub fn reproduces(&self, graph: &dyn Network, nodes: &[usize], device: &Executor) -> Option<bool> {
+        let outputs = Vec::from_iter(self.expected.iter().map(|(name, _)| name.clone()));
+        let alone = device.fresh(graph).run(graph, nodes, &self.inputs, &outputs).ok()?;
+        let mut all = self.expected.iter().zip(&self.actual).zip(&alone);
+        Some(all.any(|(((_, expected), (_, actual)), (_, alone))| {
+            2.0 * distance(expected, alone) > distance(expected, actual)
+        }))
+    }
+
     /// Makes `<position in the graph>_<node>` in `parent`, and returns it.
     pub fn write_repro(
         &self,

@@ -4,16 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use accelrig_core::metrics::local_error;
 use accelrig_core::names::quoted_list;
-use accelrig_feeds::{DType, Result};
+use accelrig_feeds::Result;
 use accelrig_ffi::Precision;
 use accelrig_graph::{Network, Node};
 
-use super::Replay;
 use super::explain::{element, pure_scale};
-use super::narrowing::{is_converted, is_converted_tensor};
 use super::twins::Twins;
-use crate::compare::Tally;
-use crate::layers::Executor;
+use super::{Finding, Replay};
+use crate::compare::folding::Folding;
+use crate::compare::{CulpritKind, Tally};
+use accelrig_core::layers::{Executor, Part};
+use accelrig_core::noise::policies::{is_converted, is_converted_tensor};
 
 pub struct Structure<'a> {
     graph: &'a dyn Network,
@@ -32,11 +33,16 @@ impl<'a> Structure<'a> {
         graph: &'a dyn Network,
         target: &'a dyn Network,
         precision: Precision,
+        folding: &Folding,
         tally: &mut Tally,
     ) -> Result<Self> {
         let (mut differences, mut compared) = (HashMap::new(), HashSet::new());
         for (index, node) in graph.nodes().iter().enumerate() {
-            let Some(twins) = Twins::find(graph, index, target) else { continue };
+            let Some(twins) =
+                Twins::find(graph, index, target).filter(|_| folding.by_readers(index).is_none())
+            else {
+                continue;
+            };
             let twin = twins.node(1);
             let is_constant = node.op() == "Constant" && twin.op() == "Constant";
             let spelling = if is_constant { Vec::new() } else { node.differences(twin) };
@@ -76,11 +82,13 @@ impl<'a> Structure<'a> {
         Ok(Self { graph, target, differences })
     }
 
-    /// The types that the target casts to on its way to `output`, which the tensors at either end do not show.
-    pub fn casts_within(&self, replayed: &[usize], output: &str) -> Vec<DType> {
-        let casts =
-            counterpart(self.graph, replayed, self.target, output).into_iter().filter(|it| it.op() == "Cast");
-        casts.filter_map(|cast| DType::from_onnx_code(cast.int_attribute("to")?.try_into().ok()?)).collect()
+    /// The casts that only the target makes on its way to the output, which the tensors at either end do not show.
+    pub fn casts_within(&self, part: &Part) -> Vec<&'a Node> {
+        let ours = |it: &Node| self.graph.nodes()[self.graph.producer(&it.outputs()[0])?].cast_type();
+        counterpart(part, self.target)
+            .into_iter()
+            .filter(|it| it.op() == "Cast" && it.cast_type() != ours(it))
+            .collect()
     }
 
     pub fn has_wrong_weight(&self, node: usize) -> bool {
@@ -88,27 +96,20 @@ impl<'a> Structure<'a> {
     }
 
     /// `replay` is that of this node alone, if there is one.
-    pub fn fault_in(&self, node: usize, executor: &Executor, replay: Option<&Replay>) -> Option<String> {
+    pub fn fault_in(&self, node: usize, executor: &Executor, replay: Option<&Replay>) -> Option<Finding> {
         match self.differences.get(&node)? {
-            Difference::Weight(reason) => Some(reason.clone()),
-            Difference::Operator(twins, reason) => twins.disagree(executor, replay?).then(|| reason.clone()),
+            Difference::Weight(reason) => Some(Finding::Culprit(CulpritKind::Weight, reason.clone())),
+            Difference::Operator(twins, reason) => twins
+                .disagree(executor, replay?)
+                .then(|| Finding::Culprit(CulpritKind::Operator, reason.clone())),
         }
     }
 }
 
-/// The target's nodes that do the work of the reference's `replayed` ones.
-pub fn counterpart<'a>(
-    graph: &dyn Network,
-    replayed: &[usize],
-    target: &'a dyn Network,
-    output: &str,
-) -> Vec<&'a Node> {
-    let is_outside = |name: &str| graph.producer(name).is_some_and(|node| !replayed.contains(&node));
-    target
-        .nodes_between(&[output.into()], &is_outside)
-        .into_iter()
-        .map(|node| &target.nodes()[node])
-        .collect()
+/// The target's nodes that do the work of the reference's `part`.
+pub fn counterpart<'a>(part: &Part, target: &'a dyn Network) -> Vec<&'a Node> {
+    let is_outside = |name: &str| part.graph.producer(name).is_some_and(|node| !part.nodes.contains(&node));
+    target.nodes_between(part.outputs, &is_outside).into_iter().map(|node| &target.nodes()[node]).collect()
 }
 
 fn weight_difference(

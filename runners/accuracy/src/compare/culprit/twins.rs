@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use accelrig_core::metrics::local_error;
+use accelrig_core::metrics::{LocalError, local_error};
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::Precision;
 use accelrig_graph::{Network, Node};
 
 use super::Replay;
-use super::limits::{Limits, coarsest};
-use super::narrowing::is_converted_tensor;
-use super::probe::{mapped, noise};
-use crate::layers::{Executor, Named, specs};
+use accelrig_core::layers::{Executor, Named, specs};
+use accelrig_core::noise::policies::is_converted_tensor;
+use accelrig_core::noise::{coarsest, unit};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 /// The reference's node, then the target's.
 pub struct Twins<'a> {
@@ -61,13 +62,21 @@ impl<'a> Twins<'a> {
     pub fn disagree(&self, executor: &Executor, replay: &Replay) -> bool {
         let reads = self.node(0).reads().iter().zip(self.node(1).reads());
         let real: Vec<_> = reads.filter_map(|(ours, theirs)| self.operand([ours, theirs], replay)).collect();
-        let (mut varied, mut drawn, mut noise) = (real.clone(), HashMap::new(), noise(0));
+        let (mut varied, mut drawn, mut noise) = (real.clone(), HashMap::new(), ChaCha8Rng::seed_from_u64(0));
         // A constant as small as an epsilon would hide another operator from any input.
         let varies_weights = self.node(0).op() != self.node(1).op();
         for Operand { names, values, is_weight, .. } in &mut varied {
             let is_shared = Arc::ptr_eq(&values[0], &values[1]);
             if is_shared && values[0].dtype().is_float() && (varies_weights || !*is_weight) {
-                let random = drawn.entry(names[0]).or_insert_with(|| mapped(&values[0], |_| 2.0 * noise()));
+                let like = &values[0];
+                let random = drawn.entry(names[0]).or_insert_with(|| {
+                    let random = Tensor::from_f64(
+                        like.dtype(),
+                        like.shape(),
+                        (0..like.len()).map(|_| noise.random_range(-2.0..2.0)),
+                    );
+                    random.map_or_else(|_| like.clone(), Arc::new)
+                });
                 values.fill(random.clone());
             }
         }
@@ -113,10 +122,15 @@ impl<'a> Twins<'a> {
             .or_else(|_| self.run_retyped(executor, &their_inputs, &their_names, &ours))?;
         let precision = operands.iter().find_map(|it| it.rounded_to).unwrap_or(Precision::F32);
         Ok(ours.iter().zip(&theirs).any(|((_, ours), (_, theirs))| {
-            let limits = Limits::of(coarsest(precision, [ours.dtype()].into_iter()));
+            // Two spellings may round and approximate differently.
+            let limit = (8.0 * unit(coarsest(precision, [ours.dtype()]))).max(1e-5);
+            let differs = |it: LocalError| {
+                it.peak.max(it.rel_l2) > limit
+                    || it.integer_differences + it.nonfinite_mismatches + it.huge_mismatches > 0
+            };
             // A cast to a narrower type is how a model is converted; whether that overflows is the replay's to find.
             ours.shape() != theirs.shape()
-                || ours.dtype() == theirs.dtype() && !limits.admit(&local_error(ours, theirs), ours.dtype())
+                || ours.dtype() == theirs.dtype() && differs(local_error(ours, theirs))
         }))
     }
 

@@ -19,7 +19,7 @@ use accelrig_graph::{AscendModel, Network};
 
 use super::aliases::Aliases;
 use super::{SideInfo, layout};
-use crate::layers::{Executor, Named};
+use accelrig_core::layers::{Executor, Named};
 pub use feed::{Column, Columns};
 pub use msprobe::file_key;
 
@@ -198,6 +198,14 @@ impl Side {
                 .filter(|item| !item.is_input)
                 .map(|item| item.name.clone())
                 .collect(),
+        }
+    }
+
+    /// Of a model that has run, or as a dump records it.
+    pub fn precision(&self) -> Option<Precision> {
+        match self {
+            Self::Model(model) => model.executor.info().map(|info| info.precision),
+            Self::Stored(stored) => stored.precision,
         }
     }
 

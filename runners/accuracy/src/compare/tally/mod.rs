@@ -1,5 +1,7 @@
 //! Gathers the findings of all samples into one result.
 
+mod amplifier;
+mod outputs;
 mod ranking;
 mod rows;
 mod verdict;
@@ -8,16 +10,26 @@ use std::sync::Arc;
 
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
-use indexmap::IndexSet;
+use accelrig_graph::Network;
+use indexmap::{IndexMap, IndexSet};
 
 use super::layout::moved;
 use super::saved::Saved;
-use super::{Culprit, Row, Settings, Status};
+use super::{Culprit, Gate, Row, Settings, Status};
+use outputs::Outputs;
 use ranking::Ranking;
 use rows::WorstRows;
 
 pub struct Tally<'a> {
-    settings: &'a Settings,
+    pub settings: &'a Settings,
+    pub outputs: Outputs,
+    /// Culprits unless the device's other operators of their type are like them.
+    pub narrow_sums: Ranking,
+    reference_faults: IndexMap<String, String>,
+    /// A dump with no model whose values show that.
+    pub target_is_quantised: bool,
+    /// Whether that was for a failed output, once there has been a search.
+    pub searched_for_fusion: Option<bool>,
     pub rows: WorstRows,
     pub culprits: Ranking,
     pub losses: Ranking,
@@ -33,6 +45,8 @@ pub struct Tally<'a> {
 #[derive(Default)]
 pub struct Coverage {
     pub replayed: IndexSet<usize>,
+    /// Why a node could not be judged in some sample.
+    pub undecided: IndexMap<usize, String>,
     /// Nodes that the device did not compute.
     pub off_device: IndexSet<usize>,
     pub samples: usize,
@@ -41,9 +55,15 @@ pub struct Coverage {
 
 impl<'a> Tally<'a> {
     pub fn new(settings: &'a Settings, layouts_differ: bool) -> Self {
-        let (culprits, losses, coverage, failing_samples, warnings) = Default::default();
+        let (culprits, losses, coverage, failing_samples, warnings, outputs, narrow_sums, reference_faults) =
+            Default::default();
         Self {
             settings,
+            outputs,
+            narrow_sums,
+            reference_faults,
+            target_is_quantised: false,
+            searched_for_fusion: None,
             rows: WorstRows::new(settings.keep_all_rows),
             culprits,
             losses,
@@ -61,7 +81,15 @@ impl<'a> Tally<'a> {
     }
 
     pub fn add(&mut self, row: Row) {
-        if row.status == Status::Fail {
+        if row.is_output {
+            self.outputs.add(&row.name, &row);
+        }
+        self.add_tensor(row);
+    }
+
+    /// Without counting it among the outputs.
+    pub fn add_tensor(&mut self, row: Row) {
+        if row.status == Status::Fail && (row.is_output || self.settings.gate == Gate::All) {
             self.failing_samples.extend(row.sample.clone());
         }
         self.rows.add(row);
@@ -81,8 +109,20 @@ impl<'a> Tally<'a> {
 
     pub fn add_culprit(&mut self, mut culprit: Culprit) {
         self.failing_samples.extend(culprit.sample.clone());
-        culprit.repro = culprit.repro.or_else(|| self.culprits.get(&culprit.node)?.repro.clone());
+        if let Some(known) = self.culprits.get(&culprit.node).filter(|_| culprit.repro.is_none()) {
+            (culprit.repro, culprit.reproduces) = (known.repro.clone(), known.reproduces);
+        }
         self.culprits.add(culprit);
+    }
+
+    pub fn add_reference_faults(&mut self, graph: &dyn Network, faults: &[(usize, String)]) {
+        self.reference_faults
+            .extend(faults.iter().map(|(node, how)| (graph.nodes()[*node].name().into(), how.clone())));
+    }
+
+    /// Scores both sides' values of an output against the labels, if there are any.
+    pub fn score(&mut self, name: &str, sides: [&Tensor; 2]) -> Result<()> {
+        self.settings.labels.as_ref().map_or(Ok(()), |labels| self.outputs.score(name, sides, labels))
     }
 
     /// Writes a compared pair, if that was asked for.

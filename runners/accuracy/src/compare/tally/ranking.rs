@@ -18,6 +18,10 @@ impl Ranking {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn largest_first(mut self) -> Vec<Culprit> {
         self.0.sort_by(|_, a, _, b| size(b).total_cmp(&size(a)));
         self.0.into_values().collect()

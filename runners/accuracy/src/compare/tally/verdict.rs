@@ -1,20 +1,78 @@
 //! From the findings to the result and its verdict.
 
 use accelrig_core::names::quoted_list;
+use accelrig_core::noise::has_16_bits;
 use accelrig_core::units::plural;
 
-use super::{Coverage, Tally};
-use crate::compare::{Comparison, Row, Side, Status, Verdict};
+use accelrig_feeds::Result;
+use accelrig_graph::Network;
+
+use super::{Coverage, Tally, amplifier};
+use crate::compare::{Comparison, Gate, NodeRemark, OutputSummary, Row, Side, Status, Verdict};
 
 impl Tally<'_> {
-    pub fn finish(mut self, reference: &Side, target: &Side) -> Comparison {
-        let tensors = self.rows.take();
+    /// Summing in 16 bits is a device's habit. An operator that does so alone among its type is wrong.
+    fn settle_narrow_sums(&mut self, graph: &dyn Network) {
+        let suspects = std::mem::take(&mut self.narrow_sums).largest_first();
+        for suspect in &suspects {
+            let alike = Vec::from_iter(suspects.iter().filter(|it| it.op == suspect.op).map(|it| &it.node));
+            let all =
+                self.coverage.replayed.iter().filter(|&&it| graph.nodes()[it].op() == suspect.op).count();
+            match 3 * alike.len() > all {
+                true => self.warn(format!(
+                    "the device seems to keep the sums of {} in 16 bits, which adds error: {}",
+                    suspect.op,
+                    quoted_list(alike)
+                )),
+                false => self.add_culprit(suspect.clone()),
+            }
+        }
+    }
+
+    fn undecided(&self, graph: &dyn Network) -> Vec<NodeRemark> {
+        let Coverage { undecided, replayed, .. } = &self.coverage;
+        let nodes = undecided.iter().filter(|(node, _)| !replayed.contains(*node));
+        let nodes = nodes.map(|(&node, reason)| (&graph.nodes()[node], reason.clone()));
+        let nodes = nodes.filter(|(node, _)| {
+            !node.outputs().iter().all(|it| graph.is_weight(it)) && self.culprits.get(node.name()).is_none()
+        });
+        nodes.map(|(node, reason)| NodeRemark { node: node.name().into(), reason }).collect()
+    }
+
+    pub fn finish(
+        mut self,
+        reference: &Side,
+        target: &Side,
+        graph: Option<&dyn Network>,
+    ) -> Result<Comparison> {
+        graph.inspect(|&graph| self.settle_narrow_sums(graph));
+        let (tensors, undecided) = (self.rows.take(), graph.map(|it| self.undecided(it)).unwrap_or_default());
         self.warnings.extend(doubts(&tensors));
         let (culprits, count) = (self.culprits.largest_first(), |status| count(&tensors, status));
-        let causes = causes(&tensors, culprits.len(), &self.coverage);
+        let (outputs, gate) = (self.outputs.finish(self.settings.labels.as_ref())?, self.settings.gate);
+        let causes = causes(&tensors, &outputs, gate, culprits.len(), &self.coverage);
+        let remedy = match self.target_precision {
+            _ if !self.losses.is_empty() => {
+                "leave it and the largest losses before it unquantised, or give them more bits"
+            }
+            Some(precision) if has_16_bits(precision) => "keep it and the operators before it in float32",
+            _ => "check that both sides compute the same there, from the same inputs",
+        };
+        let is_unexplained = culprits.is_empty() && !causes.is_empty() && !self.coverage.replayed.is_empty();
+        let amplifier = graph.filter(|_| is_unexplained).and_then(|it| amplifier::find(&tensors, it, remedy));
+        let reference_faults =
+            self.reference_faults.into_iter().map(|(node, reason)| NodeRemark { node, reason });
         let (execution, mut target) = (target.execution(), target.info());
         target.precision = self.target_precision.map(|precision| precision.to_string()).or(target.precision);
-        Comparison {
+        if self.target_is_quantised {
+            target.precision = Some("quantised".into());
+        }
+        Ok(Comparison {
+            gate,
+            outputs,
+            undecided,
+            amplifier,
+            reference_faults: reference_faults.collect(),
             verdict: if causes.is_empty() { Verdict::Pass } else { Verdict::Fail },
             causes,
             reference: reference.info(),
@@ -41,7 +99,7 @@ impl Tally<'_> {
             warnings: self.warnings.into_iter().collect(),
             tensors,
             all_rows: self.rows.all.unwrap_or_default(),
-        }
+        })
     }
 }
 
@@ -54,12 +112,18 @@ fn is_compared(row: &Row) -> bool {
 }
 
 /// Why the comparison fails; empty if it passes.
-fn causes(tensors: &[Row], culprits: usize, coverage: &Coverage) -> Vec<String> {
-    let counts = [
-        (culprits, "culprit"),
-        (count(tensors, Status::Fail), "failed tensor"),
-        (coverage.missing_samples.len(), "missing sample"),
-    ];
+fn causes(
+    tensors: &[Row],
+    outputs: &[OutputSummary],
+    gate: Gate,
+    culprits: usize,
+    coverage: &Coverage,
+) -> Vec<String> {
+    let failed = match gate {
+        Gate::All => (count(tensors, Status::Fail), "failed tensor"),
+        Gate::Outputs => (outputs.iter().filter(|it| it.status == Status::Fail).count(), "failed output"),
+    };
+    let counts = [(culprits, "culprit"), failed, (coverage.missing_samples.len(), "missing sample")];
     let mut causes = Vec::from_iter(
         counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| plural(count, noun)),
     );
@@ -67,6 +131,11 @@ fn causes(tensors: &[Row], culprits: usize, coverage: &Coverage) -> Vec<String> 
         tensors.iter().any(|row| is_compared(row) && !row.is_input) || !coverage.replayed.is_empty();
     if causes.is_empty() && !has_evidence {
         causes.push("nothing could be checked".into());
+    } else if causes.is_empty()
+        && (gate == Gate::Outputs || !outputs.is_empty())
+        && outputs.iter().all(|it| it.status == Status::Unchecked)
+    {
+        causes.push("no output could be checked".into());
     }
     causes
 }
@@ -104,7 +173,8 @@ mod tests {
             shapes: [Some(vec![1]), Some(vec![1])],
             ..Row::default()
         };
-        let causes = |rows: &[Row], culprits| causes(rows, culprits, &Coverage::default()).join(", ");
+        let causes =
+            |rows: &[Row], culprits| causes(rows, &[], Gate::All, culprits, &Coverage::default()).join(", ");
         assert_eq!(causes(&[row(Status::Pass, false), row(Status::Inherited, false)], 0), "");
         assert_eq!(
             causes(&[row(Status::Pass, true), row(Status::Unchecked, false)], 0),

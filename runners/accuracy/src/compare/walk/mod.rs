@@ -1,11 +1,12 @@
 //! Compares along the reference's graph, replaying each operator on the way.
 
+mod ending;
 mod excuses;
 mod sample;
 mod stream;
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_core::inputs::Requests;
 use accelrig_core::names::quoted_list;
@@ -13,11 +14,12 @@ use accelrig_feeds::{Error, Result, TensorSpec};
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
 
-use super::culprit::{Replayer, infer_precision};
+use super::culprit::{Replayer, infer_format};
+use super::outputs::OutputJudge;
 use super::pairing::Pair;
 use super::side::{Kind, Sample};
-use super::{Row, Settings, Side, Tally, layout};
-use crate::layers::Named;
+use super::{LiveModel, Row, Settings, Side, Tally, layout};
+use accelrig_core::layers::Named;
 use sample::Walk;
 use stream::Stream;
 
@@ -30,6 +32,9 @@ pub struct Setup<'a> {
     outputs: HashSet<String>,
     /// Absent where the target has nothing but results, so that there is no single operator to look at.
     replayer: Option<Replayer<'a>>,
+    /// Where it is a model that runs now.
+    target: Option<&'a LiveModel>,
+    judge: Mutex<OutputJudge>,
 }
 
 pub fn run(
@@ -75,7 +80,7 @@ pub fn run(
                 unmade.insert(Setup::new(graph, reference, target, first, settings, tally)?)
             }
         };
-        let mut walk = Walk::new(setup, pair.name, &inputs[1], tally);
+        let mut walk = Walk::new(setup, pair.name, &inputs, tally);
         walk.compare_inputs(&inputs, samples[1].as_deref())?;
         walk.compare_nodes(&mut streams)?;
         walk.compare_constant_outputs(&mut streams)?;
@@ -109,9 +114,7 @@ pub fn run(
             quoted_list(&names)
         ));
     }
-    if setup.as_ref().is_some_and(|it| it.replayer.is_some()) {
-        warn_of_gaps(graph, tally);
-    }
+
     Ok(())
 }
 
@@ -156,13 +159,19 @@ impl<'a> Setup<'a> {
         });
         let mut replayer = None;
         if has_layers {
-            let precision = target_precision(graph, target, first_sample, settings, tally)?;
+            let precision = target_precision(graph, target, first_sample, tally);
             tally.target_precision = Some(precision);
             // Operators and weights of different formats cannot be set side by side.
             let twin = target.graph().filter(|it| it.as_onnx().is_none() == graph.as_onnx().is_none());
-            replayer = Some(Replayer::new(graph, twin, precision, settings.local_tolerance, tally)?);
+            replayer = Some(Replayer::new(graph, twin, precision, tally)?);
         }
-        Ok(Self { graph, settings, required, outputs, replayer })
+        let judge = Mutex::new(OutputJudge::new(graph, [reference, target], tally));
+        let target = if let Side::Model(model) = target { Some(&**model) } else { None };
+        Ok(Self { graph, settings, required, outputs, replayer, target, judge })
+    }
+
+    fn judge(&self) -> MutexGuard<'_, OutputJudge> {
+        self.judge.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -185,39 +194,17 @@ fn target_precision(
     graph: &dyn Network,
     target: &Side,
     sample: Option<(&Sample, &Named)>,
-    settings: &Settings,
     tally: &mut Tally,
-) -> Result<Precision> {
-    let recorded = match target {
-        Side::Model(model) => model.executor.info().map(|info| info.precision),
-        Side::Stored(stored) => stored.precision,
-    };
-    if let Some(precision) = settings.precision.or(recorded) {
-        return Ok(precision);
+) -> Precision {
+    if let Some(precision) = tally.settings.precision.or(target.precision()) {
+        return precision;
     }
-    let precision = sample
-        .map_or(Ok(Precision::F32), |(sample, inputs)| infer_precision(graph, &sample.items, inputs))?;
+    let inferred = sample.map(|(sample, inputs)| infer_format(graph, &sample.items, inputs));
+    let (precision, is_quantised) = inferred.unwrap_or((Precision::F32, false));
+    tally.target_is_quantised = is_quantised && target.graph().is_none() && !graph.is_quantised();
+    let format = if is_quantised { "a quantiser's".into() } else { precision.to_string() };
     tally.warn(format!(
-        "the target does not record its precision; its values look like {precision} (--precision sets it)"
+        "the target does not record its precision; its errors look like {format} (--precision sets it)"
     ));
-    Ok(precision)
-}
-
-/// A pass says nothing of the operators that were not replayed.
-fn warn_of_gaps(graph: &dyn Network, tally: &mut Tally) {
-    let is_gap = |(index, node): &(usize, &accelrig_graph::Node)| {
-        !tally.coverage.replayed.contains(index)
-            && !tally.coverage.off_device.contains(index)
-            && node.op() != "Constant"
-    };
-    let gaps: Vec<_> =
-        graph.nodes().iter().enumerate().filter(is_gap).map(|(_, node)| node.name().to_owned()).collect();
-    if !gaps.is_empty() {
-        tally.warn(format!(
-            "{} of {} operators could not be replayed: {}",
-            gaps.len(),
-            graph.nodes().len(),
-            quoted_list(&gaps)
-        ));
-    }
+    precision
 }

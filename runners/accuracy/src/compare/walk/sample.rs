@@ -3,24 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use accelrig_feeds::{Result, Tensor};
-use accelrig_ffi::Site;
+use accelrig_feeds::{DType, Result, Tensor};
 
 use super::Setup;
-use super::excuses::{excuse_narrowing, excuse_upstream};
+use super::ending::{Ending, Shipped};
+use super::excuses::{History, excuse_narrowing, excuse_upstream};
 use super::stream::Stream;
-use crate::compare::culprit::{Finding, Forks, Observed, Outcome, Replayer, changed_by_exposing};
+use crate::compare::culprit::{Finding, Forks, Observed, Outcome, Replayer};
+use crate::compare::outputs::Output;
 use crate::compare::side::Sample;
 use crate::compare::{Row, Status, Tally, flat};
-use crate::layers::{Live, Named};
-
-/// What has happened on the way to a tensor.
-#[derive(Clone, Copy, Default)]
-struct History {
-    /// A failed tensor or a culprit.
-    fault: bool,
-    random: bool,
-}
+use accelrig_core::layers::{Live, Named};
 
 pub struct Walk<'a, 'b> {
     setup: &'a Setup<'a>,
@@ -32,18 +25,22 @@ pub struct Walk<'a, 'b> {
     histories: HashMap<String, History>,
     /// For each tensor that was compared, whether the sides differ at all.
     differs: HashMap<String, bool>,
+    /// The target's values that stand for a later tensor than their names say.
+    folded: HashMap<&'a String, Arc<Tensor>>,
+    ending: Ending,
 }
 
 impl<'a, 'b> Walk<'a, 'b> {
     pub fn new(
         setup: &'a Setup<'a>,
         sample: Option<String>,
-        inputs: &Named,
+        [ours, inputs]: &[Named; 2],
         tally: &'a mut Tally<'b>,
     ) -> Self {
-        let (live, histories) = (Live::new(setup.graph, inputs), HashMap::new());
+        let (live, (forks, histories, folded)) = (Live::new(setup.graph, inputs), Default::default());
         let differs = inputs.iter().map(|(name, _)| (name.clone(), false)).collect();
-        Self { setup, sample, tally, live, forks: Forks::default(), histories, differs }
+        let ending = Ending { reference_inputs: ours.clone(), ..Ending::default() };
+        Self { setup, sample, tally, live, forks, histories, differs, folded, ending }
     }
 
     /// Only inputs that differ get a row: they make every other difference meaningless.
@@ -58,7 +55,8 @@ impl<'a, 'b> Walk<'a, 'b> {
             let row = row.judged_in_memory(ours, &theirs, self.setup.settings)?;
             if row.status == Status::Fail {
                 self.tally.warn(format!("the sides ran on different values of input '{name}'"));
-                self.histories.insert(name.clone(), History { fault: true, random: false });
+                self.histories
+                    .insert(name.clone(), History { fault: true, culprit: true, ..History::default() });
             }
             self.differs.insert(name.clone(), true);
             self.live.replace(name, Arc::new(theirs));
@@ -68,45 +66,55 @@ impl<'a, 'b> Walk<'a, 'b> {
     }
 
     pub fn compare_nodes(&mut self, streams: &mut [Stream; 2]) -> Result<()> {
-        (0..self.setup.graph.nodes().len()).try_for_each(|node| self.compare_node(node, streams))
+        (0..self.setup.graph.nodes().len()).try_for_each(|node| self.compare_node(node, streams))?;
+        std::mem::take(&mut self.ending).conclude(self.setup, self.tally)
     }
 
     fn compare_node(&mut self, index: usize, streams: &mut [Stream; 2]) -> Result<()> {
         let Setup { graph, settings, replayer, .. } = self.setup;
         settings.context.check_cancelled()?;
-        let (node, mut history) = (&graph.nodes()[index], self.history_before(index));
+        let node = &graph.nodes()[index];
+        let upstream = node.reads().iter().filter_map(|name| self.histories.get(name));
+        let mut history =
+            upstream.fold(History { random: node.is_random(), ..History::default() }, History::join);
         let outputs = (0..node.outputs().len()).map(|slot| self.take_output(index, slot, streams));
-        let (expected, observed): (Vec<_>, Vec<_>) = outputs.collect::<Result<_>>()?;
+        let (mut expected, observed): (Vec<_>, Vec<_>) = outputs.collect::<Result<_>>()?;
+        if node.is_random() {
+            history.other_draws |= !self.share_draws(index, &expected, &observed, &mut streams[0]);
+        }
 
         let rows = || self.measure(index, &expected, &observed);
-        let examine =
-            |replayer: &Replayer| replayer.examine(index, &self.live, &self.forks, &observed, history.fault);
+        let examine = |replayer: &Replayer<'a>| {
+            replayer.examine(index, &self.live, &self.forks, &observed, history.fault)
+        };
         let replay = || replayer.as_ref().map(examine).transpose();
         let is_large = observed.iter().flatten().any(|output| output.tensor.len() > 1 << 16);
         let (outcome, rows) = if is_large { rayon::join(replay, rows) } else { (replay(), rows()) };
-        let (outcome, rows) = (outcome?, rows?);
+        let (outcome, mut rows) = (outcome?, rows?);
 
-        let inherits =
-            !history.fault && outcome.as_ref().is_some_and(|outcome| self.has_noise_to_inherit(outcome));
-        history.fault |=
-            outcome.as_ref().is_some_and(|outcome| matches!(outcome.finding, Finding::Culprit(_)));
+        let mut inherits = false;
+        if let Some(outcome) = &outcome {
+            if let Some(is_mended) = self.mend_reference(index, outcome, &mut expected, &mut streams[0]) {
+                history.wrong_reference |= !is_mended;
+                rows = self.measure(index, &expected, &observed)?;
+            }
+            inherits = !history.fault && self.has_noise_to_inherit(outcome);
+            history.culprit |= matches!(outcome.finding, Finding::Culprit(..));
+            history.loss |= matches!(outcome.finding, Finding::Loss(_));
+            history.fault |= history.culprit;
+        }
         for (slot, row) in rows.into_iter().enumerate() {
             let (Some(mut row), Some(ours), Some(theirs)) = (row, &expected[slot], &observed[slot]) else {
                 self.note_missing(index, slot, expected[slot].is_some(), observed[slot].is_some());
                 continue;
             };
-            if let Some(local) = outcome.as_ref().and_then(|outcome| outcome.local_errors[slot].as_ref()) {
-                [row.local_error, row.local_peak, row.local_channel] =
-                    [local.rel_l2, local.peak, local.channel_l2].map(Some);
-            }
+            outcome.iter().for_each(|outcome| outcome.annotate(&mut row));
             excuse_narrowing(&mut row, [ours, &theirs.tensor], self.tally.target_precision, self.setup)?;
-            excuse_upstream(&mut row, history.random, node.is_random(), inherits);
+            excuse_upstream(&mut row, history, node.is_random(), inherits, settings.outputs.is_stated);
             history.fault |= row.status == Status::Fail;
-            self.add_rows(index, row, [ours, &theirs.tensor], &streams[1], history.random)?;
+            self.keep_row(index, row, [ours, &theirs.tensor], &streams[1], history)?;
         }
-        if history.fault || history.random {
-            self.histories.extend(node.outputs().iter().map(|name| (name.clone(), history)));
-        }
+        self.histories.extend(node.outputs().iter().map(|name| (name.clone(), history)));
         if let Some(outcome) = outcome {
             self.record(index, &outcome)?;
             self.advance(index, outcome.kept, &expected);
@@ -114,12 +122,57 @@ impl<'a, 'b> Walk<'a, 'b> {
         Ok(())
     }
 
-    fn history_before(&self, index: usize) -> History {
+    /// Gives the reference what a random operator drew on the target. False if that cannot be done.
+    fn share_draws(
+        &mut self,
+        index: usize,
+        expected: &[Option<Arc<Tensor>>],
+        observed: &[Option<Observed>],
+        reference: &mut Stream,
+    ) -> bool {
         let node = &self.setup.graph.nodes()[index];
-        let upstream = node.reads().iter().filter_map(|name| self.histories.get(name));
-        let start = History { fault: false, random: node.is_random() };
-        upstream
-            .fold(start, |all, one| History { fault: all.fault | one.fault, random: all.random | one.random })
+        // Any other, such as a Loop with a draw in its body, does more than draw.
+        let only_draws =
+            node.op().starts_with("Random") || ["Bernoulli", "Multinomial", "Dropout"].contains(&node.op());
+        let mut outputs = node.outputs().iter().zip(expected).zip(observed).filter(|it| !it.0.0.is_empty());
+        only_draws
+            && outputs.all(|((name, ours), theirs)| {
+                let both = ours
+                    .as_ref()
+                    .zip(theirs.as_ref())
+                    .filter(|(ours, theirs)| ours.shape() == theirs.tensor.shape());
+                let Some(drawn) =
+                    both.and_then(|(ours, theirs)| theirs.tensor.cast(ours.dtype()).ok()).map(Arc::new)
+                else {
+                    return false;
+                };
+                self.ending.reference_inputs.push((name.clone(), drawn.clone()));
+                ours.as_ref() == Some(&drawn) || reference.go_on_from(name, &drawn)
+            })
+    }
+
+    /// Where the replay has shown the reference runtime to be wrong: whether the reference goes on from exact values.
+    fn mend_reference(
+        &mut self,
+        index: usize,
+        outcome: &Outcome,
+        expected: &mut [Option<Arc<Tensor>>],
+        reference: &mut Stream,
+    ) -> Option<bool> {
+        let mut is_mended = None;
+        for (slot, judgement) in outcome.judgements.iter().enumerate() {
+            let Some(faults) = judgement.as_ref().map(|it| &it.reference_faults).filter(|it| !it.is_empty())
+            else {
+                continue;
+            };
+            self.tally.add_reference_faults(self.setup.graph, faults);
+            let name = &self.setup.graph.nodes()[index].outputs()[slot];
+            let exact = faults.iter().all(|it| it.0 == index).then(|| reference.exact(name)).flatten();
+            let exact = exact.filter(|it| reference.go_on_from(name, it));
+            is_mended = Some(is_mended.unwrap_or(true) && exact.is_some());
+            expected[slot] = exact.or(expected[slot].take());
+        }
+        is_mended
     }
 
     /// One output of a node from each side, in one layout.
@@ -139,6 +192,17 @@ impl<'a, 'b> Walk<'a, 'b> {
             let ours = reference.take(name, None)?;
             (ours.clone(), target.take(name, ours.as_deref())?)
         };
+        theirs = theirs.or_else(|| self.folded.remove(name));
+        if let Some((Replayer { folding, executor, .. }, tensor)) = replayer.as_ref().zip(theirs.as_ref())
+            && let Some(meant) = folding
+                .by_readers(index)
+                .or_else(|| folding.by_value(index, tensor, &self.live, &|it| target.has(it), executor))
+        {
+            self.tally.warn(format!(
+                "the target's '{name}' is the reference's '{meant}', whose node was folded into it"
+            ));
+            self.folded.extend(theirs.take().map(|it| (meant, it)));
+        }
         if let Some((ours, theirs)) = ours.as_mut().zip(theirs.as_mut()) {
             // The replay needs the layout of the graph that is walked.
             match settings.graph_is_targets {
@@ -170,28 +234,53 @@ impl<'a, 'b> Walk<'a, 'b> {
         (0..expected.len()).map(|slot| row(slot).transpose()).collect()
     }
 
-    /// Adds an output's row, and that of the untouched model where it tells something more.
-    fn add_rows(
+    /// Rows wait for the end of the sample, where the model's outputs are judged.
+    fn keep_row(
         &mut self,
         index: usize,
         row: Row,
-        [ours, theirs]: [&Tensor; 2],
+        sides: [&Arc<Tensor>; 2],
         target: &Stream,
-        is_random: bool,
+        history: History,
     ) -> Result<()> {
-        self.differs.insert(
-            row.name.clone(),
-            row.metrics.as_ref().is_none_or(|metrics| metrics.worst_index.is_some()),
-        );
-        let sites = [target.site_off_device(&row.name), target.whole_model_site(&row.name)];
-        let mut whole = None;
-        if let Some(untouched) = target.whole_model(&row.name)?.filter(|_| !is_random) {
-            let untouched = self.tally.laid_out_like(ours, untouched)?;
-            whole = self.whole_model_row(&row, ours, theirs, &untouched, sites)?;
+        let name = row.name.clone();
+        self.differs
+            .insert(name.clone(), row.metrics.as_ref().is_none_or(|metrics| metrics.worst_index.is_some()));
+        let site = target.site_off_device(&name);
+        self.tally.coverage.off_device.extend(site.map(|_| index));
+        self.tally
+            .coverage
+            .undecided
+            .extend(Row::default().computed_at(site).reason.map(|reason| (index, reason)));
+        if row.is_output {
+            let output = |row, theirs| Output {
+                row,
+                name: name.clone(),
+                sides: [sides[0].clone(), theirs],
+                follows_culprit: history.culprit,
+            };
+            let whole = target.whole_model(&name)?.filter(|_| !history.random).map(|untouched| {
+                let untouched = self.tally.laid_out_like(sides[0], untouched)?;
+                let row = row.clone().of_whole_model().judged_in_memory(
+                    sides[0],
+                    &untouched,
+                    self.setup.settings,
+                )?;
+                Ok((output(row, untouched), target.whole_model_site(&name)))
+            });
+            let (place, whole) = (self.ending.rows.len(), whole.transpose()?);
+            self.ending.outputs.push(Shipped {
+                place,
+                site,
+                whole,
+                exposed: output(row.clone(), sides[1].clone()),
+            });
+        } else if !self.setup.graph.is_weight(&name) && !matches!(sides[1].dtype(), DType::I64 | DType::Bool)
+        {
+            self.ending.exposed.push(name);
+            self.ending.exposed_bytes += sides[1].bytes().len();
         }
-        self.tally.coverage.off_device.extend(sites[0].map(|_| index));
-        self.tally.add(row.computed_at(sites[0]));
-        whole.into_iter().for_each(|row| self.tally.add(row));
+        self.ending.rows.push(row.computed_at(site));
         Ok(())
     }
 
@@ -211,8 +300,9 @@ impl<'a, 'b> Walk<'a, 'b> {
     fn has_noise_to_inherit(&self, outcome: &Outcome) -> bool {
         let operands = outcome.replay.iter().flat_map(|replay| &replay.inputs);
         let differs: Option<Vec<_>> = operands.map(|(name, _)| self.differs.get(name).copied()).collect();
-        let rounds_itself = outcome.local_errors.iter().flatten().any(|it| it.integer_differences > 0);
-        matches!(outcome.finding, Finding::Clean)
+        let mut errors = outcome.judgements.iter().flatten().filter_map(|it| it.error.as_ref());
+        let rounds_itself = errors.any(|it| it.worst_index.is_some());
+        matches!(outcome.finding, Finding::Explained(_) | Finding::NarrowSums(_))
             && differs.is_some_and(|it| rounds_itself || it.contains(&true))
     }
 
@@ -280,51 +370,38 @@ impl<'a, 'b> Walk<'a, 'b> {
         }
     }
 
-    /// A row of its own, where the untouched model does not fare as the exposed one does.
-    fn whole_model_row(
-        &mut self,
-        exposed_row: &Row,
-        reference: &Tensor,
-        exposed: &Tensor,
-        untouched: &Tensor,
-        [exposed_site, whole_site]: [Option<Site>; 2],
-    ) -> Result<Option<Row>> {
-        let precision = self.tally.target_precision;
-        let change = precision.and_then(|it| changed_by_exposing(&exposed_row.name, exposed, untouched, it));
-        let row = exposed_row.clone().of_whole_model().judged_in_memory(
-            reference,
-            untouched,
-            self.setup.settings,
-        )?;
-        let is_news = change.is_some() || (row.status == Status::Fail && exposed_row.status == Status::Pass)
-            // The CPU took the last step, but the device's work shows in the result.
-            || (exposed_site.is_some() && whole_site.is_none());
-        change.into_iter().for_each(|warning| self.tally.warn(warning));
-        Ok(is_news.then(|| row.computed_at(whole_site)))
-    }
-
     fn record(&mut self, index: usize, outcome: &Outcome) -> Result<()> {
-        let graph = self.setup.graph;
-        let is_evidence = outcome.replay.is_some() && !self.tally.coverage.off_device.contains(&index);
-        if is_evidence && !matches!(outcome.finding, Finding::NotReplayed) {
-            self.tally.coverage.replayed.extend(&outcome.nodes);
-        }
+        let (Setup { graph, settings, .. }, coverage) = (self.setup, &mut self.tally.coverage);
         match &outcome.finding {
-            Finding::Culprit(reason) => {
-                let mut culprit = outcome.describe(graph, index, reason, self.sample.clone());
+            Finding::Undecided(reason) => {
+                drop(coverage.undecided.entry(index).or_insert_with(|| reason.clone()))
+            }
+            _ if outcome.replay.is_some() && !coverage.off_device.contains(&index) => {
+                coverage.replayed.extend(&outcome.nodes)
+            }
+            _ => {}
+        }
+        let describe = || outcome.describe(*graph, index, self.sample.clone());
+        match outcome.finding {
+            Finding::Culprit(..) => {
+                let mut culprit = describe();
                 let is_new = self.tally.culprits.get(&culprit.node).is_none_or(|known| known.repro.is_none());
                 if let Some((folder, replay)) =
-                    self.setup.settings.repro.as_ref().zip(outcome.replay.as_ref()).filter(|_| is_new)
+                    settings.repro.as_ref().zip(outcome.replay.as_ref()).filter(|_| is_new)
                 {
-                    culprit.repro =
-                        Some(replay.write_repro(graph, index, &outcome.nodes, folder)?.display().to_string());
+                    culprit.repro = Some(
+                        replay.write_repro(*graph, index, &outcome.nodes, folder)?.display().to_string(),
+                    );
+                    culprit.reproduces = self
+                        .setup
+                        .target
+                        .and_then(|it| replay.reproduces(*graph, &outcome.nodes, &it.executor));
                 }
-                self.tally.add_culprit(culprit);
+                self.ending.culprits.push((index, culprit));
             }
-            Finding::QuantisationLoss(reason) => {
-                self.tally.losses.add(outcome.describe(graph, index, reason, self.sample.clone()))
-            }
-            Finding::Clean | Finding::NotReplayed => {}
+            Finding::Loss(_) => self.tally.losses.add(describe()),
+            Finding::NarrowSums(_) => self.tally.narrow_sums.add(describe()),
+            Finding::Explained(_) | Finding::Undecided(_) => {}
         }
         Ok(())
     }

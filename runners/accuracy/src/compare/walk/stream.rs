@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use accelrig_core::exact::second_opinion;
 use accelrig_feeds::{Error, Result, Tensor};
 use accelrig_ffi::Site;
 use accelrig_graph::Network;
@@ -10,7 +11,7 @@ use accelrig_graph::Network;
 use crate::compare::Side;
 use crate::compare::aliases::Aliases;
 use crate::compare::side::{LiveModel, Sample, Value};
-use crate::layers::{Executor, Named, Tracer};
+use accelrig_core::layers::{Executor, Named, Part, Step, Tracer};
 
 pub enum Stream<'a> {
     Stored {
@@ -24,6 +25,8 @@ pub enum Stream<'a> {
         aliases: &'a Aliases,
         graph: &'a dyn Network,
         tracer: Box<Tracer<'a>>,
+        /// The last step, and how many there were.
+        last: Option<Step>,
         passed: usize,
         /// Tensors that this model computes sooner than the graph does.
         early: HashMap<&'a str, Arc<Tensor>>,
@@ -78,6 +81,7 @@ impl<'a> Stream<'a> {
             model: &*model.graph,
             aliases: &model.aliases,
             graph,
+            last: None,
             passed: 0,
             early: HashMap::new(),
         })
@@ -101,6 +105,36 @@ impl<'a> Stream<'a> {
         if let Self::Stored { untaken, .. } = self { untaken.get(name).copied() } else { None }
     }
 
+    /// Whether the side has, or will have, a tensor that has not been taken.
+    pub fn has(&self, name: &str) -> bool {
+        match self {
+            Self::Stored { untaken, .. } => untaken.contains_key(name),
+            Self::Live { model, aliases, .. } => {
+                aliases.own(name).is_some_and(|it| model.producer(it).is_some())
+            }
+        }
+    }
+
+    /// Makes a model go on from another value of the tensor that it gave last. False if it cannot.
+    pub fn go_on_from(&mut self, name: &str, tensor: &Arc<Tensor>) -> bool {
+        let Self::Live { model, tracer, last: Some(step), .. } = self else { return false };
+        let is_last = model.producer(name) == Some(step.node);
+        is_last.then(|| tracer.replace(name, tensor.clone())).is_some()
+    }
+
+    /// The exact value of the tensor that a model gave last.
+    pub fn exact(&self, name: &String) -> Option<Arc<Tensor>> {
+        let Self::Live { model, last: Some(step), .. } = self else { return None };
+        let mut inputs = Named::new();
+        for (name, tensor) in model.nodes()[step.node].inputs().iter().zip(&step.inputs) {
+            let is_new = !model.is_weight(name) && inputs.iter().all(|it| it.0 != *name);
+            inputs.extend(tensor.clone().filter(|_| is_new).map(|it| (name.clone(), it)));
+        }
+        let (executor, outputs) = (&Executor::plain(*model), std::slice::from_ref(name));
+        let part = Part { graph: *model, executor, nodes: &[step.node], inputs: &inputs, outputs };
+        Some(second_opinion(part).outputs.pop()?.1)
+    }
+
     pub fn discard(&mut self, name: &str) {
         if let Self::Stored { untaken, .. } = self {
             untaken.remove(name);
@@ -116,14 +150,16 @@ impl<'a> Stream<'a> {
                     .map(|value| value.read(like.map(|it| (it.dtype(), it.shape()))).map(Arc::new))
                     .transpose()
             }
-            Self::Live { model, aliases, graph, tracer, passed, early, .. } => {
+            Self::Live { model, aliases, graph, tracer, last, passed, early, .. } => {
                 let Some(name) = aliases.own(name) else { return Ok(None) };
                 while model.producer(name).is_some_and(|producer| *passed <= producer) {
-                    let Some(step) = tracer.step()? else { break };
+                    let Some(mut step) = tracer.step()? else { break };
                     *passed += 1;
-                    let named = model.nodes()[step.node].outputs().iter().zip(step.outputs);
+                    let named =
+                        model.nodes()[step.node].outputs().iter().zip(std::mem::take(&mut step.outputs));
                     let shared = named.filter(|(name, _)| graph.producer(aliases.shared(name)).is_some());
                     early.extend(shared.filter_map(|(name, tensor)| Some((name.as_str(), tensor?))));
+                    *last = Some(step);
                 }
                 Ok(early.remove(name))
             }

@@ -32,7 +32,7 @@ pub fn card(culprit: &Culprit, rows: &Rows, is_open: bool) -> Markup {
                     p.note { "Replayed together with " @for name in earlier { code { (printable(name)) } " " } }
                 }
             }
-            @if let Some(folder) = &culprit.repro { p.note { "Test case: " code { (printable(folder)) } } }
+            @if let Some(folder) = &culprit.repro { p.note { "Test case: " code { (printable(folder)) } " (" (crate::text::compare::reproduction(culprit)) ")" } }
             div.pair {
                 @if let Some(around) = &culprit.neighbourhood {
                     figure.neighbourhood {

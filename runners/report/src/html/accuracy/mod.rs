@@ -5,14 +5,17 @@ mod culprit;
 
 mod rows;
 
-use accelrig_accuracy::compare::{Comparison, Culprit, SideInfo, Verdict};
+use accelrig_accuracy::compare::{Comparison, Culprit, NodeRemark, SideInfo, Verdict};
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
 
 use super::parts::{Source, badge, data, execution, grouped, provenance, simulated, tiles, warnings};
 
+use crate::text::compare::{output_cells, worst_outputs};
+
 const MOST_CULPRITS: usize = 20;
 const MOST_LOSSES: usize = 20;
+const MOST_LISTED: usize = 20;
 const MOST_SAMPLES: usize = 20;
 
 /// The key of each in a row, and its heading.
@@ -37,6 +40,7 @@ pub fn section(source: &Source, comparison: &Comparison) -> Markup {
         section.accuracy {
             h1 { "Accuracy " (badge(passes, if passes { "PASS" } else { "FAIL" })) " " (simulated(comparison.execution.simulated)) small { (printable(&comparison.causes.join(", "))) } }
             p.lead { (side(&comparison.target)) " against the reference " (side(&comparison.reference)) }
+            (outputs(comparison))
             (counts(comparison))
             (execution(&comparison.execution))
             (warnings(&comparison.warnings))
@@ -50,6 +54,9 @@ pub fn section(source: &Source, comparison: &Comparison) -> Markup {
             @if comparison.culprits.len() > MOST_CULPRITS {
                 p.note { "And " (grouped(comparison.culprits.len() - MOST_CULPRITS)) " more, in the table below." }
             }
+            (remarks("No operator is at fault. The error grows most at", comparison.amplifier.as_slice()))
+            (remarks("The reference is at fault, not the target", &comparison.reference_faults))
+            (remarks("Undecided", &comparison.undecided))
             @if let Some(node) = &comparison.first_divergence {
                 p.note { "The first tensor to fail comes from " code { (printable(node)) } "." }
             }
@@ -72,6 +79,38 @@ fn side(side: &SideInfo) -> Markup {
     html! { b { (printable(&side.path)) } " (" (printable(&Vec::from_iter(details.into_iter().flatten()).join(", "))) ")" }
 }
 
+fn outputs(comparison: &Comparison) -> Markup {
+    html! {
+        @if !comparison.outputs.is_empty() {
+            div.card.scroll {
+                table.outputs {
+                    thead { tr { th { "Output" } th { "Status" } @for title in ["Relative L2", "Expected", "Flips"] { th.number { (title) } } th {} } }
+                    tbody {
+                        @for output in worst_outputs(comparison).into_iter().take(MOST_LISTED) {
+                            @let [error, expected, flips, accuracy] = output_cells(output);
+                            tr {
+                                td { (printable(&output.name)) } td { span class={ "badge " (output.status.name()) } { (output.status.name()) } }
+                                td.number { (error) } td.number { (expected) } td.number { (flips) }
+                                td.wide { (printable(output.reason.as_deref().unwrap_or_default())) " " (accuracy) }
+                            }
+                        }
+                    }
+                }
+                @if comparison.outputs.len() > MOST_LISTED { p.note { "And " (grouped(comparison.outputs.len() - MOST_LISTED)) " more, in the table below." } }
+            }
+        }
+    }
+}
+
+fn remarks(title: &str, remarks: &[NodeRemark]) -> Markup {
+    html! {
+        @if !remarks.is_empty() {
+            h2 { (title) @if remarks.len() > MOST_LISTED { small { "the first " (MOST_LISTED) " of " (grouped(remarks.len())) } } }
+            div.card { @for it in remarks.iter().take(MOST_LISTED) { p { code { (printable(&it.node)) } " " (printable(&it.reason)) } } }
+        }
+    }
+}
+
 fn counts(comparison: &Comparison) -> Markup {
     let always = [
         ("tensors compared", comparison.compared),
@@ -80,9 +119,13 @@ fn counts(comparison: &Comparison) -> Markup {
         ("operators replayed", comparison.replayed),
         (if comparison.samples == 1 { "sample" } else { "samples" }, comparison.samples),
     ];
-    let if_any = [("inherited", comparison.inherited), ("unchecked", comparison.unchecked)]
-        .into_iter()
-        .filter(|it| it.1 > 0);
+    let if_any = [
+        ("inherited", comparison.inherited),
+        ("unchecked", comparison.unchecked),
+        ("operators undecided", comparison.undecided.len()),
+    ]
+    .into_iter()
+    .filter(|it| it.1 > 0);
     tiles(&Vec::from_iter(always.into_iter().chain(if_any).map(|(title, count)| (title, grouped(count)))))
 }
 

@@ -43,12 +43,7 @@ impl Row {
             name: printable(&tensor.name),
             node: printable(tensor.node.as_deref().unwrap_or_default()),
             op: printable(tensor.op.as_deref().unwrap_or_default()),
-            status: match tensor.status {
-                Status::Pass => "pass",
-                Status::Inherited => "inherited",
-                Status::Fail => "fail",
-                _ => "unchecked",
-            },
+            status: tensor.status.name(),
             reason: printable(
                 &Vec::from_iter(tensor.reason.as_deref().into_iter().chain(sample.as_deref())).join(" "),
             ),

@@ -3,6 +3,7 @@
 
 mod executor;
 mod live;
+mod part;
 mod units;
 
 use std::collections::{HashMap, HashSet};
@@ -13,6 +14,7 @@ use accelrig_graph::Network;
 
 pub use executor::{Executor, specs};
 pub use live::Live;
+pub use part::Part;
 
 /// Tensors by name.
 pub type Named = Vec<(String, Arc<Tensor>)>;
@@ -97,6 +99,12 @@ impl<'a> Tracer<'a> {
         self.live.advance(step.node, &step.outputs);
         self.next_node += 1;
         Ok(Some(step))
+    }
+
+    /// Goes on from another value of a tensor that the last step gave.
+    pub fn replace(&mut self, name: &str, tensor: Arc<Tensor>) {
+        self.live.replace(name, tensor);
+        self.segment_end = self.next_node;
     }
 
     /// Sizes are only known after running, so each output is guessed from what its node reads.

@@ -66,6 +66,11 @@ impl Executor {
         Self::new(Self::reference_device(model), options, model)
     }
 
+    /// The same device, for runs that are no part of what [`info`](Self::info) reports.
+    pub fn fresh(&self, model: &dyn Network) -> Self {
+        Self::new(self.device.clone(), self.options.clone(), model)
+    }
+
     /// The runtime that defines what the model's operators compute.
     pub fn reference_device(model: &dyn Network) -> DeviceSpec {
         match model.format() {

@@ -1,0 +1,93 @@
+//! Each of the model's outputs over all samples.
+
+use accelrig_core::inputs::Labels;
+use accelrig_feeds::{Error, Result, Tensor};
+use indexmap::IndexMap;
+
+use crate::compare::{OutputSummary, Row};
+
+#[derive(Default)]
+pub struct Outputs {
+    summaries: IndexMap<String, OutputSummary>,
+    /// The output that is scored, its items so far, and how many of them each side got right.
+    scored: Option<(String, usize, [usize; 2])>,
+}
+
+/// The last axis that is longer than 1 holds the classes.
+fn classes(shape: &[usize]) -> usize {
+    shape.iter().copied().rfind(|&size| size != 1).unwrap_or(1)
+}
+
+/// Each item's class. Ties go to the lower index, and a row with NaN has none.
+fn predictions(tensor: &Tensor) -> Vec<Option<u64>> {
+    let values = Vec::from_iter(tensor.values_f64());
+    let best = |row: &[f64]| {
+        let largest =
+            row.iter().try_fold(f64::NEG_INFINITY, |best, &it| (!it.is_nan()).then(|| best.max(it)))?;
+        row.iter().position(|&it| it == largest).map(|it| it as u64)
+    };
+    match tensor.dtype().is_float() {
+        true => values.chunks(classes(tensor.shape()).max(1)).map(best).collect(),
+        false => values.into_iter().map(|it| (it >= 0.0).then_some(it as u64)).collect(),
+    }
+}
+
+impl Outputs {
+    pub fn add(&mut self, name: &str, row: &Row) {
+        let is_new = !self.summaries.contains_key(name);
+        let summary = self.summaries.entry(name.into()).or_default();
+        let rel_l2 = row.metrics.as_ref().map(|it| it.huge.ordinary_rel_l2).filter(|it| it.is_finite());
+        if is_new || (row.status, rel_l2) > (summary.status, summary.rel_l2) {
+            (summary.status, summary.reason, summary.rel_l2) = (row.status, row.reason.clone(), rel_l2);
+        }
+        summary.expected_rel_l2 = row.expected_rel_l2.or(summary.expected_rel_l2);
+        let Some((metrics, shape)) = row.metrics.as_ref().zip(row.shapes[0].as_ref()) else { return };
+        let (predictions, flips) = match metrics.top1_agreement {
+            _ if metrics.is_integer => (metrics.elements, metrics.integer_differences),
+            Some(agreement) => {
+                let rows = metrics.elements / shape.last().map_or(1, |&it| it.max(1) as u64);
+                (rows, ((1.0 - agreement) * rows as f64).round() as u64)
+            }
+            None => return,
+        };
+        (summary.predictions, summary.flips) =
+            (summary.predictions + predictions, Some(summary.flips.unwrap_or(0) + flips));
+    }
+
+    /// The first output that comes is the one that is scored.
+    pub fn score(&mut self, name: &str, sides: [&Tensor; 2], labels: &Labels) -> Result<()> {
+        let (scored, items, correct) = self.scored.get_or_insert_with(|| (name.into(), 0, [0; 2]));
+        if scored != name {
+            return Ok(());
+        }
+        let (predicted, width) = (sides.map(predictions), classes(sides[0].shape()) as u64);
+        let own = labels.classes.iter().skip(*items).take(predicted[0].len());
+        if let Some(label) = own.clone().find(|&&it| it >= width && sides[0].dtype().is_float()) {
+            let cause =
+                format!("holds the label {label}, but output '{name}' has {width} scores for an item");
+            return Err(Error::in_file(&labels.path, cause));
+        }
+        for (correct, predicted) in correct.iter_mut().zip(&predicted) {
+            *correct +=
+                predicted.iter().zip(own.clone()).filter(|(found, label)| **found == Some(**label)).count();
+        }
+        *items += predicted[0].len();
+        Ok(())
+    }
+
+    pub fn finish(mut self, labels: Option<&Labels>) -> Result<Vec<OutputSummary>> {
+        if let Some(labels) = labels {
+            let Some((name, items, correct)) = self.scored else {
+                return Err(Error::input("--labels: no output of a known model was compared; pass --model"));
+            };
+            if items != labels.classes.len() {
+                let cause =
+                    format!("holds {} labels, but output '{name}' has {items} items", labels.classes.len());
+                return Err(Error::in_file(&labels.path, cause));
+            }
+            self.summaries.entry(name).or_default().accuracy =
+                Some(correct.map(|it| it as f64 / items as f64));
+        }
+        Ok(self.summaries.into_iter().map(|(name, summary)| OutputSummary { name, ..summary }).collect())
+    }
+}

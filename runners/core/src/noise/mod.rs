@@ -1,0 +1,17 @@
+//! The one rule that tells rounding from a fault: each element's error, over the noise that its number format
+//! predicts. docs/accuracy.md explains it.
+
+mod draws;
+mod format;
+mod operators;
+mod outputs;
+pub mod policies;
+mod score;
+#[cfg(test)]
+mod tests;
+
+pub use draws::Arithmetic;
+pub use format::{Format, Grid, coarsest, coarsest_in, has_16_bits, round, unit, values};
+pub use operators::is_product;
+pub use outputs::{Judgement, OutputRule, Request, usual_error};
+pub use score::Score;

@@ -1,0 +1,114 @@
+//! Errors in units of their noise, and the limits on those.
+
+/// The root mean square that the errors of many elements may reach. Two roundings that err alike in all give 2.4.
+const LIMIT: f64 = 2.5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Score {
+    /// The root mean square of each element's error over its noise.
+    pub ratio: f64,
+    /// The worst of the statistics over its limit, so that up to 1 is explained.
+    pub excess: f64,
+    /// The share of the elements whose error is over their noise.
+    pub share_over: f64,
+    /// The norm of the noise over that of the expected values.
+    pub noise: f64,
+}
+
+/// The noise of each element of one tensor.
+pub(super) struct Noise {
+    pub expected: Vec<f64>,
+    pub shape: Vec<usize>,
+    /// The variance that the last operator adds.
+    pub own: Vec<f64>,
+    /// The relative error that all elements may share, and the part of their noise that they may.
+    pub shared: [f64; 2],
+    /// Sums of squares over the draws: of each element's change, and of the change in scale.
+    changes: Vec<f64>,
+    slopes: f64,
+    pub draws: usize,
+}
+
+/// For the worst of `groups` groups of `size` elements. Few elements scatter more, and the worst of many more again.
+fn limit(size: usize, groups: usize) -> f64 {
+    LIMIT + (2.0 * (1e3 * groups as f64).ln() / size as f64).sqrt()
+}
+
+/// Zero between equal infinities and between NaNs, and infinite between one of those and anything else.
+pub(super) fn difference(expected: f64, actual: f64) -> f64 {
+    match actual - expected {
+        _ if actual == expected || actual.is_nan() && expected.is_nan() => 0.0,
+        error if error.is_nan() => f64::INFINITY,
+        error => error,
+    }
+}
+
+impl Noise {
+    pub fn new(expected: Vec<f64>, shape: &[usize]) -> Self {
+        let (own, changes) = (Vec::new(), vec![0.0; expected.len()]);
+        Self { expected, shape: shape.into(), own, shared: [0.0; 2], changes, slopes: 0.0, draws: 0 }
+    }
+
+    /// `changes` are what one admissible rounding did to each element.
+    pub fn add(&mut self, changes: &[f64]) {
+        self.changes.iter_mut().zip(changes).for_each(|(sum, change)| *sum += change * change);
+        self.draws += 1;
+        self.slopes += self.slope(changes).0.powi(2);
+    }
+
+    fn variances(&self) -> impl Iterator<Item = f64> {
+        let weight = 1.0 / self.draws.max(1) as f64;
+        self.own.iter().zip(&self.changes).map(move |(own, sum)| own + sum * weight)
+    }
+
+    /// The least-squares error in scale, and the sum of the squares of the values over their noise.
+    fn slope(&self, errors: &[f64]) -> (f64, f64) {
+        let (mut product, mut signal) = (0.0, f64::MIN_POSITIVE);
+        for ((value, error), variance) in self.expected.iter().zip(errors).zip(self.variances()) {
+            let weight = value / variance;
+            if (weight * error).is_finite() {
+                (product, signal) = (product + weight * error, signal + weight * value);
+            }
+        }
+        (product / signal, signal)
+    }
+
+    pub fn score(&self, errors: &[f64]) -> Score {
+        // An element that rounding can make infinite has no right value.
+        let square = |(error, variance): (&f64, f64)| match variance.is_finite() {
+            true => error * error / variance,
+            false if self.draws > 0 || *error == 0.0 => 0.0,
+            false => f64::INFINITY,
+        };
+        let squares = Vec::from_iter(errors.iter().zip(self.variances()).map(square));
+        let (count, rank) = (squares.len().max(1), self.shape.len());
+        let ratio = (squares.iter().sum::<f64>() / count as f64).sqrt();
+        let largest = squares.iter().copied().fold(0.0, f64::max).sqrt();
+        let mut excess = (ratio / limit(count, 1)).max(largest / limit(1, count));
+        for axis in [0, 1, rank.saturating_sub(1)].into_iter().filter(|_| rank > 1 && !squares.is_empty()) {
+            let mut sums = vec![0.0; self.shape[axis]];
+            let runs = squares.chunks(self.shape[axis + 1..].iter().product());
+            runs.zip((0..sums.len()).cycle()).for_each(|(run, at)| sums[at] += run.iter().sum::<f64>());
+            let (size, worst) = (count / sums.len(), sums.iter().copied().fold(0.0, f64::max));
+            // The elements of a channel share their weights, so they count as few.
+            excess = excess.max((worst / size as f64).sqrt() / limit(size.min(16), sums.len()));
+        }
+        let ((slope, signal), [relative, of_noise]) = (self.slope(errors), self.shared);
+        let by_chance =
+            (36.0 + of_noise * count as f64) / signal + 9.0 * self.slopes / self.draws.max(1) as f64;
+        let [noise, size] =
+            self.expected.iter().zip(self.variances()).fold([0.0; 2], |sums, (value, variance)| {
+                if value.abs() + variance < 1e30 {
+                    [sums[0] + variance, sums[1] + value * value]
+                } else {
+                    sums
+                }
+            });
+        Score {
+            ratio,
+            excess: excess.max(slope.abs() / (relative * relative + by_chance).sqrt()),
+            share_over: squares.iter().filter(|&&square| square > 1.0).count() as f64 / count as f64,
+            noise: (noise / size).sqrt(),
+        }
+    }
+}
