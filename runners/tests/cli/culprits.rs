@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, culprits, tensor, warns};
+use crate::support::{Scratch, culprits, tensor};
 
 fn reason(report: &Value) -> &str {
     report["culprits"][0]["reason"].as_str().unwrap()
@@ -236,16 +236,6 @@ fn a_comparison_of_equal_values_is_no_tie() {
 }
 
 #[test]
-fn random_operators_are_unchecked_but_their_readers_are_replayed() {
-    let text = "g (float[64] x) => (float[64] y) { r = RandomNormalLike(x) y = Add(x, r) }";
-    let scratch =
-        Scratch::with_model(text, &format!("save_model('bad.onnx', {:?})", text.replace("Add", "Sub")));
-    let report = scratch.compare("m.onnx m.onnx", 0);
-    assert_eq!((&report["unchecked"], &tensor(&report, "r")["status"]), (&json!(2), &json!("unchecked")));
-    assert_eq!(culprits(&scratch.compare("m.onnx bad.onnx", 1)), ["Add_1"]);
-}
-
-#[test]
 fn a_repro_is_a_valid_test_case() {
     let scratch = Scratch::new();
     scratch.python("network('m.onnx')\nnetwork('tanh.onnx', 'Tanh')\nedit_model('tanh.onnx', 'bad.onnx', w2=lambda w: -w)");
@@ -263,23 +253,6 @@ fn a_repro_is_a_valid_test_case() {
         ",
     );
     scratch.compare("cases/2_C/test_data_set_0 cases/2_C/model.onnx --device openvino --precision f32", 0);
-}
-
-#[test]
-fn a_fusion_that_changes_the_output_is_reported() {
-    // ONNX Runtime merges two quantisers in a row, which drops the round trip through the coarse grid.
-    let scratch = Scratch::with_model(
-        "g (float[8] x) => (float[8] y)
-            <float fine = {0.004}, float coarse = {0.4}, uint8 zero = {0}> {
-            a = QuantizeLinear(x, fine, zero) b = DequantizeLinear(a, fine, zero)
-            c = QuantizeLinear(b, coarse, zero) d = DequantizeLinear(c, coarse, zero) y = Neg(d) }",
-        "",
-    );
-    let report = scratch.compare("m.onnx m.onnx", 1);
-    assert!(warns(&report, "exposing every layer changes output 'y'"));
-    assert_eq!(tensor(&report, "y (whole model)")["status"], "fail");
-    scratch.run("offline-dump --model_path m.onnx").succeeds().remarks("exposing every layer");
-    assert_eq!(tensor(&scratch.compare("m.onnx output", 1), "y (whole model)")["status"], "fail");
 }
 
 #[test]

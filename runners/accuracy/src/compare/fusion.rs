@@ -1,9 +1,10 @@
 //! Finds the fused group that makes the untouched model wrong, where the model with every tensor exposed is right.
-//! Exposing a tensor inside a fused group undoes it, so bisection finds the group's first tensor, and then its last.
+//! The device runs the model from some tensor on, with the earlier ones computed by the reference runtime. That
+//! undoes any fusion across the cut, so bisection finds the group's first tensor, and then its last.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use accelrig_core::layers::{Executor, Named, Part};
+use accelrig_core::layers::{Executor, Named};
 use accelrig_core::metrics::local_error;
 use accelrig_core::noise::{coarsest, usual_error};
 use accelrig_feeds::{Result, Tensor};
@@ -17,13 +18,14 @@ const MOST_NODES: usize = 64;
 pub struct Search<'a> {
     /// The target's model, its device and its inputs.
     pub graph: &'a dyn Network,
-    pub executor: Executor,
+    pub executor: &'a Executor,
     pub inputs: Named,
-    /// The tensors that can be exposed, in graph order.
+    /// The tensors at which it can be cut, in graph order.
     pub tensors: &'a [String],
     pub output: &'a str,
     pub expected: &'a Tensor,
     pub context: &'a accelrig_core::Context,
+    pub compilations: usize,
 }
 
 pub struct Group {
@@ -51,70 +53,83 @@ pub fn distance(expected: &Tensor, actual: &Tensor) -> f64 {
 }
 
 impl Search<'_> {
-    /// The output's error with these tensors exposed, and the tensors.
-    fn run(&self, exposed: &[String], compilations: &mut usize) -> Result<(f64, Named)> {
+    /// The nodes that compute `outputs` from the tensors that are `given`, and the exact values that they read.
+    fn cut(&self, outputs: &[String], given: &[String]) -> Result<(Vec<usize>, Named)> {
+        let (graph, given) = (self.graph, HashSet::<&str>::from_iter(given.iter().map(String::as_str)));
+        let nodes = graph.nodes_between(outputs, &|name| given.contains(name));
+        let reads = BTreeSet::from_iter(nodes.iter().flat_map(|&it| graph.nodes()[it].reads()));
+        let is_outside = |name: &str| graph.producer(name).is_some_and(|it| !nodes.contains(&it));
+        let earlier = Vec::from_iter(
+            reads.iter().filter(|it| given.contains(it.as_str()) && is_outside(it)).map(|it| (*it).clone()),
+        );
+        let mut inputs = self.plainly(&earlier, &Named::new())?;
+        inputs.extend(self.inputs.iter().filter(|it| reads.contains(&it.0)).cloned());
+        Ok((nodes, inputs))
+    }
+
+    /// On the reference runtime, with `known` in place of its own values.
+    fn plainly(&self, outputs: &[String], known: &Named) -> Result<Named> {
+        let nodes = self.graph.nodes_between(outputs, &|name| known.iter().any(|it| it.0 == name));
+        Executor::plain(self.graph).run(self.graph, &nodes, &[&self.inputs[..], known].concat(), outputs)
+    }
+
+    fn on_device(&mut self, outputs: &[String], given: &[String]) -> Result<(Vec<usize>, Named, Named)> {
         self.context.check_cancelled()?;
-        *compilations += 1;
-        let outputs = self.graph.output_names().into_iter().map(String::from);
-        let outputs =
-            Vec::from_iter(outputs.filter(|it| !exposed.contains(it)).chain(exposed.iter().cloned()));
-        let (graph, nodes) = (self.graph, self.graph.nodes_between(&outputs, &|_| false));
-        let results =
-            Part { graph, executor: &self.executor, nodes: &nodes, inputs: &self.inputs, outputs: &outputs }
-                .run()?;
-        let output = results.iter().find(|it| it.0 == self.output);
-        Ok((output.map_or(f64::NAN, |it| distance(self.expected, &it.1)), results))
+        self.compilations += 1;
+        let (nodes, inputs) = self.cut(outputs, given)?;
+        // What a device keeps loaded is of no use to the next cut.
+        let results = self.executor.fresh(self.graph).run(self.graph, &nodes, &inputs, outputs)?;
+        Ok((nodes, inputs, results))
+    }
+
+    fn error(&mut self, given: &[String], exposed: &[String]) -> Result<f64> {
+        let outputs = [&[self.output.to_owned()], exposed].concat();
+        Ok(distance(self.expected, &self.on_device(&outputs, given)?.2[0].1))
     }
 
     /// The output's errors are `whole` untouched, and `exposed` with every tensor exposed.
-    pub fn locate(&self, whole: f64, exposed: f64) -> Result<Option<Group>> {
+    pub fn locate(mut self, whole: f64, exposed: f64) -> Result<Option<Group>> {
+        let (tensors, output) = (self.tensors, [self.output.to_owned()]);
         // Errors add as squares. Of several wrong groups, this finds the one that takes the sum past its half.
-        let between = |bad: f64, good: f64| ((bad * bad + good * good) / 2.0).sqrt();
-        let (mut bad, mut good, mut compilations) = ((0, whole), (self.tensors.len(), exposed), 0);
+        let (mut bad, mut good) = ((0, whole), (tensors.len(), exposed));
         while good.0 > bad.0 + 1 {
             let middle = (bad.0 + good.0) / 2;
-            let error = self.run(&self.tensors[..middle], &mut compilations)?.0;
-            *if error > between(whole, exposed) { &mut bad } else { &mut good } = (middle, error);
+            let error = self.error(&tensors[..middle], &[])?;
+            *if 2.0 * error * error > whole * whole + exposed * exposed { &mut bad } else { &mut good } =
+                (middle, error);
         }
-        let Some(first) = self.tensors.get(bad.0).and_then(|it| self.graph.producer(it)) else {
-            return Ok(None);
-        };
-        let (before, ends) = (&self.tensors[..bad.0], self.ends(first));
-        let (mut range, mut found) = (0..ends.len(), None);
+        let Some(first) = tensors.get(bad.0).and_then(|it| self.graph.producer(it)) else { return Ok(None) };
+        let ends = self.ends(first);
+        let (mut range, mut nodes, mut sample) =
+            (0..ends.len(), ends.last().cloned().unwrap_or(vec![first]), None);
         while !range.is_empty() {
             let middle = (range.start + range.end) / 2;
-            let end = [self.last_tensor(&ends[middle]).clone()];
-            let (error, tensors) = self.run(&[before, &end].concat(), &mut compilations)?;
-            if error > between(bad.1, good.1) {
-                (range.end, found) = (middle, Some((middle, self.sample(&end, before, tensors))));
+            let (cut, inputs, mut result) =
+                self.on_device(&[self.last_tensor(&ends[middle]).clone()], &tensors[..bad.0])?;
+            let spoilt =
+                if result[0].0 == output[0] { Ok(result.clone()) } else { self.plainly(&output, &result) };
+            let effect = spoilt.map_or(f64::INFINITY, |it| distance(self.expected, &it[0].1));
+            if 4.0 * effect * effect > bad.1 * bad.1 - good.1 * good.1 {
+                (range.end, nodes) = (middle, ends[middle].clone());
+                sample = Some(Sample { nodes: cut, inputs, result: result.swap_remove(0) });
             } else {
                 range.start = middle + 1;
             }
         }
-        let (nodes, sample) = match found {
-            Some((end, sample)) => (ends[end].clone(), sample),
-            None => (ends.last().cloned().unwrap_or(vec![first]), None),
-        };
         let (mut alike, mut error_without) = (1, good.1);
         if bad.1 < 0.95 * whole || good.1 > 2.0 * exposed.max(0.01 * whole) {
             let starts = self.starts_like(&nodes);
-            (alike, error_without) = (starts.len(), self.run(&starts, &mut compilations)?.0);
+            (alike, error_without) = (starts.len(), self.error(&[], &starts)?);
+            // Some runtimes compute an exposed tensor beside the fused group, which stays as it was.
+            if 2.0 * error_without > whole {
+                error_without = self.error(&starts, &[])?;
+            }
         }
-        Ok(Some(Group { nodes, sample, alike, error_without, compilations }))
+        Ok(Some(Group { nodes, sample, alike, error_without, compilations: self.compilations }))
     }
 
     fn last_tensor(&self, group: &[usize]) -> &String {
         &self.graph.nodes()[group[group.len() - 1]].outputs()[0]
-    }
-
-    fn sample(&self, end: &[String], before: &[String], mut tensors: Named) -> Option<Sample> {
-        let result = tensors.extract_if(.., |it| it.0 == end[0]).next()?;
-        let nodes = self.graph.nodes_between(end, &|name| before.iter().any(|it| it == name));
-        let is_read = |name: &String| nodes.iter().any(|&it| self.graph.nodes()[it].reads().contains(name));
-        let is_given = |name: &String| self.graph.producer(name).is_none_or(|it| !nodes.contains(&it));
-        let inputs =
-            tensors.into_iter().chain(self.inputs.clone()).filter(|it| is_read(&it.0) && is_given(&it.0));
-        Some(Sample { inputs: inputs.collect(), nodes, result })
     }
 
     /// The groups that start at `first` and have one result: what their other nodes give is read only inside.

@@ -121,11 +121,14 @@ impl<'a> Draws<'a> {
         }
         let (values, key) = (values(tensor), self.key(name));
         let (steps, sign) = (format.steps(&values, tensor.shape()), deviate(key).signum());
+        // Converters move what underflows float16 away from 0.
+        let is_clamped = format == Format::Float(Precision::F16) && self.part.graph.is_weight(name);
         let moved = values.iter().zip(steps).enumerate().map(|(at, (&value, step))| {
             let by_value = self.seed % 2 == 1 || value <= HIGHEST_MASK;
             let random = deviate(key ^ if by_value { value.to_bits() } else { at as u64 });
             let real = (value / step).round_ties_even() * step - value;
             let rounding = match by_value && real.abs() > step / 256.0 {
+                _ if is_clamped && value != 0.0 && value.abs() < step => step.copysign(value),
                 true => real * sign,
                 false => (DEVIATION * step).min(value.abs() / 2.0) * random,
             };

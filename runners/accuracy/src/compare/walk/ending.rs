@@ -13,8 +13,6 @@ use crate::compare::fusion::{Group, Search, changed_by_exposing, distance};
 use crate::compare::outputs::Output;
 use crate::compare::{Culprit, CulpritKind, LiveModel, Row, Status, Tally};
 
-/// A search exposes up to all of a sample's tensors in one run.
-const MOST_EXPOSED_BYTES: usize = 2 << 30;
 /// How many times larger an error must be in one form of the model than in the other, to be that form's doing.
 const CLEARLY: f64 = 2.5;
 
@@ -28,7 +26,6 @@ pub struct Ending {
     pub reference_inputs: Named,
     /// The target's inner tensors that a fusion could hide.
     pub exposed: Vec<String>,
-    pub exposed_bytes: usize,
 }
 
 pub struct Shipped {
@@ -142,20 +139,16 @@ impl Ending {
             return Ok(());
         }
         tally.searched_for_fusion = Some(fails);
-        let Some(model) = setup
-            .target
-            .filter(|it| it.graph.as_onnx().is_some() && self.exposed_bytes <= MOST_EXPOSED_BYTES)
-        else {
-            tally.warn(
-                "to find the fusion, compare the two ONNX models on the device itself, on a small sample",
-            );
+        let Some(model) = setup.target.filter(|it| it.graph.as_onnx().is_some()) else {
+            tally.warn("to find the fusion, compare the two ONNX models on the device itself");
             return Ok(());
         };
         let tensors =
             Vec::from_iter(self.exposed.iter().filter_map(|it| model.aliases.own(it)).map(String::from));
         let search = Search {
             graph: &*model.graph,
-            executor: model.executor.fresh(&*model.graph),
+            executor: &model.executor,
+            compilations: 0,
             inputs: model.own_inputs(&self.reference_inputs, tally.layouts_differ)?,
             tensors: &tensors,
             output: model.aliases.own(&whole.name).unwrap_or(&whole.name),

@@ -275,10 +275,12 @@ impl<'a, 'b> Walk<'a, 'b> {
                 whole,
                 exposed: output(row.clone(), sides[1].clone()),
             });
-        } else if !self.setup.graph.is_weight(&name) && !matches!(sides[1].dtype(), DType::I64 | DType::Bool)
+        } else if !self.setup.graph.is_weight(&name)
+            && sides[1].len() > 1
+            && !matches!(sides[1].dtype(), DType::I64 | DType::Bool)
         {
+            // A runtime folds shapes and the scalars made from them, and a cut there would change what it fuses.
             self.ending.exposed.push(name);
-            self.ending.exposed_bytes += sides[1].bytes().len();
         }
         self.ending.rows.push(row.computed_at(site));
         Ok(())
