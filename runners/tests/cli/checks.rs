@@ -113,3 +113,83 @@ fn verify_says_when_it_could_not_see_a_swap() {
         "3 distinct inputs"
     ));
 }
+
+#[test]
+fn the_reference_runs_as_it_is_written() {
+    // ONNX Runtime's optimiser may merge the two pairs, and so lose the coarse rounding of the first.
+    let model =
+        "g (float[1,8] x) => (float[1,8] y) <float coarse = {1}, float fine = {0.05}, uint8 zero = {128}> {
+        p = QuantizeLinear(x, coarse, zero) q = DequantizeLinear(p, coarse, zero)
+        r = QuantizeLinear(q, fine, zero) y = DequantizeLinear(r, fine, zero) }";
+    let script = r#"
+        save_model("exact.onnx", "g (float[1,8] x) => (float[1,8] y) { y = Round(x) }")
+        np.save("x.npy", ramp(1, 8) * np.float32(0.3) + np.float32(0.05))
+    "#;
+    let scratch = Scratch::with_model(model, script);
+    scratch.run("real-data exact.onnx x.npy --check --reference m.onnx").succeeds();
+    scratch.run("bench-queues exact.onnx --feed x.npy --verify --reference m.onnx").succeeds();
+}
+
+#[test]
+fn an_output_that_the_target_lacks_fails() {
+    let both = "g (float[2,3] x) => (float[2,3] y, float[2,3] z) { y = Identity(x) z = Neg(x) }";
+    let scratch = Scratch::with_model(
+        FIXED,
+        &format!("save_model('both.onnx', {both:?}); np.save('x.npy', ramp(4, 3))"),
+    );
+    for (line, key) in
+        [("real-data m.onnx x.npy --check", "check"), ("bench-queues m.onnx --verify", "verify")]
+    {
+        let run = scratch.run(&format!("{line} --reference both.onnx --json r.json"));
+        run.exits(1).prints("Check: FAIL").prints("missing from the target: 'z')");
+        assert_eq!(scratch.json("r.json")[key]["missing"], json!(["z"]));
+    }
+    scratch.run("real-data both.onnx x.npy --check --reference m.onnx").refuses(&["no output 'z'"]);
+}
+
+#[test]
+fn verify_draws_across_the_feed_and_counts_distinct_samples() {
+    let scratch = with_flawed_copy();
+    scratch.python(
+        "
+        x = np.random.default_rng(0).random((1000, 2, 3), 'f')
+        np.save('fine.npy', x)
+        np.save('twice.npy', x[[0, 1, 0, 1]])
+        np.save('last.npy', np.concatenate([x[:-1], x[-1:] + 20]))
+        np.save('late.npy', np.concatenate([x[:700], x[700:] + 20]))
+        ",
+    );
+    let line = "bench-callbacks clipped.onnx --verify --reference m.onnx --feed";
+    scratch.run(&format!("{line} last.npy -n 64")).exits(1).prints("1 failed; 64 distinct samples)");
+    scratch.run(&format!("{line} late.npy -n 4")).exits(1).prints("; 4 distinct samples)");
+    for (flags, samples) in
+        [("fine.npy -n 200", 64), ("fine.npy -n 10 --device cpu --device cpu", 5), ("twice.npy", 2)]
+    {
+        assert_eq!(scratch.report(&format!("{line} {flags}"))["verify"]["samples"], samples, "{flags}");
+    }
+}
+
+#[test]
+fn an_output_that_is_always_empty_is_no_evidence() {
+    let model = "g (float[2,3] x) => (float[2,3] y, int64[2,N] z) { y = Neg(x) z = NonZero(x) }";
+    let script = r#"
+        save_model("only.onnx", "g (float[2,3] x) => (int64[2,N] z) { z = NonZero(x) }")
+        np.save("zeros.npy", 0 * ramp(4, 3))
+        np.save("some.npy", ramp(4, 3) // 6)
+    "#;
+    let scratch = Scratch::with_model(model, script);
+    let check = &scratch.report("real-data m.onnx zeros.npy --check")["check"];
+    assert_eq!(
+        json!([check["compared"], check["unchecked_reasons"]]),
+        json!([2, {"z": "empty in every request"}])
+    );
+    assert_eq!(scratch.report("real-data only.onnx some.npy --check")["check"]["unchecked"], json!([]));
+    for line in ["real-data only.onnx zeros.npy --check", "bench-queues only.onnx --feed zeros.npy --verify"]
+    {
+        scratch
+            .run(line)
+            .exits(1)
+            .prints("FAIL (0 outputs compared")
+            .prints("1 unchecked, being empty in every request: 'z')");
+    }
+}

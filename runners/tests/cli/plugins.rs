@@ -405,3 +405,18 @@ fn qualcomms_wheel_is_installed_only_when_named_or_is_found_in_python() {
     refused.fails(3, &["pip failed"]).remarks("Qualcomm's own AI Stack License");
     assert!(std::path::Path::new(&library).with_file_name("Qualcomm_LICENSE.pdf").exists());
 }
+
+#[test]
+fn an_output_that_the_cpu_computed_is_no_evidence_of_the_device() {
+    let scratch = Plugin::qnn().scratch;
+    scratch.python(&format!(
+        "save_model('m.onnx', {SHARED:?}); save_model('other.onnx', {:?}); np.save('x.npy', ramp(3, 4) / 8)",
+        SHARED.replace("z = Erf", "z = Abs")
+    ));
+    for line in ["real-data m.onnx x.npy --check", "bench-queues m.onnx --feed x.npy --verify -n 3"] {
+        let run = scratch.run(&format!("{line} --device ort:qnn"));
+        run.succeeds().prints("pass (3 outputs compared");
+        run.prints("1 unchecked, being computed by the CPU in place of the device: 'z')");
+        scratch.run(&format!("{line} --device ort:qnn --reference other.onnx")).exits(1).prints("output 'z'");
+    }
+}

@@ -52,14 +52,14 @@ fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
     let mut requests = Requests::new(&model, &options.measure.inputs, &options.feed, if_missing, context)?;
     let reference = reference(&model, verify, context)?;
     let prepared = PreparedModel::announce(model, &requests, &options.measure, context)?;
+    let shares = Share::of_each(assignment.rank.as_ref(), assignment.devices.len());
+    let fewest = if let Limit::Requests(count) = whole.limit { count / shares[0].count } else { 0 };
     let pool = reference
-        .map(|it| Pool::compute(it, &mut requests, whole.inflight, context).map(Arc::new))
+        .map(|it| Pool::compute(it, &mut requests, whole.inflight, fewest, context).map(Arc::new))
         .transpose()?;
 
     let mut runs = Vec::new();
-    for (device, share) in
-        assignment.devices.iter().zip(Share::of_each(assignment.rank.as_ref(), assignment.devices.len()))
-    {
+    for (device, share) in assignment.devices.iter().zip(shares) {
         let (device, mut setting) = prepared.load(device, options.measure.streams, &whole)?;
         let plan = Plan {
             limit: match whole.limit {

@@ -29,7 +29,7 @@ pub fn samples(
     context: &Context,
 ) -> Result<Samples> {
     match pool {
-        Some(pool) => Samples::pooled(requests, anchor, pool.samples as u64),
+        Some(pool) => Samples::pooled(requests, anchor, &pool.requests),
         None => Samples::cycled(requests, anchor, needed, context),
     }
 }
@@ -42,7 +42,8 @@ pub fn verifier(
     options: &VerifyOptions,
     inflight: usize,
 ) -> Arc<Verifier> {
-    let verifier = Verifier::new(pool.clone(), device.info().precision, setting.quantised, &options.rule);
+    let mut verifier = Verifier::new(pool.clone(), device.info().precision, setting.quantised, &options.rule);
+    verifier.evidence.set_device(device.info());
     setting.warnings.extend(verifier.warnings(inflight));
     Arc::new(verifier)
 }

@@ -55,9 +55,9 @@ impl Samples {
         Ok(Self::new(requests, anchor, 0, mode))
     }
 
-    /// Cycles through the first `count` samples, made-up ones too: request `n` holds sample `n % count`.
-    pub fn pooled(mut requests: Requests, anchor: usize, count: u64) -> Result<Self> {
-        let mode = held(&mut requests, anchor, count)?;
+    /// Cycles through the `drawn` samples, made-up ones too: request `n` holds `drawn[n % drawn.len()]`.
+    pub fn pooled(mut requests: Requests, anchor: usize, drawn: &[u64]) -> Result<Self> {
+        let mode = held(&mut requests, anchor, drawn.iter().copied())?;
         Ok(Self::new(requests, anchor, 0, mode))
     }
 
@@ -114,11 +114,16 @@ fn hold(requests: &mut Requests, anchor: usize, count: u64, context: &Context) -
             return Ok(Mode::Streamed);
         }
     }
-    held(requests, anchor, count)
+    held(requests, anchor, 0..count)
 }
 
-fn held(requests: &mut Requests, anchor: usize, count: u64) -> Result<Mode> {
-    let sample = |request| Ok((requests.sample(request)?, requests.items(request, anchor)?));
-    let samples = (0..count).map(sample).collect::<Result<_>>()?;
+fn held(requests: &mut Requests, anchor: usize, drawn: impl Iterator<Item = u64>) -> Result<Mode> {
+    // Read in the feed's order, since going back in a compressed feed decompresses it again.
+    let mut places = Vec::from_iter(drawn.zip(0_usize..));
+    places.sort_unstable();
+    let mut samples = vec![(Vec::new(), 0); places.len()];
+    for (request, place) in places {
+        samples[place] = (requests.sample(request)?, requests.items(request, anchor)?);
+    }
     Ok(Mode::Held(samples))
 }

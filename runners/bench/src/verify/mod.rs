@@ -1,6 +1,8 @@
 //! Whether a device's outputs are those of the reference runtime: under load, or for a whole feed.
 
 mod check;
+mod draw;
+mod evidence;
 mod pool;
 mod reference;
 mod spool;
@@ -17,6 +19,7 @@ use accelrig_ffi::{Precision, Slot};
 use crossbeam_queue::ArrayQueue;
 
 pub use check::{Check, Failure, Verdict};
+pub use evidence::Evidence;
 pub use pool::Pool;
 pub use reference::Reference;
 pub use spool::Spool;
@@ -28,7 +31,7 @@ pub struct Verifier {
     tolerance: Tolerance,
     /// For each output, how near two references may be and still be told apart through a healthy error.
     resolution: Vec<f64>,
-    compared: AtomicU64,
+    pub(crate) evidence: Evidence,
     failed: AtomicU64,
     failures: ArrayQueue<Failure>,
     /// The sample and the outputs of the first request that failed.
@@ -50,8 +53,8 @@ impl Verifier {
         Self {
             resolution: pool.outputs.iter().map(|output| 2.0 * usual * output.scale).collect(),
             tolerance: Tolerance::new(flags.rule_over(base), flags.options()),
+            evidence: pool.evidence(),
             pool,
-            compared: AtomicU64::new(0),
             failed: AtomicU64::new(0),
             failures: ArrayQueue::new(Check::MOST_LISTED),
             first_failure: OnceLock::new(),
@@ -60,8 +63,8 @@ impl Verifier {
 
     pub fn check(&self, slot: &Slot) {
         let sample = (slot.id % self.pool.samples as u64) as usize;
+        self.evidence.add(&slot.outputs, Some(sample));
         for (position, output) in self.pool.outputs.iter().enumerate() {
-            self.compared.fetch_add(1, Relaxed);
             let Some(reason) = self.fault(position, sample, &slot.outputs[output.index]) else { continue };
             self.failed.fetch_add(1, Relaxed);
             self.first_failure.get_or_init(|| (sample, slot.outputs.clone()));
@@ -117,13 +120,11 @@ impl Verifier {
 
     /// Takes the failures that were listed so far.
     pub fn result(&self) -> Check {
-        Check {
-            compared: self.compared.load(Relaxed),
+        self.evidence.conclude(Check {
             failed: self.failed.load(Relaxed),
             failures: std::iter::from_fn(|| self.failures.pop()).collect(),
             ..self.pool.reference.empty_check(&self.tolerance)
-        }
-        .concluded()
+        })
     }
 
     /// Writes the first failure's input and both outputs to a new folder in `parent`, and returns that.

@@ -5,7 +5,7 @@ use accelrig_core::inputs::Requests;
 use accelrig_core::metrics::{self, Options};
 use accelrig_feeds::{Error, Result, Tensor};
 
-use super::Reference;
+use super::{Evidence, Reference, draw};
 
 const FEWEST_SAMPLES: u64 = 17;
 const MOST_FROM_A_FEED: u64 = 64;
@@ -15,6 +15,8 @@ const MOST_BYTES: usize = 1 << 30;
 
 pub struct Pool {
     pub samples: usize,
+    /// For each sample, its place in the feed.
+    pub requests: Vec<u64>,
     pub(super) reference: Reference,
     pub(super) inputs: Vec<Vec<Tensor>>,
     pub(super) outputs: Vec<Output>,
@@ -38,33 +40,49 @@ pub(super) fn distance(a: &Tensor, b: &Tensor) -> f64 {
 }
 
 impl Pool {
-    /// Runs `reference` on the first requests, and unloads it again.
+    /// Runs `reference` on requests from across the feed, and unloads it again. Each device is sure to run
+    /// `fewest_requests`.
     pub fn compute(
         reference: Reference,
         requests: &mut Requests,
         inflight: usize,
+        fewest_requests: u64,
         context: &Context,
     ) -> Result<Self> {
         // More than twice the slots, so that neither a neighbour nor the slot's last request has the same input.
         let enough = (2 * inflight as u64 + 1).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
         let wanted = requests.count().map_or(enough, |count| count.min(enough.max(MOST_FROM_A_FEED)));
-        let (loaded, mut bytes) = (reference.load()?, 0);
-        let (mut inputs, mut results) = (Vec::new(), Vec::new());
-        while (inputs.len() as u64) < wanted && bytes < MOST_BYTES {
+        let (loaded, count) = (reference.load()?, requests.count());
+        let mut run = |request| {
             context.check_cancelled()?;
-            let sample = requests.sample(inputs.len() as u64)?;
+            let sample = requests.sample(request)?;
             let outputs = loaded.run(&sample).map_err(|error| requests.guesses().blame(error))?;
-            bytes += sample.iter().chain(outputs.iter().flatten()).map(|it| it.bytes().len()).sum::<usize>();
-            inputs.push(sample);
-            results.push(outputs);
+            let bytes: usize = sample.iter().chain(outputs.iter().flatten()).map(|it| it.bytes().len()).sum();
+            Ok::<_, Error>((bytes, (request, (sample, outputs))))
+        };
+        // The first sample tells how many fit, so that the draw still reaches the end of the feed.
+        let (mut total_bytes, first) = run(0)?;
+        let wanted = wanted.min(MOST_BYTES.div_ceil(total_bytes.max(1)) as u64);
+        let mut samples = vec![first];
+        for request in draw::across(count.unwrap_or(wanted), wanted).into_iter().skip(1) {
+            if total_bytes >= MOST_BYTES {
+                break;
+            }
+            let (bytes, sample) = run(request)?;
+            total_bytes += bytes;
+            samples.push(sample);
         }
         drop(loaded);
-        if let Some(count) = requests.count().filter(|&count| count > inputs.len() as u64) {
+        if let Some(count) = count.filter(|&count| count > samples.len() as u64) {
             context.note(format!(
-                "--verify cycles through the first {} of the feed's {count} requests",
-                inputs.len()
+                "--verify cycles through {} requests from across the feed's {count}",
+                samples.len()
             ));
         }
+        if count.is_some() && fewest_requests < samples.len() as u64 {
+            samples = draw::interleave(samples);
+        }
+        let (drawn, (inputs, mut results)): (Vec<_>, (Vec<_>, Vec<_>)) = samples.into_iter().unzip();
         let output = |(index, name): (usize, &String)| {
             let expected = results.iter_mut().map(|outputs| outputs[index].take()).collect::<Option<_>>()?;
             Some(Output::new(index, name.clone(), expected))
@@ -75,7 +93,13 @@ impl Pool {
                 "--verify: every output depends on a random operator, so none can be checked",
             ));
         }
-        Ok(Self { samples: inputs.len(), reference, inputs, outputs })
+        Ok(Self { samples: inputs.len(), requests: drawn, reference, inputs, outputs })
+    }
+
+    /// For one device, with no request yet.
+    pub(super) fn evidence(&self) -> Evidence {
+        let original = |sample| self.inputs.iter().take_while(|earlier| *earlier != sample).count();
+        Evidence::new(&self.reference.output_names, &Vec::from_iter(self.inputs.iter().map(original)))
     }
 }
 

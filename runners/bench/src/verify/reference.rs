@@ -23,6 +23,8 @@ pub struct Reference {
     sources: Vec<usize>,
     /// For each of the target's outputs, the place among its own; `None` for one that is random.
     partners: Vec<Option<usize>>,
+    /// Its outputs that the target lacks.
+    missing: Vec<String>,
     /// The target's.
     pub(super) input_names: Vec<String>,
     pub(super) output_names: Vec<String>,
@@ -76,7 +78,9 @@ impl Reference {
             Ok(Some(place(name, &own_outputs, "the reference has no output")?)
                 .filter(|_| !random.contains(name)))
         });
+        let is_missing = |name: &&String| place(name, &output_names, "").is_err();
         Ok(Self {
+            missing: own_outputs.iter().filter(is_missing).cloned().collect(),
             path: file.path.display().to_string(),
             model: file.runnable.clone(),
             device: file.default_device(),
@@ -87,8 +91,11 @@ impl Reference {
         })
     }
 
+    /// Unoptimised: a fusion can change the result, and a device that shares the optimiser would then pass.
     pub fn load(&self) -> Result<Loaded<'_>> {
-        let device = accelrig_ffi::load(&self.device, &self.model, &LoadOptions::default());
+        let mut options = LoadOptions::default();
+        options.optimise = false;
+        let device = accelrig_ffi::load(&self.device, &self.model, &options);
         Ok(Loaded { reference: self, device: device.map_err(|error| self.blame(error))? })
     }
 
@@ -99,12 +106,14 @@ impl Reference {
     /// A result with nothing compared yet.
     pub fn empty_check(&self, tolerance: &Tolerance) -> Check {
         let random = self.output_names.iter().zip(&self.partners).filter(|(_, partner)| partner.is_none());
-        Check {
+        let mut check = Check {
             reference: self.path.clone(),
             rule: tolerance.describe(),
-            unchecked: random.map(|(name, _)| name.clone()).collect(),
+            missing: self.missing.clone(),
             ..Check::default()
-        }
+        };
+        random.for_each(|(name, _)| check.leave_unchecked(name, Check::RANDOM));
+        check
     }
 }
 

@@ -66,10 +66,11 @@ fn doubling_of(requests: &str) -> (Arc<Samples>, Arc<Pool>) {
         Reference::new(&model, None, &Context::default()).unwrap(),
         &mut requests,
         SLOTS,
+        u64::MAX,
         &Context::default(),
     )
     .unwrap();
-    (Arc::new(Samples::pooled(requests, 0, pool.samples as u64).unwrap()), Arc::new(pool))
+    (Arc::new(Samples::pooled(requests, 0, &pool.requests).unwrap()), Arc::new(pool))
 }
 
 fn plan(feeding: Feeding, requests: u64, load: Option<Load>) -> Plan {

@@ -1,11 +1,12 @@
 //! The outcomes of checks and gates.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use accelrig_bench::gate::{BaselineVerdict, SloVerdict};
 use accelrig_bench::verify::{Check, Failure};
 use accelrig_core::names::quoted_list;
-use accelrig_core::units::{significant, time};
+use accelrig_core::units::{plural, significant, time};
 use accelrig_feeds::text::printable;
 
 use super::AsText;
@@ -17,7 +18,7 @@ impl Display for AsText<'_, Check> {
         let Check { compared, failed, .. } = self.0;
         let verdict = if self.passed() { "pass" } else { "FAIL" };
         writeln!(f, "Reference: {} on ONNX Runtime; {}", printable(&self.reference), self.rule)?;
-        writeln!(f, "Check: {verdict} ({compared} outputs compared, {failed} failed)")?;
+        writeln!(f, "Check: {verdict} ({compared} outputs compared, {failed} failed{})", coverage(self.0))?;
         let printed = &self.failures[..self.failures.len().min(MOST_PRINTED)];
         for Failure { request, output, reason } in printed {
             writeln!(f, "  request {request}, output '{}': {reason}", printable(output))?;
@@ -25,17 +26,31 @@ impl Display for AsText<'_, Check> {
         if *failed > printed.len() as u64 {
             writeln!(f, "  and {} more", failed - printed.len() as u64)?;
         }
-        if !self.unchecked.is_empty() {
-            writeln!(
-                f,
-                "  unchecked, being downstream of a random operator: {}",
-                quoted_list(&self.unchecked)
-            )?;
-        }
         self.saved
             .iter()
             .try_for_each(|folder| writeln!(f, "  input and both outputs saved in {}", printable(folder)))
     }
+}
+
+/// The rest of the verdict's line: how much the verdict rests on, and what it leaves out.
+fn coverage(check: &Check) -> String {
+    let mut parts = Vec::from_iter(check.samples.map(|count| plural(count, "distinct sample")));
+    if !check.missing.is_empty() {
+        parts.push(format!("missing from the target: {}", quoted_list(&check.missing)));
+    }
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for output in &check.unchecked {
+        by_reason.entry(check.why_unchecked(output)).or_default().push(output);
+    }
+    for (reason, outputs) in by_reason {
+        parts.push(format!(
+            "{} unchecked, being {}: {}",
+            outputs.len(),
+            printable(reason),
+            quoted_list(outputs)
+        ));
+    }
+    parts.iter().flat_map(|part| ["; ", part]).collect()
 }
 
 impl Display for AsText<'_, SloVerdict> {

@@ -171,7 +171,7 @@ impl Sweep<'_> {
             let pool = self
                 .reference
                 .clone()
-                .map(|it| Pool::compute(it, &mut requests, most_slots, context).map(Arc::new));
+                .map(|it| Pool::compute(it, &mut requests, most_slots, 0, context).map(Arc::new));
             let pool = pool.transpose()?;
             let samples =
                 Arc::new(verifying::samples(requests, prepared.anchor, pool.as_deref(), u64::MAX, context)?);

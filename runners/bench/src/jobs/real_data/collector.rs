@@ -12,7 +12,7 @@ use accelrig_ffi::Slot;
 use super::scorer::Scorer;
 use crate::jobs::prepared::{PreparedModel, is_all_nan};
 use crate::measure::Samples;
-use crate::verify::{Check, Failure, Reference, Spool, Tolerance};
+use crate::verify::{Check, Evidence, Failure, Reference, Spool, Tolerance};
 
 /// The axis of each output that may be the batch, going by the names of the padded inputs' dimensions.
 pub fn batch_axes(model: &ModelFile, requests: &Requests) -> Vec<Option<usize>> {
@@ -35,6 +35,7 @@ pub struct Collector {
     pub scorer: Option<Scorer>,
     /// Keeps the outputs for `--check`, or until those of earlier devices are written.
     pub spool: Option<Spool>,
+    pub evidence: Evidence,
     names: Vec<String>,
     paddings: HashMap<u64, Padding>,
     batch_axes: Vec<Option<usize>>,
@@ -60,6 +61,7 @@ impl Collector {
             writer: None,
             scorer: None,
             spool: None,
+            evidence: Evidence::new(&names, &[]),
             paddings: requests.paddings().filter(|(request, _)| own.contains(request)).collect(),
             batch_axes,
             all_nan: vec![0; names.len()],
@@ -93,6 +95,7 @@ impl Collector {
                 writer.append(index, output)?;
             }
         }
+        self.evidence.add(&slot.outputs, None);
         self.seen.end += 1;
         Ok(())
     }
@@ -136,7 +139,6 @@ impl Collector {
                 let Some(expected) = expected else { continue };
                 let padding = self.paddings.get(&request);
                 let trimmed = padding.map(|&padding| trim(&expected, self.batch_axes[index], padding));
-                check.compared += 1;
                 if let Err(reason) =
                     tolerance.compare(&trimmed.transpose()?.flatten().unwrap_or(expected), &actual)
                 {
@@ -146,7 +148,7 @@ impl Collector {
                 }
             }
         }
-        Ok(check.concluded())
+        Ok(self.evidence.conclude(check))
     }
 }
 

@@ -82,6 +82,7 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
         let mut collector = Collector::new(names.clone(), batch_axes.clone(), &requests, &own);
         collector.scorer = labels.clone().map(score).transpose()?;
         collector.spool = must_keep.then(|| Spool::new(assignment.output.as_deref())).transpose()?;
+        collector.evidence.set_device(device.info());
         collector.writer = writer.take();
         runs.push(DeviceRun {
             device,
