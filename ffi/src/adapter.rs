@@ -3,8 +3,9 @@
 use std::sync::{Barrier, Mutex, OnceLock, PoisonError};
 use std::thread::Builder;
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::{Error, Result, Tensor};
 
+use crate::device::run_copies;
 use crate::{Device, DeviceInfo, Feeder, Slot, now_ns};
 
 pub(crate) trait Blocking: Send + Sync {
@@ -12,6 +13,11 @@ pub(crate) trait Blocking: Send + Sync {
 
     /// Returns when the outputs are readable. A stream is used by one thread at a time.
     fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()>;
+
+    /// One request with no slot. `None` if the runtime cannot read inputs in place.
+    fn run_borrowed(&self, _inputs: &[&Tensor]) -> Option<Result<Vec<Tensor>>> {
+        None
+    }
 }
 
 /// Runs one request at a time across all models that share `run_lock`, for runtimes that crash otherwise.
@@ -56,6 +62,10 @@ impl<B: Blocking> Device for Workers<B> {
 
     fn bind(&self, slot: &mut Slot) -> Result<()> {
         self.runtime.bind(slot)
+    }
+
+    fn run_borrowed(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        self.runtime.run_borrowed(inputs).unwrap_or_else(|| run_copies(self, inputs))
     }
 
     fn serve(&self, feeder: &dyn Feeder) {

@@ -65,6 +65,8 @@ pub(crate) fn has_no_compiled_form(device: impl std::fmt::Display) -> Error {
 pub struct Capabilities {
     /// Every dimension of an ONNX model's inputs must be fixed before it is loaded.
     pub needs_fixed_shapes: bool,
+    /// A model that is loaded with open dimensions runs every shape, with the same operators on the device.
+    pub takes_open_shapes: bool,
     /// It compiles the graph, so operands that are shapes or axes must be constants.
     pub compiles: bool,
     /// The usual file name extension of its compiled form, if it has one.

@@ -18,6 +18,11 @@ pub trait Device: Send + Sync {
     /// Executes what `feeder` supplies. Returns when [`Feeder::pull`] has given `None` and every pulled
     /// slot has gone to [`Feeder::complete`], exactly once and in any order. One call at a time.
     fn serve(&self, feeder: &dyn Feeder);
+
+    /// Like [`run_once`], for inputs that stay the caller's. They are copied, unless the runtime can read them in place.
+    fn run_borrowed(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        run_copies(self, inputs)
+    }
 }
 
 /// The source and the destination of requests. Called from the device's threads, several at once.
@@ -150,6 +155,14 @@ pub fn run_once(device: &dyn Device, inputs: Vec<Tensor>) -> Result<Vec<Tensor>>
 
 /// Like [`run_once`], for a caller that also wants the request's times.
 pub fn run_in_slot(device: &dyn Device, inputs: Vec<Tensor>) -> Result<Box<Slot>> {
+    serve_one(device, inputs)
+}
+
+pub(crate) fn run_copies(device: &(impl Device + ?Sized), inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+    serve_one(device, inputs.iter().copied().cloned().collect()).map(|slot| slot.outputs)
+}
+
+fn serve_one(device: &(impl Device + ?Sized), inputs: Vec<Tensor>) -> Result<Box<Slot>> {
     let mut slot = Slot::new(0, inputs);
     device.bind(&mut slot)?;
     let feeder = OneRequest { waiting: AtomicCell::new(Some(slot)), done: AtomicCell::new(None) };

@@ -138,7 +138,9 @@ impl Backend for OrtBackend {
         let any = Capabilities { profiles: true, maps_external_data: true, ..Capabilities::default() };
         let provider = Capabilities { takes_provider_options: true, takes_provider_library: true, ..any };
         match Provider::of(device, options) {
-            Ok(Provider::Cpu) | Err(_) => Capabilities { holds_many_models: true, ..any },
+            Ok(Provider::Cpu) | Err(_) => {
+                Capabilities { holds_many_models: true, takes_open_shapes: true, ..any }
+            }
             Ok(Provider::BuiltIn(built_in, _)) => {
                 Capabilities { number_format: built_in.number_format, ..provider }
             }

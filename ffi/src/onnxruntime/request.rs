@@ -75,17 +75,23 @@ impl Values {
     }
 
     fn wrap(&mut self, index: usize, tensor: &mut Tensor) -> Result<()> {
+        let data = tensor.bytes_mut().as_mut_ptr();
+        self.wrap_at(index, tensor, data)
+    }
+
+    /// `data` is the start of the tensor's bytes.
+    fn wrap_at(&mut self, index: usize, tensor: &Tensor, data: *mut u8) -> Result<()> {
         self.release(index);
         let view = BufferView::of(tensor);
         let code = tensor.dtype().onnx_code();
-        let (memory, bytes) = (MemoryInfo::default(), tensor.bytes_mut());
+        let memory = MemoryInfo::default();
         // SAFETY: the enum has a variant for the code of each of our types. The value borrows the buffer,
         // and is only used after `wraps` has confirmed that the buffer is still the tensor's.
         check(unsafe {
             (ort::api().CreateTensorWithDataAsOrtValue)(
                 memory.ptr(),
-                bytes.as_mut_ptr().cast(),
-                bytes.len(),
+                data.cast(),
+                tensor.bytes().len(),
                 view.shape().as_ptr(),
                 view.shape().len(),
                 std::mem::transmute::<i32, ONNXTensorElementDataType>(code),
@@ -151,6 +157,29 @@ impl Sessions {
         })
     }
 
+    fn run_in_place(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        if inputs.len() != self.input_names.pointers.len() {
+            return Err(Error::system("the inputs are for another model"));
+        }
+        let mut outputs = vec![Tensor::empty(DType::F32); self.fixed_outputs.len()];
+        let mut binding = Binding {
+            inputs: Values::unbound(inputs.len()),
+            outputs: Values::unbound(outputs.len()),
+            prebound: Vec::new(),
+            shape: Vec::new(),
+        };
+        for (index, tensor) in inputs.iter().enumerate() {
+            // `Run` takes its inputs as constants, so nothing is written through this pointer.
+            binding.inputs.wrap_at(index, tensor, tensor.bytes().as_ptr().cast_mut())?;
+        }
+        self.run(0, &mut binding)?;
+        for (index, tensor) in outputs.iter_mut().enumerate() {
+            copy_value(binding.outputs.handles[index], &mut binding.shape, tensor)?;
+            binding.outputs.release(index);
+        }
+        Ok(outputs)
+    }
+
     /// For a slot whose every tensor is wrapped.
     #[inline]
     fn run_prebound(&self, stream: usize, binding: &mut Binding, options: &RunOptions) -> Result<()> {
@@ -184,6 +213,11 @@ impl Sessions {
 }
 
 impl Blocking for Sessions {
+    /// Only on the CPU, whose sessions take several callers at once, and whose kernels leave their inputs alone.
+    fn run_borrowed(&self, inputs: &[&Tensor]) -> Option<Result<Vec<Tensor>>> {
+        self.prebound_options.is_some().then(|| self.run_in_place(inputs))
+    }
+
     fn bind(&self, slot: &mut Slot) -> Result<()> {
         let mut inputs = Values::unbound(slot.inputs.len());
         for (index, tensor) in slot.inputs.iter_mut().enumerate() {

@@ -7,6 +7,7 @@ mod edit;
 mod ep_context;
 mod external;
 mod extract;
+mod in_place;
 mod index;
 mod input_use;
 mod model;

@@ -1,14 +1,16 @@
 //! The model type, and opening one.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use accelrig_feeds::{Error, Result, Tensor};
 use bytes::Bytes;
 
 use super::external::{ExternalRange, for_each_external};
+use super::in_place::FileStamp;
 use super::index::Index;
 use super::node::Node;
 use super::parse::parse_model;
@@ -26,6 +28,8 @@ pub struct OnnxModel {
     pub(super) index: Arc<Index>,
     /// The bytes that `proto` was parsed from; `None` for an edited copy.
     pub(super) source: Option<Bytes>,
+    /// The file that holds exactly those bytes, if there is one.
+    pub(super) file: Option<FileStamp>,
     pub(super) external_files: Vec<PathBuf>,
     pub(super) sha256: Arc<OnceLock<String>>,
     pub(super) frozen: Option<Arc<TfGraph>>,
@@ -35,7 +39,8 @@ impl OnnxModel {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let too_long = "which no ONNX file can be; name the .onnx file, not its external data";
-        Self::from_bytes(read_whole(path, too_long)?, path)
+        let file = FileStamp::of(path);
+        Ok(Self { file, ..Self::from_bytes(read_whole(path, too_long)?, path)? })
     }
 
     /// `origin` names the model in errors, and its folder holds any external data.
@@ -60,10 +65,16 @@ impl OnnxModel {
             proto: Arc::new(proto),
             index: Arc::new(index),
             source: None,
+            file: None,
             external_files: external_files.into_iter().collect(),
             sha256: Arc::default(),
             frozen: None,
         })
+    }
+
+    /// A handle whose address only this model and its clones have, and which holds none of its memory.
+    pub fn identity(&self) -> Weak<dyn Any + Send + Sync> {
+        Arc::<ModelProto>::downgrade(&self.proto)
     }
 
     pub(super) fn graph(&self) -> &GraphProto {

@@ -25,19 +25,26 @@ impl OnnxModel {
         self.source.as_ref().map_or_else(|| self.proto.encode(), |source| source.to_vec())
     }
 
+    /// The size of the weights that are in other files.
+    pub fn external_bytes(&self) -> Result<u64> {
+        let mut total = 0u64;
+        if self.has_external_data() {
+            for_each_external(&mut ModelProto::clone(&self.proto), &mut |tensor| {
+                total = total.saturating_add(self.external_range(tensor)?.length);
+                Ok(())
+            })?;
+        }
+        Ok(total)
+    }
+
     /// The model with its external data inlined.
     pub fn to_self_contained_bytes(&self) -> Result<Vec<u8>> {
         if !self.has_external_data() {
             return Ok(self.to_bytes());
         }
+        // Checked first, so that a model that cannot fit is never loaded.
+        self.check_fits_one_file(self.external_bytes()?)?;
         let mut proto = ModelProto::clone(&self.proto);
-        // Summed first, so that a model that cannot fit is never loaded.
-        let mut external_bytes = 0u64;
-        for_each_external(&mut proto, &mut |tensor| {
-            external_bytes = external_bytes.saturating_add(self.external_range(tensor)?.length);
-            Ok(())
-        })?;
-        self.check_fits_one_file(external_bytes)?;
         for_each_external(&mut proto, &mut |tensor| {
             let range = self.external_range(tensor)?;
             let mut values = vec![0; range.length as usize];
@@ -153,7 +160,7 @@ fn copy(range: &ExternalRange, file: &mut AtomicFile) -> Result<()> {
     Ok(())
 }
 
-fn relocate(tensor: &mut TensorProto, location: &str, offset: u64, length: u64) {
+pub(super) fn relocate(tensor: &mut TensorProto, location: &str, offset: u64, length: u64) {
     // A checksum is that of the whole earlier file.
     tensor.external_data.retain(|entry| entry.key.as_deref() != Some("checksum"));
     set_entry(tensor, "location", location.into());
