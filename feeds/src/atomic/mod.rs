@@ -41,9 +41,12 @@ impl AtomicFile {
             Some(Stream::Other(_)) if !path.exists() => return Err(Error::in_file(path, "is not open")),
             Some(_) => (path.to_owned(), std::env::temp_dir()),
             None => {
-                // Renaming over a link would replace the link.
-                let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-                if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+                // Renaming over a link would replace the link. Resolving takes a call for each folder, and a
+                // dump makes thousands of new files, so only a file that exists is resolved.
+                let existing = path.metadata().ok();
+                let real = existing.as_ref().and_then(|_| path.canonicalize().ok());
+                let path = real.unwrap_or_else(|| path.to_owned());
+                if existing.is_some_and(|existing| !existing.is_file()) {
                     return Err(Error::in_file(&path, "is not a regular file; name a file to write"));
                 }
                 let folder = folder_of(&path).to_owned();
