@@ -6,14 +6,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from side_by_side import RELEASE, Finished, Word, alternate, minilm, print_ratio, run
+from side_by_side import RELEASE, Finished, Word, accelrig, alternate, minilm, print_ratio, run
 
 ACCELRIG = RELEASE / "accelrig"
 SHAPE = (8, 256)
+FURTHER_SAMPLES = 32
 CHUNK = 1 << 16
 
 
@@ -58,22 +60,26 @@ def two_arrays(folder: Path, rounds: int) -> None:
     print(f"Two 256 MiB arrays, memory: {run(ACCELRIG, 'compare', *files).peak_mib:.0f} MiB (target < 64)")
 
 
-def token_files(folder: Path) -> dict[str, Path]:
-    ids = np.random.default_rng(0).integers(0, 30522, SHAPE)
-    arrays = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+def tokens(shape: tuple[int, ...]) -> dict[str, Any]:
+    ids = np.random.default_rng(0).integers(0, 30522, shape)
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def token_files(folder: Path, shape: tuple[int, int] = SHAPE) -> dict[str, Path]:
+    arrays = tokens(shape)
     for name, array in arrays.items():
         array.tofile(folder / f"{name}.bin")
     return {name: folder / f"{name}.bin" for name in arrays}
 
 
-def input_flags(folder: Path) -> list[Word]:
-    files = token_files(folder)
-    shapes = ";".join(f"{name}:{SHAPE[0]},{SHAPE[1]}" for name in files)
+def input_flags(folder: Path, shape: tuple[int, int] = SHAPE) -> list[Word]:
+    files = token_files(folder, shape)
+    shapes = ";".join(f"{name}:{shape[0]},{shape[1]}" for name in files)
     return ["--input_shape", shapes, "--input_data", ",".join(map(str, files.values()))]
 
 
-def dump(folder: Path, rounds: int) -> None:
-    flags = ["--model_path", folder / "model.onnx", "-o", folder / "dump", *input_flags(folder)]
+def dump(folder: Path, rounds: int, shape: tuple[int, int]) -> None:
+    flags = ["--model_path", folder / "model.onnx", "-o", folder / "dump", *input_flags(folder, shape)]
     runs: dict[str, list[Finished]] = {"offline-dump": [], "offline_dump": []}
 
     def timed(program: Word, command: str) -> float:
@@ -85,8 +91,37 @@ def dump(folder: Path, rounds: int) -> None:
         rounds, ours=lambda: timed(ACCELRIG, "offline-dump"), peer=lambda: timed("msprobe", "offline_dump")
     )
     ours, peer = ([it.peak_mib for it in finished] for finished in runs.values())
-    print_ratio("MiniLM 8x256 dump, msprobe / offline-dump", seconds["peer"], seconds["ours"], ">= 3", "s")
-    print_ratio("MiniLM 8x256 dump, memory, offline-dump / msprobe", ours, peer, "<= 0.25", "MiB")
+    title = f"MiniLM {shape[0]}x{shape[1]} dump"
+    print_ratio(f"{title}, msprobe / offline-dump", seconds["peer"], seconds["ours"], ">= 4", "s")
+    if shape == SHAPE:
+        print_ratio(f"{title}, memory, offline-dump / msprobe", ours, peer, "<= 0.25", "MiB")
+
+
+def further_samples(folder: Path, rounds: int) -> None:
+    """What each 1x32 sample after the first adds to a command, in plain runs of the model."""
+    model, out, one, many = (folder / name for name in ("model.onnx", "dump", "one.npz", "many.npz"))
+    np.savez(one, **tokens((1, 1, 32)))
+    np.savez(many, **tokens((1 + FURTHER_SAMPLES, 1, 32)))
+
+    def seconds_with(feed: Path, *command: Word) -> float:
+        seconds = run(ACCELRIG, *command, "--input_data", feed).seconds
+        shutil.rmtree(out, ignore_errors=True)
+        return seconds
+
+    def added(*command: Word) -> float:
+        return (seconds_with(many, *command) - seconds_with(one, *command)) / FURTHER_SAMPLES
+
+    seconds = alternate(
+        rounds,
+        plain=lambda: 1 / accelrig("bench-callbacks", model, "--feed", many, "-n", 100)["requests_per_sec"],
+        compare=lambda: added("compare", model, model),
+        dump=lambda: added("offline-dump", "--model_path", model, "-o", out),
+    )
+    for name in ("compare", "dump"):
+        title = f"MiniLM 1x32, a further sample of {name} / a plain run"
+        print_ratio(title, seconds[name], seconds["plain"], "<= 10", "s")
+    peak = run(ACCELRIG, "compare", model, model, "--input_data", many).peak_mib
+    print(f"MiniLM 1x32, memory of compare with many samples: {peak:.0f} MiB (target < 768)")
 
 
 def same_tree(folder: Path) -> None:
@@ -125,13 +160,13 @@ def all_layers(folder: Path) -> None:
     if "3 culprits" not in ours[0].stdout:
         sys.exit(f"the three damaged weights were not found:\n{ours[0].stdout}")
     peer = [save.seconds + check.seconds] * 2
-    print_ratio("Two MiniLMs, Polygraphy / compare", peer, [it.seconds for it in ours], ">= 20", "s")
-    memory = f"{max(it.peak_mib for it in ours):.0f} MiB (target < 1024)"
+    print_ratio("Two MiniLMs, Polygraphy / compare", peer, [it.seconds for it in ours], ">= 30", "s")
+    memory = f"{max(it.peak_mib for it in ours):.0f} MiB (target < 768)"
     print(f"Two MiniLMs, memory: {memory}; Polygraphy {max(save.peak_mib, check.peak_mib):.0f} MiB")
 
 
 def main() -> None:
-    names = ["arrays", "dump", "all-layers"]
+    names = ["arrays", "dump", "samples", "all-layers"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=5)
@@ -142,8 +177,11 @@ def main() -> None:
         if "arrays" in args.only:
             two_arrays(folder, args.rounds)
         if "dump" in args.only:
-            dump(folder, args.rounds)
+            dump(folder, args.rounds, SHAPE)
+            dump(folder, args.rounds, (2, 128))
             same_tree(folder)
+        if "samples" in args.only:
+            further_samples(folder, args.rounds)
         if "all-layers" in args.only:
             all_layers(folder)
 

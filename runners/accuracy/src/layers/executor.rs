@@ -1,4 +1,4 @@
-//! Runs a part of a model, or the whole of it, once on a device.
+//! Runs a part of a model, or the whole of it, on a device.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,15 +7,16 @@ use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
 use accelrig_ffi::{
     Capabilities, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Placement, Precision, Site, Source,
 };
-use accelrig_graph::{Network, NetworkFormat, OnnxModel, TfGraph};
+use accelrig_graph::{Network, NetworkFormat, OnnxModel};
 
 use super::Named;
+use super::kept::{Identity, Kept, Key, Origin, Variant};
+use super::parts::{external_bytes, frozen_part, runnable, source_of, specs, with_open_dims};
 
 /// Up to this size, of model and of inputs, loading takes longer than running.
 const SMALL_BYTES: usize = 256 << 10;
-const MOST_KEPT: usize = 256;
-
-type Bytes = Arc<Vec<u8>>;
+/// Where a tensor is larger, running takes longer than loading, and the memory is needed for the tensors.
+const LARGE_BYTES: usize = 4 << 20;
 
 pub struct Executor {
     device: DeviceSpec,
@@ -25,8 +26,9 @@ pub struct Executor {
     pub keeps_quantised_units: bool,
     /// The model's own float type. A part of it may have no weights to tell by.
     precision: Precision,
-    /// Small parts stay loaded for the next sample, keyed by their bytes.
-    kept: Mutex<HashMap<Bytes, Arc<dyn Device>>>,
+    /// Its weights are shared with the caller's copy.
+    whole: Option<OnnxModel>,
+    kept: Mutex<Kept>,
     seen: Mutex<Seen>,
 }
 
@@ -54,6 +56,7 @@ impl Executor {
             capabilities,
             keeps_quantised_units,
             precision,
+            whole: model.as_onnx().cloned(),
             kept: Mutex::default(),
             seen: Mutex::default(),
         }
@@ -64,6 +67,11 @@ impl Executor {
         let mut options = LoadOptions::default();
         options.optimise = false;
         Self::new(Self::reference_device(model), options, model)
+    }
+
+    /// If there are several samples, what is loaded for the first stays loaded, within a bound on memory.
+    pub fn expect_samples(&self, count: usize) {
+        self.kept().takes_large_parts |= count > 1;
     }
 
     /// The runtime that defines what the model's operators compute.
@@ -104,6 +112,10 @@ impl Executor {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn kept(&self) -> MutexGuard<'_, Kept> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// An output stands for every node of `part` since the last output, and any of those may be on the CPU.
     fn note_sites(&self, model: &dyn Network, part: &[usize], outputs: &[String], placement: &Placement) {
         let site_of = |node: usize| placement.site_of(model.nodes()[node].name());
@@ -123,11 +135,38 @@ impl Executor {
 
     /// The untouched model, as a user would run it.
     pub fn run_whole(&self, model: &Model, inputs: &Named) -> Result<Named> {
-        let mut model = model.clone();
-        model.inputs = specs(inputs);
-        let device = accelrig_ffi::load(&self.device, &model, &self.options)?;
-        self.seen().whole_model.clone_from(&device.info().placement);
-        self.execute(&*device, inputs, model.outputs.into_iter().map(|output| output.name))
+        let outputs = Vec::from_iter(model.outputs.iter().map(|output| output.name.clone()));
+        let load = || {
+            let mut model = model.clone();
+            model.inputs = specs(inputs);
+            let is_same =
+                |whole: &&OnnxModel| matches!(&model.source, Source::OnnxFile(path) if whole.is_file(path));
+            let whole = self.whole.as_ref().filter(is_same);
+            let mapped = whole.and_then(|whole| self.mapped(whole, whole)).and_then(|whole| {
+                let mut model = model.clone();
+                model.source = source_of(&whole, true).ok()?.1;
+                accelrig_ffi::load(&self.device, &model, &self.options).ok()
+            });
+            mapped.map_or_else(|| accelrig_ffi::load(&self.device, &model, &self.options), Ok)
+        };
+        let note = |info: &DeviceInfo| self.seen().whole_model.clone_from(&info.placement);
+        let (origin, bytes) = match &model.source {
+            Source::OnnxFile(path) => {
+                (Origin::File(path.clone()), path.metadata().map_or(0, |it| it.len() as usize))
+            }
+            Source::OnnxBytes(bytes, _) => {
+                (Origin::Bytes(Identity(Arc::<Vec<u8>>::downgrade(bytes))), bytes.len())
+            }
+            _ => {
+                let device = load()?;
+                note(device.info());
+                return self.execute(&*device, inputs, &outputs);
+            }
+        };
+        let shapes = (!self.capabilities.takes_open_shapes).then(|| specs(inputs));
+        let variant = Variant { inputs: shapes, constants: Vec::new(), has_small_inputs: is_small(inputs) };
+        let load = || Ok((load()?, bytes.saturating_add(self.whole.as_ref().map_or(0, external_bytes))));
+        self.run_kept(Key::new(origin, inputs, &outputs), variant, inputs, load, note)
     }
 
     /// Computes `outputs` with just `nodes`. An input takes the place of any weight of its name.
@@ -147,7 +186,7 @@ impl Executor {
                 let mut part = frozen_part(frozen, inputs, outputs);
                 part.precision = self.precision;
                 let device = accelrig_ffi::load(&self.device, &part, &self.part_options())?;
-                self.execute(&*device, inputs, outputs.iter().cloned())
+                self.execute(&*device, inputs, outputs)
             }
         }
     }
@@ -159,31 +198,78 @@ impl Executor {
         inputs: &Named,
         outputs: &[String],
     ) -> Result<Named> {
-        let mut part = model.cut(nodes, &specs(inputs), outputs)?;
         // A compiling runtime needs shapes and axes as constants, which in the whole model they fold to.
-        let is_shape = |(name, tensor): &&(String, Arc<Tensor>)| {
-            let is_small = tensor.shape().len() <= 1 && tensor.len() <= 16;
+        let is_shape = |(name, tensor): &(String, Arc<Tensor>)| {
+            let is_short = tensor.shape().len() <= 1 && tensor.len() <= 16;
             self.capabilities.compiles
-                && is_small
+                && is_short
                 && tensor.dtype() == DType::I64
                 && model.producer(name).is_some()
         };
-        let shapes: Vec<_> =
-            inputs.iter().filter(is_shape).map(|(name, tensor)| (name.as_str(), &**tensor)).collect();
-        if !shapes.is_empty() {
-            part = part.with_weights(&shapes)?;
-        }
-        let inputs: Named = inputs.iter().filter(|input| !is_shape(input)).cloned().collect();
+        let (shapes, fed): (Named, Named) = inputs.iter().cloned().partition(is_shape);
+        let cut = |specs: &[TensorSpec]| {
+            let part = model.cut(nodes, specs, outputs)?;
+            let shapes = Vec::from_iter(shapes.iter().map(|(name, tensor)| (name.as_str(), &**tensor)));
+            if shapes.is_empty() { Ok(part) } else { part.with_weights(&shapes) }
+        };
+        let fixed = specs(inputs);
         if self.capabilities.narrows_outputs {
-            return self.run_in_own_types(&part, &inputs, outputs);
+            return self.run_in_own_types(&cut(&fixed)?, &fed, outputs);
         }
-        let device = self.load(&part, &inputs, outputs)?;
-        device
-            .info()
-            .placement
-            .iter()
-            .for_each(|placement| self.note_sites(model, nodes, outputs, placement));
-        self.execute(&*device, &inputs, outputs.iter().cloned())
+        let key = Key::new(Origin::Nodes(Identity(model.identity()), nodes.into()), inputs, outputs);
+        // An optimiser does more with fixed shapes, so it gets them until they vary.
+        let is_open = self.capabilities.takes_open_shapes
+            && (!self.options.optimise || self.kept().has_other_shapes(&key, &fixed));
+        let variant = Variant {
+            inputs: (!is_open).then(|| fixed.clone()),
+            constants: shapes.iter().flat_map(|(_, tensor)| tensor.bytes()).copied().collect(),
+            has_small_inputs: is_small(&fed),
+        };
+        let load = || {
+            let part = cut(&if is_open { with_open_dims(fixed) } else { fixed })?;
+            let load = |part: &OnnxModel| self.load(part, nodes.len(), &fed, outputs);
+            self.mapped(model, &part).and_then(|part| load(&part).ok()).map_or_else(|| load(&part), Ok)
+        };
+        let note = |info: &DeviceInfo| {
+            info.placement.iter().for_each(|placement| self.note_sites(model, nodes, outputs, placement))
+        };
+        self.run_kept(key, variant, &fed, load, note)
+    }
+
+    /// `load` also gives the size of the weights. `note` is told where the nodes run.
+    fn run_kept(
+        &self,
+        key: Key,
+        variant: Variant,
+        inputs: &Named,
+        load: impl FnOnce() -> Result<(Box<dyn Device>, usize)>,
+        note: impl FnOnce(&DeviceInfo),
+    ) -> Result<Named> {
+        let known = self.kept().get(&key, &variant);
+        let (device, new_bytes) = match known {
+            Some(device) => (device, None),
+            None => load().map(|(device, bytes)| (device.into(), Some(bytes)))?,
+        };
+        note(device.info());
+        let outputs = self.execute(&*device, inputs, &key.outputs)?;
+
+        let (mut kept, Capabilities { compiles, holds_many_models, .. }) = (self.kept(), &self.capabilities);
+        if !compiles && kept.takes_large_parts && sizes(&outputs).any(|bytes| bytes > LARGE_BYTES) {
+            *kept = Kept::default();
+        }
+        if let Some(bytes) = new_bytes.filter(|_| *holds_many_models)
+            && (kept.takes_large_parts || variant.has_small_inputs && bytes <= SMALL_BYTES)
+        {
+            // A compiled part has buffers of its own. The others share one arena.
+            let buffers = if *compiles { sizes(inputs).chain(sizes(&outputs)).sum() } else { 0 };
+            kept.offer(key, variant, device, bytes.saturating_add(buffers));
+        }
+        Ok(outputs)
+    }
+
+    /// The CPU loads a part several times faster if it maps the weights. Should that fail, the caller copies them.
+    fn mapped(&self, model: &OnnxModel, part: &OnnxModel) -> Option<OnnxModel> {
+        (self.device == DeviceSpec::Cpu).then(|| model.with_weights_in_place(part))?
     }
 
     fn part_options(&self) -> LoadOptions {
@@ -204,36 +290,28 @@ impl Executor {
         self.run_whole(&model, inputs)
     }
 
-    fn load(&self, part: &OnnxModel, inputs: &Named, outputs: &[String]) -> Result<Arc<dyn Device>> {
+    /// Also returns the size of the part.
+    fn load(
+        &self,
+        part: &OnnxModel,
+        nodes: usize,
+        inputs: &Named,
+        outputs: &[String],
+    ) -> Result<(Box<dyn Device>, usize)> {
         let (bytes, mut runnable) = runnable(part, self.capabilities.maps_external_data, inputs, outputs)?;
         runnable.precision = self.precision;
-        let input_bytes: usize = inputs.iter().map(|(_, tensor)| tensor.bytes().len()).sum();
-        let is_small = bytes.len().max(input_bytes) <= SMALL_BYTES && !part.has_external_data();
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(device) = is_small.then(|| kept.get(&bytes)).flatten() {
-            return Ok(device.clone());
-        }
         let mut options = self.part_options();
-        if is_small && !self.capabilities.compiles {
+        // Waking threads takes longer than so little work, and hundreds of kept operators must not each hold a pool.
+        if is_small(inputs) && (bytes <= SMALL_BYTES || nodes == 1) && !self.capabilities.compiles {
             options.threads = Some(1);
         }
-        let device: Arc<dyn Device> = accelrig_ffi::load(&self.device, &runnable, &options)?.into();
-        if is_small && self.capabilities.holds_many_models && kept.len() < MOST_KEPT {
-            kept.insert(bytes, device.clone());
-        }
-        Ok(device)
+        Ok((accelrig_ffi::load(&self.device, &runnable, &options)?, bytes))
     }
 
-    fn execute(
-        &self,
-        device: &dyn Device,
-        inputs: &Named,
-        names: impl Iterator<Item = String>,
-    ) -> Result<Named> {
+    fn execute(&self, device: &dyn Device, inputs: &Named, names: &[String]) -> Result<Named> {
         self.seen().info.get_or_insert_with(|| device.info().clone()).add_part(device.info());
-        let outputs =
-            accelrig_ffi::run_once(device, inputs.iter().map(|(_, tensor)| Tensor::clone(tensor)).collect())?;
-        Ok(names.zip(outputs.into_iter().map(Arc::new)).collect())
+        let outputs = device.run_borrowed(&Vec::from_iter(inputs.iter().map(|(_, tensor)| &**tensor)))?;
+        Ok(names.iter().cloned().zip(outputs.into_iter().map(Arc::new)).collect())
     }
 
     /// Those of `outputs` that are not tensors of our types.
@@ -252,32 +330,10 @@ impl Executor {
     }
 }
 
-pub fn specs(tensors: &Named) -> Vec<TensorSpec> {
-    tensors.iter().map(|(name, tensor)| TensorSpec::fixed(name, tensor.dtype(), tensor.shape())).collect()
+fn sizes(tensors: &Named) -> impl Iterator<Item = usize> {
+    tensors.iter().map(|(_, tensor)| tensor.bytes().len())
 }
 
-/// The device finds out the real type and shape.
-fn open(name: &String) -> TensorSpec {
-    TensorSpec { name: name.to_owned(), dtype: DType::F32, dims: None }
-}
-
-/// The device cuts the graph at these tensors itself.
-fn frozen_part(frozen: &TfGraph, inputs: &Named, outputs: &[String]) -> Model {
-    Model::new(Source::TensorFlow(frozen.clone()), specs(inputs), outputs.iter().map(open).collect())
-}
-
-fn runnable(
-    part: &OnnxModel,
-    maps_external_data: bool,
-    inputs: &Named,
-    outputs: &[String],
-) -> Result<(Bytes, Model)> {
-    // ONNX Runtime maps external data by itself, but only from a file that really is in the model's folder.
-    let is_link = |file: &std::path::PathBuf| file.is_symlink();
-    let folder =
-        (maps_external_data && part.has_external_data() && !part.external_files().iter().any(is_link))
-            .then(|| std::path::absolute(part.folder()).unwrap_or_default());
-    let bytes = Arc::new(if folder.is_some() { part.to_bytes() } else { part.to_self_contained_bytes()? });
-    let source = Source::OnnxBytes(bytes.clone(), folder);
-    Ok((bytes, Model::new(source, specs(inputs), outputs.iter().map(open).collect())))
+fn is_small(inputs: &Named) -> bool {
+    sizes(inputs).sum::<usize>() <= SMALL_BYTES
 }

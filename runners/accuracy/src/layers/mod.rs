@@ -2,7 +2,9 @@
 //! so memory stays bounded however large the sum of all tensors is.
 
 mod executor;
+mod kept;
 mod live;
+mod parts;
 mod units;
 
 use std::collections::{HashMap, HashSet};
@@ -11,8 +13,9 @@ use std::sync::Arc;
 use accelrig_feeds::{Result, Tensor};
 use accelrig_graph::Network;
 
-pub use executor::{Executor, specs};
+pub use executor::Executor;
 pub use live::Live;
+pub use parts::specs;
 
 /// Tensors by name.
 pub type Named = Vec<(String, Arc<Tensor>)>;
