@@ -25,7 +25,7 @@ pub struct CompareArgs {
     /// The .om, or atc's JSON of it, that maps an NPU dump's operators to ONNX nodes.
     #[arg(long, value_name = "FILE")]
     pub graph: Option<PathBuf>,
-    /// The element type of raw .bin files [default: the other side's].
+    /// The element type of raw .bin and _native.raw files [default: the other side's].
     #[arg(long, value_name = "TYPE", value_parser = dtype)]
     pub dtype: Option<DType>,
     /// Compare a feed file's arrays whole, rather than sample by sample along their first axis.

@@ -1,6 +1,6 @@
 //! offline-dump: msprobe's flags, tree and file names, without its faults.
 
-use crate::support::{OPEN_BATCH, SUBTRACT, Scratch};
+use crate::support::{OPEN_BATCH, SUBTRACT, Scratch, tensor, warns};
 
 const DUMP: &str = "offline-dump --model_path m.onnx";
 const CHAIN: &str = "g (float[N,4] x) => (float[N,4] y) <float[4] w = {1, 2, 3, 4}> {
@@ -52,6 +52,32 @@ fn flags_choose_the_files() {
     scratch.run(&format!("{DUMP} --include Conv")).refuses(&["--include", "Conv"]);
     scratch.run(&format!("{DUMP} --onnx_fusion_switch maybe")).exits(2);
     assert!(!scratch.path("output").exists());
+}
+
+#[test]
+fn a_filtered_dump_is_judged_on_what_it_holds() {
+    let scratch = Scratch::with_model(CHAIN, "");
+    scratch.run(&format!("{DUMP} -o all; {DUMP} -o some --exclude y; {DUMP} -o end --exclude a")).succeeds();
+    for sides in ["m.onnx some", "some m.onnx", "all some", "some all"] {
+        let report = scratch.compare(sides, 0);
+        assert!(
+            report["compared"] == 2 && warns(&report, "filtered, so these outputs are not checked: 'y'"),
+            "{sides}"
+        );
+    }
+    assert!(!warns(&scratch.compare("m.onnx end", 0), "filtered"));
+    // With no graph, the sides are compared by name alone.
+    scratch.run("cp -r all bare; cp -r some few; rm -r {bare,few}/*/model").succeeds();
+    scratch.compare("bare few", 0);
+    scratch.python(
+        "
+        for tree, name in [('some', 'a'), ('few', 'a'), ('end', 'y')]:
+            dumped(tree)[name].unlink()
+        ",
+    );
+    for (sides, name) in [("m.onnx some", "a"), ("some all", "a"), ("bare few", "a"), ("m.onnx end", "y")] {
+        assert_eq!(tensor(&scratch.compare(sides, 1), name)["status"], "fail", "{sides}");
+    }
 }
 
 #[test]

@@ -36,7 +36,8 @@ fn compare_sample(
     settings.context.check_cancelled()?;
     let (expected, found) = (reference.sample(pair.reference), target.sample(pair.target));
     let mut by_name: HashMap<_, _> = found.items.iter().map(|item| (item.name.as_str(), item)).collect();
-    let outputs = outputs(reference, target, &expected);
+    let mut outputs = outputs(reference, target, &expected).into_iter().map(String::from).collect();
+    [reference, target].into_iter().for_each(|side| side.filter.apply(&mut outputs));
     let row = |item: &Item| Row {
         name: item.name.clone(),
         node: item.node.clone(),
@@ -99,6 +100,9 @@ fn stacks(reference: &Stored, target: &Stored) -> Vec<(Row, [Value; 2])> {
 
 pub fn judge(row: Row, [reference, target]: [&Value; 2], settings: &Settings) -> Result<Row> {
     let as_array = |value: &Value, like: Option<&StoredTensor>| {
+        if let (Value::Flat(_), Some(other)) = (value, like) {
+            return value.read_beside(Some(&other.read()?)).map(StoredTensor::in_memory);
+        }
         let like = like.map(|it| (it.dtype(), it.shape()));
         value.stored(like)?.map_or_else(|| value.read(like).map(StoredTensor::in_memory), Ok)
     };

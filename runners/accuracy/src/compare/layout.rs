@@ -26,7 +26,8 @@ pub fn moved(tensor: &Tensor, fits: impl Fn(&[usize]) -> bool) -> Result<Option<
     Ok(None)
 }
 
-fn transposed(tensor: &Tensor, shape: &[usize], rows: usize, columns: usize) -> Result<Tensor> {
+/// Transposes the matrix of `rows` by `columns` in each item of the batch.
+pub fn transposed(tensor: &Tensor, shape: &[usize], rows: usize, columns: usize) -> Result<Tensor> {
     let (mut result, width) = (Tensor::zeros(tensor.dtype(), shape)?, tensor.dtype().size());
     for (index, element) in result.bytes_mut().chunks_exact_mut(width).enumerate() {
         let (item, at) = (index / (rows * columns), index % (rows * columns));

@@ -8,6 +8,7 @@ mod layout;
 mod marked;
 mod naming;
 mod pairing;
+mod respelling;
 mod result;
 mod saved;
 mod settings;
@@ -36,11 +37,18 @@ pub fn compare(
     settings: &Settings,
 ) -> Result<Comparison> {
     let layouts_differ = layouts_may_differ(&reference, &target, !settings.mapping.is_empty());
-    let mapped =
+    let naming::Naming { mapped, warning } =
         naming::unify(&mut reference, &mut target, graph, settings.graph_is_targets, &settings.mapping)?;
-    pairing::align(&mut reference, &mut target, graph, settings.whole)?;
+    pairing::align(&mut reference, &mut target, graph, settings.whole, warning.as_deref())?;
     let mut tally = Tally::new(settings, layouts_differ);
+    warning.into_iter().for_each(|warning| tally.warn(warning));
+    let graph = pairing::graph_to_walk([&mut reference, &mut target], graph, &mut tally);
     let pairs = pairing::samples(&reference, &target, requests.as_ref(), &mut tally);
+    for side in [&reference, &target] {
+        if let Side::Model(model) = side {
+            model.executor.expect_samples(pairs.len());
+        }
+    }
     let marked = marked::tensors(&settings.marks, mapped, &reference, &target)?;
     match (graph, &reference, &target, marked, requests) {
         (_, Side::Model(ours), Side::Model(theirs), Some(marked), Some(requests)) => {
@@ -54,6 +62,10 @@ pub fn compare(
         }
         _ => return Err(Error::input("a model can only be compared along an ONNX graph")),
     }
+    [reference.warnings("reference"), target.warnings("target")]
+        .concat()
+        .into_iter()
+        .for_each(|it| tally.warn(it));
     tally.saved.take().map(saved::Saved::commit).transpose()?;
     let mut comparison = tally.finish(&reference, &target);
     graph.inspect(|&graph| culprit::add_neighbourhoods(&mut comparison.culprits, graph));

@@ -1,4 +1,4 @@
-//! One name for a tensor that the sides call differently: `--mark_io_mapping`, and `x` beside `x:0`.
+//! One name for a tensor that the sides call differently: `--mark_io_mapping`, `x` beside `x:0`, and file names.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,9 +7,9 @@ use accelrig_core::names::nearest;
 use accelrig_feeds::{Error, Result};
 use accelrig_graph::{Network, TfGraph};
 
-use super::Side;
 use super::aliases::Aliases;
-use super::side::{StoredData, file_key};
+use super::side::{Kind, StoredData, file_key};
+use super::{Side, respelling};
 
 /// The tensors of a graph or a side, inputs included.
 #[derive(Default)]
@@ -34,7 +34,9 @@ impl Names {
             Side::Stored(stored) => stored,
         };
         let mut names = Self::default();
-        for item in &stored.sample(0).items {
+        let first = [stored.sample(0).into_owned()];
+        let samples = if let StoredData::Samples(samples) = &stored.content { &samples[..] } else { &first };
+        for item in samples.iter().flat_map(|sample| &sample.items) {
             names.add(&item.name);
             if let Some(node) = &item.node {
                 names.by_file.entry(file_key(node, item.slot, 0)).or_insert_with(|| item.name.clone());
@@ -74,15 +76,22 @@ impl Names {
     }
 }
 
+pub struct Naming {
+    /// The shared names of the pairs that the user gave.
+    pub mapped: Vec<String>,
+    /// Names the files that could not be paired without a guess.
+    pub warning: Option<String>,
+}
+
 /// Renames both sides' tensors to those of `graph`, or with none to the reference's. `mapping` holds
-/// `SRC=DST` pairs. Returns the shared names of those pairs.
+/// `SRC=DST` pairs.
 pub fn unify(
     reference: &mut Side,
     target: &mut Side,
     graph: Option<&dyn Network>,
     graph_is_targets: bool,
     mapping: &[String],
-) -> Result<Vec<String>> {
+) -> Result<Naming> {
     let shared = graph.map_or_else(|| Names::of(reference), Names::of_graph);
     let sides = [Names::of(reference), Names::of(target)];
     let (src, dst) = if graph_is_targets { (&sides[0], &shared) } else { (&shared, &sides[1]) };
@@ -102,11 +111,52 @@ pub fn unify(
     renamed.mapped = mapped.clone();
     let inputs = graph.and_then(|graph| graph.inputs().ok()).unwrap_or_default();
     let inputs: HashSet<_> = inputs.iter().map(|input| input.name.as_str()).collect();
+    let (either_way, mut doubts) = (graph.is_none() && has_file_names(reference), Vec::new());
     for ((side, names), mut aliases) in [reference, target].into_iter().zip(&sides).zip(aliases) {
         complete(&mut aliases, names, &shared);
+        let mut respelt = HashSet::new();
+        if has_file_names(side) || either_way {
+            let found = respelt_names(&aliases, names, &shared, either_way);
+            for (own, name) in found.pairs {
+                aliases.insert(own, name);
+                respelt.insert(name.clone());
+            }
+            doubts.extend(found.doubts);
+        }
         rename(side, aliases, &inputs);
+        if let (Side::Stored(stored), Some(graph)) = (side, graph) {
+            stored.recognise_layers(graph, &respelt)?;
+        }
     }
-    Ok(mapped)
+    doubts.dedup();
+    let warning = doubts.first().map(|first| {
+        let others = if doubts.len() > 1 {
+            format!(", and {} more likewise", doubts.len() - 1)
+        } else {
+            String::new()
+        };
+        format!("ambiguous names are not paired: {first}{others}; --mark_io_mapping pairs them")
+    });
+    Ok(Naming { mapped, warning })
+}
+
+/// Models and our own trees have true names.
+fn has_file_names(side: &Side) -> bool {
+    side.stored().is_some_and(|stored| !matches!(stored.kind, Kind::Tree | Kind::NpuDump))
+}
+
+/// Among the names that are still unpaired on both sides.
+fn respelt_names<'a>(
+    aliases: &Aliases,
+    names: &'a Names,
+    shared: &'a Names,
+    either_way: bool,
+) -> respelling::Matches<'a> {
+    let files =
+        names.all.iter().filter(|own| !shared.known.contains(*own) && !aliases.shared.contains_key(*own));
+    let tensors =
+        shared.all.iter().filter(|name| !names.known.contains(*name) && !aliases.own.contains_key(*name));
+    respelling::matches(&Vec::from_iter(files), &Vec::from_iter(tensors), either_way)
 }
 
 /// Either half may hold `=` too, so the names decide where a pair splits.
@@ -152,7 +202,8 @@ fn rename(side: &mut Side, aliases: Aliases, inputs: &HashSet<&str>) {
         }
         StoredData::Samples(samples) => {
             for item in samples.iter_mut().flat_map(|it| it.items.iter_mut().chain(&mut it.whole_model)) {
-                item.is_input |= apply(&mut item.name) && inputs.contains(item.name.as_str());
+                apply(&mut item.name);
+                item.is_input |= inputs.contains(item.name.as_str());
             }
         }
     }

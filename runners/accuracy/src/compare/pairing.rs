@@ -19,18 +19,22 @@ pub struct Pair {
 }
 
 /// Gives both sides the same names for the same tensors, and the same idea of a sample.
+/// `doubt` says which names were too ambiguous to pair.
 pub fn align(
     reference: &mut Side,
     target: &mut Side,
     graph: Option<&dyn Network>,
     whole: bool,
+    doubt: Option<&str>,
 ) -> Result<()> {
     for side in [&mut *reference, &mut *target] {
         if let Some((columns, graph)) = columns_mut(side).zip(graph) {
             name_by_position(columns, graph);
         }
     }
-    if !share_names(reference, target) {
+    if let Some(doubt) = doubt.filter(|_| !share_names(reference, target)) {
+        return Err(Error::input(doubt));
+    } else if !share_names(reference, target) {
         name_lone_tensor(target, reference);
         name_lone_tensor(reference, target);
     }
@@ -52,6 +56,21 @@ pub fn align(
         columns_mut(side).into_iter().for_each(|columns| columns.split(&split));
     }
     Ok(())
+}
+
+/// Two sides of bare values have no shapes to replay an operator with, so the graph only tells their outputs.
+pub fn graph_to_walk<'a>(
+    sides: [&mut Side; 2],
+    graph: Option<&'a dyn Network>,
+    tally: &mut Tally,
+) -> Option<&'a dyn Network> {
+    let ([Side::Stored(reference), Side::Stored(target)], Some(known)) = (sides, graph) else { return graph };
+    if !reference.lacks_shapes() || !target.lacks_shapes() {
+        return graph;
+    }
+    reference.outputs = Some(known.output_names().into_iter().map(Into::into).collect());
+    tally.warn("neither side's files have shapes, so no operator is replayed; for that, name the model as the reference");
+    None
 }
 
 fn columns_mut(side: &mut Side) -> Option<&mut Columns> {

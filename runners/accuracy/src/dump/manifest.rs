@@ -12,6 +12,8 @@ pub const FILE: &str = "manifest.json";
 pub const INCOMPLETE: &str = "INCOMPLETE";
 pub const KIND: &str = "dump";
 pub const FORMAT_VERSION: u32 = 1;
+/// The start of the warning that names sequences and strings. Trees are read by it, so it must not change.
+pub const NOT_PLAIN: &str = "not dumped, since they are not plain tensors";
 
 /// The result of a dump, which is also its tree's `manifest.json`.
 #[derive(Serialize, Deserialize)]
@@ -85,6 +87,12 @@ impl Entry {
 }
 
 impl Manifest {
+    /// Whether a tensor was asked for, but is of a type that no dump holds.
+    pub(crate) fn could_not_dump(&self, tensor: &str) -> bool {
+        let mut lists = self.warnings.iter().filter_map(|warning| warning.strip_prefix(NOT_PLAIN));
+        lists.any(|list| list.contains(&format!("'{}'", text::printable(tensor))))
+    }
+
     /// `None` if the folder has no manifest of a dump.
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(FILE);

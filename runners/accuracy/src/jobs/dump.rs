@@ -12,11 +12,11 @@ use accelrig_core::trust::NamedFiles;
 use accelrig_core::units::plural;
 use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result, TensorSpec};
-use accelrig_graph::Network;
+use accelrig_graph::{Network, OnnxModel};
 
 use super::recorded_target::explained;
 use crate::compare::changed_by_exposing;
-use crate::dump::manifest::{FORMAT_VERSION, Manifest, Sample};
+use crate::dump::manifest::{FORMAT_VERSION, Manifest, NOT_PLAIN, Sample};
 use crate::dump::{DumpReport, Layers, Recording, SampleWriter, Selection, Sweep, Tree, names, save_exposed};
 use crate::layers::{Executor, Named};
 use crate::options::DumpOptions;
@@ -59,33 +59,11 @@ pub fn dump_opened(
         context,
     };
 
-    let (mut tree, mut samples, mut warnings) = (None, Vec::new(), Vec::new());
-    for shapes in &sweep.runs {
-        let flags = options.inputs.with_shapes(shapes.clone());
-        let mut requests = Requests::new(model, &flags, &[], MissingInput::Random, context)?;
-        let count = requests.count().unwrap_or(1);
-        for request in 0..count {
-            // The untouched model runs first, so that a model or flag that cannot work leaves no tree behind.
-            let inputs = requests.named_sample(request)?;
-            let whole = layers.executor.run_whole(&model.runnable, &inputs);
-            let whole =
-                whole.map_err(|error| requests.guesses().blame(error.context(model.path.display())))?;
-            let tree = match &mut tree {
-                Some(tree) => tree,
-                unmade => unmade.insert(Tree::create(&options.output_path)?),
-            };
-            let swept = sweep.has_folders.then_some(shapes);
-            let folder = sample_folder(tree, options, swept, &inputs, (count > 1).then_some(request));
-            let mut writer = SampleWriter::new(&tree.root, folder);
-            writer.write_inputs(&inputs, |index| requests.is_made_up(index))?;
-            warnings.extend(write_layers(&mut writer, &layers, &inputs, &whole)?);
-
-            context.announce(summary(&tree.root, &writer.sample, &graph.output_names()));
-            context.announce(format!("{} tensors: dump data success", writer.sample.tensors.len()));
-            samples.push(writer.sample);
-        }
-    }
-
+    // Hashing the model uses a core that loading it leaves idle. The model remembers its hash.
+    let (tree, samples, mut warnings) = std::thread::scope(|scope| {
+        scope.spawn(|| model.graph.as_ref().map(OnnxModel::sha256));
+        write_samples(options, &sweep, model, &layers)
+    })?;
     let (Some(tree), Some(info)) = (tree, layers.executor.info()) else {
         return Err(Error::input("nothing to dump"));
     };
@@ -105,6 +83,43 @@ pub fn dump_opened(
         warnings,
     };
     tree.finish(&info.runtime, model.id(context)?, manifest, context)
+}
+
+/// Returns the tree, if there is any sample, and the warnings.
+fn write_samples(
+    options: &DumpOptions,
+    sweep: &Sweep,
+    model: &ModelFile,
+    layers: &Layers,
+) -> Result<(Option<Tree>, Vec<Sample>, Vec<String>)> {
+    let (mut tree, mut samples, mut warnings, context) = (None, Vec::new(), Vec::new(), layers.context);
+    for shapes in &sweep.runs {
+        let flags = options.inputs.with_shapes(shapes.clone());
+        let mut requests = Requests::new(model, &flags, &[], MissingInput::Random, context)?;
+        let count = requests.count().unwrap_or(1);
+        layers.executor.expect_samples(sweep.runs.len().max(count as usize));
+        for request in 0..count {
+            // The untouched model runs first, so that a model or flag that cannot work leaves no tree behind.
+            let inputs = requests.named_sample(request)?;
+            let whole = layers.executor.run_whole(&model.runnable, &inputs);
+            let whole =
+                whole.map_err(|error| requests.guesses().blame(error.context(model.path.display())))?;
+            let tree = match &mut tree {
+                Some(tree) => tree,
+                unmade => unmade.insert(Tree::create(&options.output_path)?),
+            };
+            let swept = sweep.has_folders.then_some(shapes);
+            let folder = sample_folder(tree, options, swept, &inputs, (count > 1).then_some(request));
+            let mut writer = SampleWriter::new(&tree.root, folder);
+            writer.write_inputs(&inputs, |index| requests.is_made_up(index))?;
+            warnings.extend(write_layers(&mut writer, layers, &inputs, &whole)?);
+
+            context.announce(summary(&tree.root, &writer.sample, &layers.model.output_names()));
+            context.announce(format!("{} tensors: dump data success", writer.sample.tensors.len()));
+            samples.push(writer.sample);
+        }
+    }
+    Ok((tree, samples, warnings))
 }
 
 /// The runtime writes the operators' tensors itself, or a compiled model has only its outputs to show.
@@ -179,8 +194,7 @@ fn write_layers(
     let exposed = writer.write_layers(layers, inputs)?;
     let mut warnings = Vec::new();
     if !writer.skipped.is_empty() {
-        warnings
-            .push(format!("not dumped, since they are not plain tensors: {}", quoted_list(&writer.skipped)));
+        warnings.push(format!("{NOT_PLAIN}: {}", quoted_list(&writer.skipped)));
     }
     if layers.executor.keeps_quantised_units {
         warnings.push(

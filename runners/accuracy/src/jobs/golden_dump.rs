@@ -38,6 +38,7 @@ pub fn add_golden_dump(
         with_inputs: false,
         context,
     };
+    layers.executor.expect_samples(folders.len());
     for (index, folder) in folders.iter().enumerate() {
         let inputs = recorded_target::dumped_inputs(&tree, index, &golden.runnable.inputs)?;
         let (_, inputs) = inputs.ok_or_else(|| {

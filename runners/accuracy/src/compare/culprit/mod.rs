@@ -90,9 +90,11 @@ impl<'a> Replayer<'a> {
         tolerance: f64,
         tally: &mut Tally,
     ) -> Result<Self> {
+        let executor = Executor::plain(graph);
+        executor.expect_samples(tally.coverage.samples);
         Ok(Self {
             graph,
-            executor: Executor::plain(graph),
+            executor,
             precision,
             tolerance,
             structure: target.map(|target| Structure::new(graph, target, precision, tally)).transpose()?,

@@ -9,6 +9,7 @@ use accelrig_core::paths::has_extension;
 use accelrig_core::sdk_feeds;
 use accelrig_feeds::popef::Popef;
 use accelrig_feeds::{DType, Error, FeedFile, Result, StoredTensor};
+use accelrig_graph::is_graph_def;
 
 use super::value::Rows;
 use super::{Item, Kind, Sample, Stored, StoredData, Value};
@@ -54,6 +55,10 @@ impl Column {
             Some([length, ..]) => Some(*length),
             _ => self.settled_rank().map(|_| self.parts.len()),
         }
+    }
+
+    pub fn is_raw(&self) -> bool {
+        self.parts.iter().any(Value::is_raw)
     }
 
     pub fn is_split(&self) -> bool {
@@ -145,7 +150,7 @@ pub fn open_file(path: &Path, raw_dtype: Option<DType>) -> Result<Stored> {
 
 pub fn open_folder(path: &Path, raw_dtype: Option<DType>) -> Result<Stored> {
     let mut columns: Vec<Column> = Vec::new();
-    for (stem, file) in tensor_files(path)? {
+    for (stem, file) in tensor_files(path)?.into_iter().filter(|(_, file)| !is_graph_def(file)) {
         // A .bin beside a file with a header is a copy of it.
         let is_raw = has_extension(&file, &["bin"]);
         if !is_raw || !["npy", "pb"].iter().any(|other| path.join(format!("{stem}.{other}")).exists()) {

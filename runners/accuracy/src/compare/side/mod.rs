@@ -1,13 +1,19 @@
 //! What stands on one side of a comparison: a model to run, or tensors on disk.
 
 mod feed;
+mod filter;
+mod flat_file;
+mod folder;
 mod msprobe;
 mod npu;
 mod open;
+mod qnn;
+mod rknn;
 mod tree;
 mod value;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,6 +27,7 @@ use super::aliases::Aliases;
 use super::{SideInfo, layout};
 use crate::layers::{Executor, Named};
 pub use feed::{Column, Columns};
+use filter::Filter;
 pub use msprobe::file_key;
 
 pub use value::Value;
@@ -69,6 +76,8 @@ pub enum Kind {
     TensorFile,
     FeedFile,
     Folder,
+    /// A folder that another tool filled with a network's layers.
+    Layers,
     Tree,
     NpuDump,
 }
@@ -86,6 +95,7 @@ pub struct Stored {
     pub execution: Execution,
     /// Samples that a manifest lists, but whose folders are gone.
     pub lost_samples: Vec<String>,
+    pub filter: Filter,
 }
 
 /// What is known from elsewhere, for files that do not describe themselves.
@@ -143,6 +153,7 @@ impl Stored {
             precision: None,
             execution: Execution::default(),
             lost_samples: Vec::new(),
+            filter: Filter::default(),
         }
     }
 
@@ -160,7 +171,7 @@ impl Stored {
 
     /// Whether this is a dump of a network's layers, rather than a set of results that are all expected.
     pub fn is_dump(&self) -> bool {
-        matches!(self.kind, Kind::Tree | Kind::NpuDump)
+        matches!(self.kind, Kind::Layers | Kind::Tree | Kind::NpuDump)
     }
 
     /// Whether this is a tree of ours that has no graph, and so only the outputs.
@@ -179,6 +190,23 @@ impl Side {
 
     pub fn stored(&self) -> Option<&Stored> {
         if let Self::Stored(stored) = self { Some(stored) } else { None }
+    }
+
+    /// `required` are the tensors that both sides must have. A filtered dump is judged on what it holds.
+    pub fn filtered(&self, mut required: HashSet<String>) -> HashSet<String> {
+        self.stored().inspect(|stored| stored.filter.apply(&mut required));
+        required
+    }
+
+    /// What the user should know of how it was read. `role` is "reference" or "target".
+    pub fn warnings(&self, role: &str) -> Vec<String> {
+        let Some(stored) = self.stored() else { return Vec::new() };
+        let lists = [
+            ("dump was filtered, so these outputs are not checked", Vec::from_iter(&stored.filter.outputs)),
+            ("raw files were read with the channels last, where that order fits", stored.channels_last()),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists.map(|(fact, names)| format!("the {role}'s {fact}: {}", quoted_list(names))).collect()
     }
 
     /// The names of the tensors that it has, or can compute, inputs aside.
@@ -226,7 +254,7 @@ impl Side {
                 kind: match stored.kind {
                     Kind::TensorFile => "tensor file",
                     Kind::FeedFile => "feed file",
-                    Kind::Folder => "folder",
+                    Kind::Folder | Kind::Layers => "folder",
                     Kind::Tree => "dump tree",
                     Kind::NpuDump => "NPU dump",
                 }

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use accelrig_core::inputs::tensor_files;
 use accelrig_core::names::quoted_list;
 use accelrig_core::paths::name_of;
 use accelrig_feeds::npu::DumpFile;
 use accelrig_feeds::{Error, Result};
 use accelrig_graph::{Network, OnnxModel, TfGraph, TfNetwork, is_graph_def};
 
-use super::{Stored, StoredOptions, feed, msprobe, npu, tree};
+use super::{Filter, Stored, StoredOptions, feed, msprobe, npu, qnn, rknn, tree};
 use crate::dump::Tree;
 use crate::dump::manifest::{FILE, INCOMPLETE, Manifest};
 use crate::dump::names::{self, DUMP_DATA};
@@ -98,26 +99,35 @@ impl Stored {
             };
         }
         let options = StoredOptions { graph: own_model.as_deref().or(options.graph), ..options };
-        let stored = Self::open_folder(&enter(path)?, options)?;
+        let stored = Self::open_folder(&enter(path)?, own_model.as_deref(), options)?;
         Ok(Self { path: path.into(), model: own_model, ..stored })
     }
 
-    fn open_folder(folder: &Path, options: StoredOptions) -> Result<Self> {
+    fn open_folder(folder: &Path, own_model: Option<&dyn Network>, options: StoredOptions) -> Result<Self> {
         Tree::check_finished(folder)?;
         for root in roots(folder) {
             if let Some(manifest) = Manifest::read(root)? {
                 if is_second_dump(folder)? {
                     break;
                 }
-                let stored = tree::open(root, folder, &manifest)?;
+                let filter = Filter::of(root, &manifest, own_model);
+                let stored = Self { filter, ..tree::open(root, folder, &manifest)? };
                 return npu::with_operators(stored, root, &manifest, folder, options);
             }
             Tree::check_finished(root)?;
         }
         if let Some(stored) = msprobe::open(&device_folders(folder)?, options.graph)? {
             Ok(stored)
+        } else if let Some(stored) = rknn::open(folder, options.graph)? {
+            Ok(stored)
+        } else if let Some(stored) = qnn::open(folder, options.raw_dtype)? {
+            Ok(stored)
         } else if npu::is_in(folder)? {
             npu::open(folder, options)
+        } else if tensor_files(folder)?.is_empty()
+            && let Some(stored) = qnn::open_renamed(folder, options.raw_dtype)?
+        {
+            Ok(stored)
         } else {
             feed::open_folder(folder, options.raw_dtype)
         }

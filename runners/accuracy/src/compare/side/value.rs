@@ -7,6 +7,8 @@ use accelrig_feeds::npu::DumpTensor;
 use accelrig_feeds::{DType, Error, FeedFile, Result, StoredTensor, Tensor, TensorReader};
 use accelrig_graph::MappedTensor;
 
+use super::flat_file::FlatFile;
+
 #[derive(Clone)]
 pub enum Value {
     Stored(StoredTensor),
@@ -16,6 +18,9 @@ pub enum Value {
     Row(Arc<Rows>, usize),
     /// Bytes with no header, which take the other side's shape, and its type unless one is given.
     Raw(PathBuf, Option<DType>),
+    Flat(Arc<FlatFile>),
+    /// An array with at most one axis longer than 1, to which a compiler has added axes.
+    Vector(StoredTensor),
     Npu(Box<DumpTensor>),
     MappedNpu(Box<MappedTensor>),
 }
@@ -68,6 +73,8 @@ impl Value {
     pub fn read(&self, like: Option<(DType, &[usize])>) -> Result<Tensor> {
         let tensor = match self {
             Self::Row(rows, index) => rows.read(*index)?,
+            Self::Flat(file) => file.read(like)?,
+            Self::Vector(array) => array.read()?,
             Self::Npu(tensor) => tensor.read()?,
             Self::MappedNpu(tensor) => tensor.read()?,
             _ => {
@@ -85,9 +92,17 @@ impl Value {
         }
     }
 
+    /// Like [`read`](Self::read), where the other side's values are at hand to tell the layout of a raw file.
+    pub fn read_beside(&self, other: Option<&Tensor>) -> Result<Tensor> {
+        match (self, other) {
+            (Self::Flat(file), Some(other)) => file.read_beside(other),
+            _ => self.read(other.map(|other| (other.dtype(), other.shape()))),
+        }
+    }
+
     /// An NPU's compiler adds and drops axes, so only the number of its elements says anything.
     pub fn shaped(&self, mut tensor: Tensor, shape: &[usize]) -> Result<Tensor> {
-        if matches!(self, Self::Npu(_) | Self::MappedNpu(_))
+        if matches!(self, Self::Vector(_) | Self::Npu(_) | Self::MappedNpu(_))
             && tensor.len() == shape.iter().product::<usize>()
         {
             tensor.reset(tensor.dtype(), shape)?;
@@ -101,7 +116,7 @@ impl Value {
 
     /// Whether it is read best after the other side, whose shape it takes.
     pub fn borrows_shape(&self) -> bool {
-        matches!(self, Self::Raw(..) | Self::Npu(_) | Self::MappedNpu(_))
+        matches!(self, Self::Raw(..) | Self::Flat(_) | Self::Vector(_) | Self::Npu(_) | Self::MappedNpu(_))
     }
 
     pub fn npu_op(&self) -> Option<String> {

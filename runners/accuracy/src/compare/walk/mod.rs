@@ -150,6 +150,7 @@ impl<'a> Setup<'a> {
             _ if is_one_file => HashSet::new(),
             _ => outputs.clone(),
         };
+        let required = target.filtered(reference.filtered(required));
         let has_layers = target.stored().is_none_or(|it| {
             it.is_dump() && !it.is_of_compiled_model()
                 || target.names().iter().any(|name| !outputs.contains(name))

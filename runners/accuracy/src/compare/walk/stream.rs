@@ -112,9 +112,7 @@ impl<'a> Stream<'a> {
         match self {
             Self::Stored { untaken, .. } => {
                 let value = untaken.remove(name).filter(|value| like.is_some() || !value.is_raw());
-                value
-                    .map(|value| value.read(like.map(|it| (it.dtype(), it.shape()))).map(Arc::new))
-                    .transpose()
+                value.map(|value| value.read_beside(like).map(Arc::new)).transpose()
             }
             Self::Live { model, aliases, graph, tracer, passed, early, .. } => {
                 let Some(name) = aliases.own(name) else { return Ok(None) };
