@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use accelrig_core::layers::{Executor, Named, Part};
-use accelrig_core::noise::{Arithmetic, Format, OutputRule, Request, coarsest_in, usual_error};
+use accelrig_core::noise::{Arithmetic, Format, OutputRule, Request, batch_axis, coarsest_in, usual_error};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
@@ -34,15 +34,16 @@ impl OutputJudge {
         let of_model =
             |precision, side: &Side| side.graph().map_or(precision, |it| coarsest_in(precision, it));
         let ours = coarsest_in(of_model(reference.precision().unwrap_or(Precision::F32), reference), graph);
-        let theirs = tally.target_precision.or(target.precision()).map(|it| of_model(it, target));
+        // A compiled model does not tell whether it was quantised or its weights narrowed.
+        let theirs =
+            tally.target_precision.or(target.graph().and(target.precision())).map(|it| of_model(it, target));
         let precision = theirs.map(|it| if usual_error(it) > usual_error(ours) { it } else { ours });
         let is_quantised = tally.target_is_quantised || target.graph().is_some_and(|it| it.is_quantised());
         // Results that were stored by who knows what have noise of their own.
         let is_known = reference.precision().is_some() || reference.stored().is_none();
         let mut rule = tally.settings.outputs.clone();
         rule.options = accelrig_core::metrics::Options { top_k: true, ..tally.settings.options };
-        rule.precision = precision.filter(|_| is_known && !is_quantised && !graph.is_quantised());
-        rule.is_like_reference = graph.is_quantised() || !is_quantised && precision == Some(ours);
+        rule.set_formats(precision.filter(|_| is_known), ours, [graph.is_quantised(), is_quantised]);
         let has_live_reference = reference.stored().is_none();
         Self { executor: Executor::plain(graph), rule, precision, has_live_reference }
     }
@@ -68,9 +69,7 @@ impl OutputJudge {
         for Output { row, name, sides: [ours, theirs], follows_culprit } in
             outputs.iter_mut().map(|it| &mut **it)
         {
-            let is_batched = |it: &Tensor| it.shape().len() > 1 && it.shape().first() == ours.shape().first();
-            let (sides, items) =
-                ([&**ours, &**theirs], inputs.iter().any(|it| is_batched(&it.1)).then_some(0));
+            let (sides, items) = ([&**ours, &**theirs], batch_axis(inputs.iter().map(|it| &*it.1), ours));
             let mut judgement = match follows_culprit {
                 true => self.rule.judge(name, sides, items),
                 false => self.rule.settle(name, sides, items, &mut request, &|_| None),

@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use accelrig_core::Context;
 use accelrig_core::inputs::other_spelling;
+use accelrig_core::layers::Named;
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::quoted_list;
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model, run_once};
-use accelrig_graph::Network;
+use accelrig_graph::{Network, OnnxModel};
 
 use super::Tolerance;
 use crate::verify::Check;
@@ -18,11 +20,16 @@ use crate::verify::Check;
 pub struct Reference {
     path: String,
     model: Model,
+    pub(super) graph: Arc<dyn Network>,
+    /// Absent for a compiled model.
+    pub(super) target: Option<OnnxModel>,
     device: DeviceSpec,
     /// For each of its inputs, the place among the target's.
     sources: Vec<usize>,
     /// For each of the target's outputs, the place among its own; `None` for one that is random.
     partners: Vec<Option<usize>>,
+    /// Its outputs that the target lacks.
+    missing: Vec<String>,
     /// The target's.
     pub(super) input_names: Vec<String>,
     pub(super) output_names: Vec<String>,
@@ -76,7 +83,9 @@ impl Reference {
             Ok(Some(place(name, &own_outputs, "the reference has no output")?)
                 .filter(|_| !random.contains(name)))
         });
+        let is_missing = |name: &&String| place(name, &output_names, "").is_err();
         Ok(Self {
+            missing: own_outputs.iter().filter(is_missing).cloned().collect(),
             path: file.path.display().to_string(),
             model: file.runnable.clone(),
             device: file.default_device(),
@@ -84,12 +93,41 @@ impl Reference {
             partners: partners.collect::<Result<_>>()?,
             input_names,
             output_names,
+            graph: graph.clone(),
+            target: target.graph.clone(),
         })
     }
 
+    /// Unoptimised: a fusion can change the result, and a device that shares the optimiser would then pass.
     pub fn load(&self) -> Result<Loaded<'_>> {
-        let device = accelrig_ffi::load(&self.device, &self.model, &LoadOptions::default());
+        let mut options = LoadOptions::default();
+        options.optimise = false;
+        let device = accelrig_ffi::load(&self.device, &self.model, &options);
         Ok(Loaded { reference: self, device: device.map_err(|error| self.blame(error))? })
+    }
+
+    pub fn has_target_graph(&self) -> bool {
+        self.target.is_some()
+    }
+
+    pub(super) fn is_target_quantised(&self) -> bool {
+        self.target.as_ref().is_some_and(OnnxModel::is_quantised)
+    }
+
+    /// What it calls the target's output at `index`, which is not a random one.
+    pub(super) fn own_name(&self, index: usize) -> &str {
+        self.partners[index].map_or("", |own| &self.model.outputs[own].name)
+    }
+
+    pub(super) fn checked_names(&self) -> Vec<String> {
+        self.partners.iter().flatten().map(|&own| self.model.outputs[own].name.clone()).collect()
+    }
+
+    /// The target's inputs, under its own names and in its own types.
+    pub(super) fn own_inputs(&self, inputs: &[Tensor]) -> Result<Named> {
+        let own = self.model.inputs.iter().zip(&self.sources);
+        own.map(|(spec, &source)| Ok((spec.name.clone(), Arc::new(inputs[source].cast(spec.dtype)?))))
+            .collect()
     }
 
     fn blame(&self, error: Error) -> Error {
@@ -99,12 +137,15 @@ impl Reference {
     /// A result with nothing compared yet.
     pub fn empty_check(&self, tolerance: &Tolerance) -> Check {
         let random = self.output_names.iter().zip(&self.partners).filter(|(_, partner)| partner.is_none());
-        Check {
+        let mut check = Check {
             reference: self.path.clone(),
             rule: tolerance.describe(),
-            unchecked: random.map(|(name, _)| name.clone()).collect(),
+            reference_faults: tolerance.reference_faults.clone(),
+            missing: self.missing.clone(),
             ..Check::default()
-        }
+        };
+        random.for_each(|(name, _)| check.leave_unchecked(name, Check::RANDOM));
+        check
     }
 }
 

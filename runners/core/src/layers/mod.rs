@@ -2,8 +2,10 @@
 //! so memory stays bounded however large the sum of all tensors is.
 
 mod executor;
+mod kept;
 mod live;
 mod part;
+mod runnable;
 mod units;
 
 use std::collections::{HashMap, HashSet};
@@ -12,9 +14,10 @@ use std::sync::Arc;
 use accelrig_feeds::{Result, Tensor};
 use accelrig_graph::Network;
 
-pub use executor::{Executor, specs};
+pub use executor::Executor;
 pub use live::Live;
 pub use part::Part;
+pub use runnable::specs;
 
 /// Tensors by name.
 pub type Named = Vec<(String, Arc<Tensor>)>;

@@ -13,5 +13,5 @@ mod tests;
 pub use draws::Arithmetic;
 pub use format::{Format, Grid, coarsest, coarsest_in, has_16_bits, round, unit, values};
 pub use operators::is_product;
-pub use outputs::{Judgement, OutputRule, Request, usual_error};
+pub use outputs::{Judgement, OutputRule, Request, batch_axis, usual_error};
 pub use score::Score;

@@ -32,9 +32,9 @@ pub struct OutputRule {
     /// The user has set a limit, and it alone decides.
     pub is_stated: bool,
     /// `None` where that is not known, or a quantiser's noise comes on top. Then only the pass rule applies.
-    pub precision: Option<Precision>,
+    precision: Option<Precision>,
     /// The reference computes in the target's formats, so what noise does to one it does to the other.
-    pub is_like_reference: bool,
+    is_like_reference: bool,
     /// Each output's smallest predicted error so far. An error that this explains needs no new prediction.
     predicted: HashMap<String, f64>,
     /// Failures that stood up to doubt.
@@ -115,6 +115,12 @@ impl OutputRule {
         let (rule, options, is_stated) = (flags.rule_over(base), flags.options(), flags.is_stated());
         let (precision, is_like_reference, predicted, confirmed) = Default::default();
         Self { rule, options, is_stated, precision, is_like_reference, predicted, confirmed }
+    }
+
+    /// `precision` is the coarsest on either side, and `quantised` has the reference first.
+    pub fn set_formats(&mut self, precision: Option<Precision>, reference: Precision, quantised: [bool; 2]) {
+        self.precision = precision.filter(|_| quantised == [false; 2]);
+        self.is_like_reference = quantised[0] || !quantised[1] && precision == Some(reference);
     }
 
     /// The relative L2 error above which an item fails.
@@ -229,4 +235,12 @@ impl OutputRule {
             .map(|it| format!("; an output also fails beyond {MARGIN} times the error that {it} predicts"));
         format!("{}{}{}", self.rule, tolerances.unwrap_or_default(), noise.unwrap_or_default())
     }
+}
+
+/// An output's first axis is the batch if an input's is as long.
+pub fn batch_axis<'a>(inputs: impl IntoIterator<Item = &'a Tensor>, output: &Tensor) -> Option<usize> {
+    inputs
+        .into_iter()
+        .any(|it| it.shape().len() > 1 && it.shape().first() == output.shape().first())
+        .then_some(0)
 }

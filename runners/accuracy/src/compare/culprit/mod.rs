@@ -97,9 +97,11 @@ impl<'a> Replayer<'a> {
         tally: &mut Tally,
     ) -> Result<Self> {
         let folding = Folding::new(graph, target);
+        let executor = Executor::plain(graph);
+        executor.expect_samples(tally.coverage.samples);
         Ok(Self {
             graph,
-            executor: Executor::plain(graph),
+            executor,
             precision,
             tolerance: tally.settings.local_tolerance,
             structure: target.map(|it| Structure::new(graph, it, precision, &folding, tally)).transpose()?,

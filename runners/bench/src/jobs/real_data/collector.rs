@@ -5,14 +5,16 @@ use std::ops::Range;
 
 use accelrig_core::Context;
 use accelrig_core::inputs::{Padding, Requests};
+use accelrig_core::metrics::{Rule, RuleOptions};
 use accelrig_core::model::ModelFile;
+use accelrig_core::noise::batch_axis;
 use accelrig_feeds::{Dim, FeedWriter, Result, Tensor, TensorSpec};
-use accelrig_ffi::Slot;
+use accelrig_ffi::{Precision, Slot};
 
 use super::scorer::Scorer;
 use crate::jobs::prepared::{PreparedModel, is_all_nan};
 use crate::measure::Samples;
-use crate::verify::{Check, Failure, Reference, Spool, Tolerance};
+use crate::verify::{Check, Evidence, Failure, Pair, Reference, Spool, Tolerance};
 
 /// The axis of each output that may be the batch, going by the names of the padded inputs' dimensions.
 pub fn batch_axes(model: &ModelFile, requests: &Requests) -> Vec<Option<usize>> {
@@ -35,6 +37,9 @@ pub struct Collector {
     pub scorer: Option<Scorer>,
     /// Keeps the outputs for `--check`, or until those of earlier devices are written.
     pub spool: Option<Spool>,
+    pub evidence: Evidence,
+    /// The device's.
+    pub precision: Option<Precision>,
     names: Vec<String>,
     paddings: HashMap<u64, Padding>,
     batch_axes: Vec<Option<usize>>,
@@ -60,6 +65,8 @@ impl Collector {
             writer: None,
             scorer: None,
             spool: None,
+            precision: None,
+            evidence: Evidence::new(&names, &[]),
             paddings: requests.paddings().filter(|(request, _)| own.contains(request)).collect(),
             batch_axes,
             all_nan: vec![0; names.len()],
@@ -93,6 +100,7 @@ impl Collector {
                 writer.append(index, output)?;
             }
         }
+        self.evidence.add(&slot.outputs, None);
         self.seen.end += 1;
         Ok(())
     }
@@ -122,31 +130,49 @@ impl Collector {
     pub fn check(
         &mut self,
         reference: &Reference,
-        tolerance: &Tolerance,
+        flags: &RuleOptions,
         samples: &Samples,
         context: &Context,
     ) -> Result<Check> {
-        let mut check = reference.empty_check(tolerance);
-        let Some(spool) = &mut self.spool else { return Ok(check) };
-        let (mut outputs, reference) = (spool.replay()?, reference.load()?);
+        // A compiled model does not tell whether it was quantised or its weights narrowed.
+        let precision = self.precision.filter(|_| reference.has_target_graph());
+        let mut tolerance = Tolerance::new(reference, precision, flags, Rule::default());
+        let Some(spool) = &mut self.spool else { return Ok(reference.empty_check(&tolerance)) };
+        let (mut outputs, loaded, mut failed, mut failures) =
+            (spool.replay()?, reference.load()?, 0, Vec::new());
         for request in self.seen.clone() {
             context.check_cancelled()?;
-            for (index, expected) in reference.run(&samples.inputs(request)?)?.into_iter().enumerate() {
+            let (inputs, padding) = (samples.inputs(request)?, self.paddings.get(&request));
+            let trimmed =
+                |index: usize, whole: &Tensor| trim(whole, self.batch_axes[index], *padding?).ok()?;
+            let mut sides = Vec::new();
+            for (index, expected) in loaded.run(&inputs)?.into_iter().enumerate() {
                 let actual = outputs.pop()?;
-                let Some(expected) = expected else { continue };
-                let padding = self.paddings.get(&request);
-                let trimmed = padding.map(|&padding| trim(&expected, self.batch_axes[index], padding));
-                check.compared += 1;
-                if let Err(reason) =
-                    tolerance.compare(&trimmed.transpose()?.flatten().unwrap_or(expected), &actual)
-                {
-                    check.failed += 1;
-                    check.failures.push(Failure { request, output: self.names[index].clone(), reason });
-                    check.failures.truncate(Check::MOST_LISTED);
-                }
+                let items = expected.as_ref().and_then(|it| {
+                    self.batch_axes[index].filter(|&axis| axis > 0).or(batch_axis(&inputs, it))
+                });
+                sides.extend(expected.map(|it| (index, items, trimmed(index, &it).unwrap_or(it), actual)));
+            }
+            let pairs = sides.iter().map(|(output, items, expected, actual)| Pair {
+                output: *output,
+                sides: [expected, actual],
+                items: *items,
+            });
+            let doubtful = Vec::from_iter(pairs.filter(|&it| tolerance.judge(it).failure.is_some()));
+            if doubtful.is_empty() {
+                continue;
+            }
+            for (pair, reason) in doubtful.iter().zip(tolerance.settle(&inputs, &doubtful, &trimmed)?) {
+                failed += u64::from(reason.is_some());
+                failures.extend(reason.map(|reason| Failure {
+                    request,
+                    output: self.names[pair.output].clone(),
+                    reason,
+                }));
+                failures.truncate(Check::MOST_LISTED);
             }
         }
-        Ok(check.concluded())
+        Ok(self.evidence.conclude(Check { failed, failures, ..reference.empty_check(&tolerance) }))
     }
 }
 

@@ -19,7 +19,7 @@ use crate::measure::{Ending, Feeding, Harness, Limit, Measurement, Plan, Samples
 use crate::options::RunOptions;
 use crate::ranks::{self, Share, Written};
 use crate::result::{self, BenchReport, FeedShare, RunInfo};
-use crate::verify::{Reference, Spool, Tolerance};
+use crate::verify::{Reference, Spool};
 use collector::{Collector, batch_axes};
 use scorer::Scorer;
 
@@ -82,6 +82,8 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
         let mut collector = Collector::new(names.clone(), batch_axes.clone(), &requests, &own);
         collector.scorer = labels.clone().map(score).transpose()?;
         collector.spool = must_keep.then(|| Spool::new(assignment.output.as_deref())).transpose()?;
+        collector.evidence.set_device(device.info());
+        collector.precision = Some(device.info().precision);
         collector.writer = writer.take();
         runs.push(DeviceRun {
             device,
@@ -105,11 +107,11 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
         runs.into_iter().map(|run| (run.collector, run.samples)).unzip();
 
     if reports.iter().all(|report| report.throughput.complete) {
-        let tolerance = Tolerance::new(options.rule.rule(), options.rule.options());
         let concluded = write(&collectors, &assignment, &names, &mut reports[0], context).and_then(|()| {
             let Some(reference) = &reference else { return Ok(()) };
             for ((collector, samples), report) in collectors.iter().zip(&samples).zip(&mut reports) {
-                report.checks.check = Some(lock(collector).check(reference, &tolerance, samples, context)?);
+                report.checks.check =
+                    Some(lock(collector).check(reference, &options.rule, samples, context)?);
             }
             Ok(())
         });
