@@ -376,7 +376,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         let (Setup { graph, settings, .. }, coverage) = (self.setup, &mut self.tally.coverage);
         match &outcome.finding {
             Finding::Undecided(reason) => {
-                drop(coverage.undecided.entry(index).or_insert_with(|| reason.clone()))
+                drop(coverage.undecided.insert(index, reason.clone()))
             }
             _ if outcome.replay.is_some() && !coverage.off_device.contains(&index) => {
                 coverage.replayed.extend(&outcome.nodes)
