@@ -2,15 +2,14 @@
 //! ONNX Runtime, which is most of the time that loading takes.
 
 use std::collections::HashSet;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use accelrig_feeds::DType;
 
 use super::OnnxModel;
 use super::proto::{ModelProto, TensorProto, text};
+use super::stamp::FileStamp;
 use super::write::relocate;
 
 /// Below this, copying is quicker than mapping.
@@ -18,26 +17,6 @@ const FEWEST_BYTES: usize = 64 << 10;
 const EXTERNAL: i32 = 1;
 /// Protobuf aligns nothing. The float32 kernels of these operators copy or pack their weights with unaligned loads.
 const TAKE_UNALIGNED: &[&str] = &["MatMul", "Gemm", "Conv", "Gather"];
-
-/// A regular file, as it was before it was read.
-#[derive(Clone, PartialEq)]
-pub struct FileStamp {
-    path: PathBuf,
-    inode_and_size: [u64; 3],
-    changed_at: [i64; 2],
-}
-
-impl FileStamp {
-    pub fn of(path: &Path) -> Option<Self> {
-        let path = path.canonicalize().ok()?;
-        let file = path.metadata().ok().filter(Metadata::is_file)?;
-        Some(Self {
-            path,
-            inode_and_size: [file.dev(), file.ino(), file.len()],
-            changed_at: [file.ctime(), file.ctime_nsec()],
-        })
-    }
-}
 
 impl OnnxModel {
     /// Whether this is the unedited model of the file at `path`, which has not changed since.

@@ -20,6 +20,7 @@ mod proto;
 mod random;
 mod signature;
 mod sort;
+mod stamp;
 mod symlinks;
 mod types;
 mod weight;

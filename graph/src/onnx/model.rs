@@ -10,11 +10,11 @@ use accelrig_feeds::{Error, Result, Tensor};
 use bytes::Bytes;
 
 use super::external::{ExternalRange, for_each_external};
-use super::in_place::FileStamp;
 use super::index::Index;
 use super::node::Node;
 use super::parse::parse_model;
 use super::proto::{GraphProto, ModelProto};
+use super::stamp::FileStamp;
 use super::weight::weights_of;
 use super::wire::Message;
 use crate::TfGraph;

@@ -164,8 +164,10 @@ fn trees_may_lack_layers_but_not_outputs_or_shapes() {
     scratch.python(
         "network('m.onnx')\nonnx.save(onnx.shape_inference.infer_shapes(onnx.load('m.onnx')), 'm.onnx')",
     );
-    let make = "dump() { offline-dump --model_path m.onnx -o \"$@\"; }; dump all --dim N=1~3; dump few --dim N=3-1
-        dump gaps --dim N=1~3 --exclude Relu; dump headless --dim N=1~3 --exclude y; dump other --dim N=1~3 --seed 1";
+    let make =
+        "dump() { offline-dump --model_path m.onnx -o \"$@\"; }; dump all --dim N=1~3; dump few --dim N=3-1
+        dump gaps --dim N=1~3 --exclude Relu; dump headless --dim N=1~3; rm headless/*/*/dump_data/onnx/Y.*
+        dump other --dim N=1~3 --seed 1";
     scratch.run(make).succeeds();
     assert_eq!(scratch.compare("all gaps", 0)["unmatched"], json!(["b"]));
     assert_eq!(tensor(&scratch.compare("all headless", 1), "y")["status"], "fail");

@@ -44,6 +44,26 @@ fn further_samples_and_shapes_load_nothing() {
 }
 
 #[test]
+fn weights_are_read_in_place_at_any_alignment_and_behind_links() {
+    let scratch = with_wide_model();
+    scratch.python(
+        "
+        model, x = onnx.load('m.onnx'), np.load('x2.npz')['x'][0]
+        w1, w2 = (numpy_helper.to_array(it) for it in model.graph.initializer)
+        np.save('x.npy', x)
+        os.mkdir('links')
+        for shift, link in enumerate([os.link, os.symlink] * 2):
+            model.producer_name = 'p' * (1 + shift)
+            onnx.save(model, f'{shift}.onnx')
+            link(os.path.abspath(f'{shift}.onnx'), f'links/{shift}.onnx')
+            line = f'offline-dump --model_path links/{shift}.onnx --input_data x.npy -o out{shift}'
+            assert not subprocess.run(line.split(), check=True, capture_output=True).stderr
+            assert_allclose(np.load(dumped(f'out{shift}')['y']), np.tanh(x @ w1) @ w2, atol=1e-4)
+        ",
+    );
+}
+
+#[test]
 fn kept_parts_compute_each_sample_and_shape() {
     let scratch = with_wide_model();
     scratch
