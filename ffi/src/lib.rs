@@ -24,6 +24,7 @@ mod options;
 mod output_types;
 mod placement;
 mod precision;
+mod quiet;
 mod runtimes;
 mod slot;
 mod spec;

@@ -9,6 +9,7 @@ use accelrig_feeds::{DType, Error, Result};
 use super::bindings::{self as c, Api};
 use crate::Runtime;
 use crate::handle::Handle;
+use crate::quiet::without_stderr;
 use crate::runtimes::{OnMissing, loading_error, one_line};
 
 pub const ELEMENT_TYPES: [(DType, c::TF_DataType); 13] = [
@@ -45,8 +46,9 @@ impl Library {
     }
 
     fn open(path: &Path) -> Result<Self> {
+        // On a processor with VNNI it announces oneDNN as it loads, whatever its log level.
         // SAFETY: the user or our cache names this file as TensorFlow's library, which the table declares.
-        let api = unsafe { Api::new(path) }.map_err(loading_error)?;
+        let api = without_stderr(|| unsafe { Api::new(path) }).map_err(loading_error)?;
         // SAFETY: the result is a static string.
         let version = unsafe { CStr::from_ptr(api.TF_Version()) }.to_string_lossy();
         Ok(Self { title: format!("TensorFlow {version}"), api, path: path.to_owned() })

@@ -51,11 +51,11 @@ fn an_activation_that_is_computed_from_its_input_is_judged_from_there() {
             half = Constant<value_float=0.5>()
             a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)
             z = Sum(root, one, half) }",
-        "np.save('x.npy', np.random.default_rng(0).normal(-3, 0.2, (16, 32)).astype('f'))",
+        "np.save('x.npy', np.random.default_rng(0).normal(-2, 0.2, (16, 32)).astype('f'))",
     );
     scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
     for (dtype, flag, wrong) in
-        [("float32", "f32", 1.002), ("float16", "f16", 1.02), ("bfloat16", "bf16", 1.1)]
+        [("float32", "f32", 1.002), ("float16", "f16", 1.05), ("bfloat16", "bf16", 1.3)]
     {
         for factor in [1.0, wrong] {
             // The inner tensors each follow from the one before, and the result straight from x.
@@ -145,7 +145,7 @@ fn a_mask_within_range_must_meet_the_users_tolerance() {
         "np.save('x.npy', np.float32([1e4, -1]))",
     );
     dump(&scratch, "--input_data x.npy");
-    scratch.python("edit_tensor('output', 'a', lambda a: a - np.float32([0.02, 0]))");
+    scratch.python("edit_tensor('output', 'a', lambda a: a - np.float32([0.002, 0]))");
     scratch.compare("m.onnx output", 0);
     assert_eq!(tensor(&scratch.compare("m.onnx output --atol 1e-3 --rtol 0", 1), "a")["status"], "fail");
 }

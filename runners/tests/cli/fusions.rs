@@ -104,7 +104,7 @@ fn a_fusion_fault_in_minilm_is_located_in_twelve_compilations() {
 fn a_real_fusion_fault_has_a_case_that_reproduces_it() {
     // ONNX Runtime merges two quantisers in a row, which drops the round trip through the coarse grid.
     let scratch = Scratch::with_model(
-        "g (float[64] x) => (float[64] y) <float fine = {0.004}, float coarse = {0.4}, uint8 zero = {0}> {
+        "g (float[64] x) => (float[64] y) <float fine = {0.00411}, float coarse = {0.4567}, uint8 zero = {0}> {
             s = Sin(x) a = QuantizeLinear(s, fine, zero) b = DequantizeLinear(a, fine, zero)
             c = QuantizeLinear(b, coarse, zero) d = DequantizeLinear(c, coarse, zero) e = Exp(d) y = Sqrt(e) }",
         "",

@@ -75,22 +75,24 @@ for path, value in zip(dumped('output').values(), [a, b, c, np.tanh(c), product(
 }
 
 #[test]
-fn a_result_that_is_not_rounded_has_less_excuse() {
+fn a_small_error_of_scale_shows_through_larger_noise() {
     let scratch = Scratch::with_model(
         "g (float[64,64] x, float[64,64] mean) => (float[64,64] y) { y = Sub(x, mean) }",
         "x = np.random.default_rng(0).normal(4, 1, (64, 64)).astype('f')
 np.savez('x.npz', x=x, mean=np.full_like(x, 4.01))",
     );
     scratch.run("offline-dump --model_path m.onnx --input_data x.npz").succeeds();
-    // The cancelling operands explain an error of about 0.013.
-    for (factor, dtype, code) in [(1.015, "float32", 0), (1.03, "float32", 1), (1.03, "bfloat16", 0)] {
-        scratch.python(&format!(
-            "import ml_dtypes
-y = (np.load('x.npz')['x'] - np.float32(4.01)) * {factor}
-edit_tensor('output', 'y', lambda _: y.astype('{dtype}').astype('f'))"
-        ));
-        let report = scratch.compare("m.onnx output --precision bf16", code);
-        assert_eq!(culprits(&report).len(), code as usize, "{factor} in {dtype}");
+    for (dtype, precision, fault) in [("float16", "f16", 1.003), ("bfloat16", "bf16", 1.015)] {
+        for (factor, code) in [(1.0, 0), (fault, 1)] {
+            scratch.python(&format!(
+                "import ml_dtypes
+narrow = lambda it: it.astype('{dtype}').astype('f')
+x, mean = map(narrow, np.load('x.npz').values())
+edit_tensor('output', 'y', lambda _: narrow((x - mean) * {factor}))"
+            ));
+            let report = scratch.compare(&format!("m.onnx output --precision {precision}"), code);
+            assert_eq!(culprits(&report).len(), code as usize, "{factor} in {dtype}");
+        }
     }
 }
 

@@ -237,7 +237,8 @@ fn labels_score_both_sides() {
     let report = scratch.compare(&format!("examples/digits.onnx bad.onnx {flags}"), 1);
     let alone = scratch.report("real-data bad.onnx examples/feed.popef --labels examples/labels.txt");
     let output = &report["outputs"][0];
-    assert_eq!(output["accuracy"], json!([98.0 / 101.0, alone["accuracy"]["top1"]]));
+    let correct = [0, 1].map(|side| (output["accuracy"][side].as_f64().unwrap() * 101.0).round() as u64);
+    assert_eq!(json!(correct), json!([98, alone["accuracy"]["top1_correct"]]));
     assert!(
         output["predictions"] == 101
             && output["flips"].as_u64() >= Some(98 - alone["accuracy"]["top1_correct"].as_u64().unwrap())

@@ -1,7 +1,6 @@
 //! Plugin providers: libraries that ONNX Runtime loads at run time, as today's NPUs come.
 
 mod known;
-mod quiet;
 mod registry;
 mod target;
 

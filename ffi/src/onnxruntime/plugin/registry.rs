@@ -6,11 +6,11 @@ use std::sync::{Mutex, PoisonError};
 use accelrig_feeds::{Error, Result};
 
 use super::known::{KNOWN_PLUGINS, KnownPlugin};
-use super::quiet::without_stdout;
 use crate::LoadOptions;
 use crate::onnxruntime::api::{EpDevice, NewerApi};
 use crate::onnxruntime::error::cause_of;
 use crate::onnxruntime::{Library, ProviderSpec, built_in};
+use crate::quiet::without_stdout;
 use crate::runtimes::OnMissing;
 
 /// Never unloaded: its sessions may be alive until the process ends.

@@ -11,9 +11,11 @@ use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
 
+use super::culprit::MOST_NODES;
+
 /// The places at which a group may end. Seven take three compilations.
 const MOST_ENDS: usize = 7;
-const MOST_NODES: usize = 64;
+const FAR: f64 = 1e6;
 
 pub struct Search<'a> {
     /// The target's model, its device and its inputs.
@@ -49,7 +51,7 @@ pub struct Sample {
 /// NaN, infinity and a wrong shape count as very far.
 pub fn distance(expected: &Tensor, actual: &Tensor) -> f64 {
     let error = (expected.shape() == actual.shape()).then(|| local_error(expected, actual));
-    error.filter(|it| it.nonfinite_mismatches + it.huge_mismatches == 0).map_or(1e6, |it| it.rel_l2.min(1e6))
+    error.filter(|it| it.nonfinite_mismatches + it.huge_mismatches == 0).map_or(FAR, |it| it.rel_l2.min(FAR))
 }
 
 impl Search<'_> {
@@ -191,6 +193,7 @@ pub fn changed_by_exposing(
         _ if exposed.shape() != untouched.shape() => {
             format!("shape {:?}, not {:?}", exposed.shape(), untouched.shape())
         }
+        FAR => "NaN, infinity or huge values".into(),
         size if size > usual_error(coarsest(precision, [untouched.dtype()])) => {
             format!("relative L2 {size:.2e}")
         }

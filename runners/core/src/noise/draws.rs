@@ -170,7 +170,7 @@ impl<'a> Arithmetic<'a> {
     }
 
     /// Sets what the last operator of `part` adds to the noise.
-    fn set_own(&self, noise: &mut Noise, part: &Part, format: Format, kernel: Kernel) {
+    fn set_own(&self, noise: &mut Noise, part: &Part, format: &Format, kernel: Kernel) {
         let (values, relative) = (&noise.expected, self.relative_error(kernel));
         let mut own = format.steps(values, &noise.shape);
         let width = noise.shape.last().copied().unwrap_or(1).max(1);
@@ -216,7 +216,7 @@ impl<'a> Arithmetic<'a> {
         if part.nodes.len() == 1 {
             draws.kernels.insert(last, kernel);
         }
-        self.set_own(&mut noise, &part, format, kernel);
+        self.set_own(&mut noise, &part, &format, kernel);
         let mut score = Score::default();
         for (count, hopeless) in STAGES {
             while noise.draws < count {
@@ -226,7 +226,7 @@ impl<'a> Arithmetic<'a> {
                 }
                 if let Some(&seen) = draws.kernels.get(&last).filter(|seen| seen.terms != kernel.terms) {
                     kernel = seen;
-                    self.set_own(&mut noise, &part, format, kernel);
+                    self.set_own(&mut noise, &part, &format, kernel);
                 }
                 noise.add(&differences(&values(replayed), &drawn, draws.gain));
             }

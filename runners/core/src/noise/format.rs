@@ -4,11 +4,13 @@ use accelrig_feeds::{DType, Tensor, bf16, f16};
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Format {
     Float(Precision),
     /// A quantiser with this step.
     Step(f64),
+    /// One with a step for each channel, whose values come in runs of this length.
+    Channels(std::sync::Arc<[f64]>, usize),
     /// A quantiser that divides the range of the values into this many steps.
     Range(f64),
     /// One that does so for each block of a weight, symmetrically. A block lies in a column, or else is contiguous.
@@ -70,9 +72,9 @@ pub fn values(tensor: &Tensor) -> Vec<f64> {
 
 impl Format {
     /// The step at each of a tensor's values.
-    pub(super) fn steps(self, values: &[f64], shape: &[usize]) -> Vec<f64> {
+    pub(super) fn steps(&self, values: &[f64], shape: &[usize]) -> Vec<f64> {
         let ordinary = |value: f64| if value.abs() < 1e30 { value } else { 0.0 };
-        match self {
+        match *self {
             Self::Float(precision) => {
                 // Converters move what underflows float16 to 1e-7.
                 let (least, unit) =
@@ -81,10 +83,13 @@ impl Format {
                 values.iter().map(|value| (2.0 * unit * binade(value)).max(least)).collect()
             }
             Self::Step(step) => vec![step; values.len()],
+            Self::Channels(ref steps, run) => {
+                (0..values.len()).map(|at| steps[at / run % steps.len()]).collect()
+            }
             Self::Range(steps) => {
                 let end =
                     |pick: fn(f64, f64) -> f64| values.iter().fold(0.0, |end, &it| pick(end, ordinary(it)));
-                vec![(end(f64::max) - end(f64::min)) / steps; values.len()]
+                vec![((end(f64::max) - end(f64::min)) / steps).max(1e-30); values.len()]
             }
             Self::Blocks { steps, size, in_columns } => {
                 let width = shape.last().copied().filter(|width| in_columns && size * width <= values.len());
@@ -94,7 +99,7 @@ impl Format {
                 for (at, &value) in values.iter().enumerate() {
                     largest[block(at)] = largest[block(at)].max(ordinary(value).abs());
                 }
-                (0..values.len()).map(|at| 2.0 * largest[block(at)] / steps).collect()
+                (0..values.len()).map(|at| (2.0 * largest[block(at)] / steps).max(1e-30)).collect()
             }
         }
     }

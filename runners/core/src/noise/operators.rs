@@ -51,7 +51,9 @@ impl Kernel {
             _ => 1e-6,
         };
         let absolute = if is_among(CURVES, node) { relative / 2.0 } else { 0.0 };
-        if [MOVES, ROUNDED_ONCE, FUNCTIONS, CURVES].iter().any(|list| is_among(list, node)) {
+        if !output.dtype().is_float()
+            || [MOVES, ROUNDED_ONCE, FUNCTIONS, CURVES].iter().any(|list| is_among(list, node))
+        {
             return Self { relative, absolute, ..Self::default() };
         }
         let operand = |slot: usize| part.operand(node.inputs().get(slot)?);

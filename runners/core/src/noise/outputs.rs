@@ -17,7 +17,7 @@ const DRAWS: usize = 3;
 const MOST_CONFIRMED: usize = 8;
 /// How many times the predicted error an output may have. The errors of a deep model do not add up independently.
 const MARGIN: f64 = 8.0;
-/// The same, for an output beyond the pass rule whose reference is no more exact than it is.
+/// The same, where the prediction assumes the worst: sums in 16 bits, or a reference no more exact than the target.
 const NARROW_MARGIN: f64 = 2.0;
 
 /// A relative L2 error that needs no explaining, in any model.
@@ -59,28 +59,36 @@ pub struct Request<'a> {
     arithmetic: Option<Arithmetic<'a>>,
     /// `None` where the expected values do not come from this model, and so cannot be doubted.
     opinion: Option<Option<SecondOpinion>>,
-    /// The plain run, the draws, and their gain.
-    draws: Option<(Named, Vec<Named>, f64)>,
+    /// The plain run, the draws, and their gain: with wide sums, and with narrow ones.
+    draws: [Option<(Named, Vec<Named>, f64)>; 2],
 }
 
 impl<'a> Request<'a> {
     pub fn new(part: Part<'a>, arithmetic: Option<Arithmetic<'a>>, is_the_reference: bool) -> Self {
-        Self { part, arithmetic, opinion: is_the_reference.then_some(None), draws: None }
+        Self { part, arithmetic, opinion: is_the_reference.then_some(None), draws: [None, None] }
     }
 
-    /// For each item, the largest error of any draw.
-    fn predict(&mut self, name: &str, like: &Tensor, items: Option<usize>) -> Option<Vec<f64>> {
-        let (part, arithmetic) = (self.part, self.arithmetic?);
-        let (plain, draws, gain) = self.draws.get_or_insert_with(|| {
+    /// Each item's error, as the root mean square of the draws'.
+    fn predict(
+        &mut self,
+        name: &str,
+        like: &Tensor,
+        items: Option<usize>,
+        has_narrow_sums: bool,
+    ) -> Option<Vec<f64>> {
+        let (part, arithmetic) = (self.part, Arithmetic { has_narrow_sums, ..self.arithmetic? });
+        let (plain, draws, gain) = self.draws[usize::from(has_narrow_sums)].get_or_insert_with(|| {
             let mut draws = Draws::new(arithmetic, part, like);
             let drawn = (0..DRAWS).filter_map(|_| draws.next(true).ok()).collect();
             (part.run().unwrap_or_default(), drawn, draws.gain)
         });
         let at = plain.iter().position(|it| it.0 == name)?;
         let alike = draws.iter().map(|it| &it[at].1).filter(|it| it.shape() == plain[at].1.shape());
-        let errors = alike.map(|drawn| item_errors(&plain[at].1, drawn, items));
-        let largest = errors.reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| a.max(b)).collect())?;
-        largest.into_iter().map(|it| it.is_finite().then_some(it / *gain)).collect()
+        let errors = Vec::from_iter(alike.map(|drawn| item_errors(&plain[at].1, drawn, items)));
+        let size = |item: usize| {
+            (errors.iter().map(|it| it[item].powi(2)).sum::<f64>() / errors.len() as f64).sqrt() / *gain
+        };
+        (0..errors.first()?.len()).map(|item| Some(size(item)).filter(|it| it.is_finite())).collect()
     }
 }
 
@@ -185,7 +193,7 @@ impl OutputRule {
         items: Option<usize>,
         request: &mut Request,
     ) -> Option<Vec<f64>> {
-        let by_item = like.dtype().is_float().then(|| request.predict(name, like, items))??;
+        let by_item = like.dtype().is_float().then(|| request.predict(name, like, items, false))??;
         let usual = median(by_item.iter().copied());
         self.predicted.entry(name.into()).and_modify(|known| *known = known.min(usual)).or_insert(usual);
         Some(by_item)
@@ -205,11 +213,22 @@ impl OutputRule {
         if first.failure.is_none() || first.metrics.is_none() || self.confirmed >= MOST_CONFIRMED {
             return first;
         }
-        let by_item = self.predict(name, expected, items, request).unwrap_or_default();
-        let usual = (!by_item.is_empty()).then(|| median(by_item.iter().copied()));
+        let mut by_item = self.predict(name, expected, items, request).unwrap_or_default();
+        let mut usual = (!by_item.is_empty()).then(|| median(by_item.iter().copied()));
         // With no prediction, nothing says that noise could not do it.
         let rule = Self { precision: self.precision.filter(|_| usual.is_some()), ..self.clone() };
         let mut judgement = rule.judge_items(sides, items, usual, &by_item);
+        let may_be_narrow =
+            judgement.failure.is_some() && !self.is_stated && rule.precision.is_some_and(has_16_bits);
+        if let Some(narrow) = may_be_narrow.then(|| request.predict(name, expected, items, true)).flatten() {
+            by_item
+                .iter_mut()
+                .zip(narrow)
+                .for_each(|(it, narrow)| *it = it.max(narrow * NARROW_MARGIN / MARGIN));
+            usual = Some(median(by_item.iter().copied()));
+            judgement = rule.judge_items(sides, items, usual, &by_item);
+            self.predicted.extend(usual.filter(|_| judgement.failure.is_none()).map(|it| (name.into(), it)));
+        }
         if let Some(opinion) = request
             .opinion
             .as_mut()

@@ -9,6 +9,8 @@ pub struct Score {
     pub ratio: f64,
     /// The worst of the statistics over its limit, so that up to 1 is explained.
     pub excess: f64,
+    /// What that statistic is of.
+    pub worst: &'static str,
     /// The share of the elements whose error is over their noise.
     pub share_over: f64,
     /// The norm of the noise over that of the expected values.
@@ -84,14 +86,18 @@ impl Noise {
         let (count, rank) = (squares.len().max(1), self.shape.len());
         let ratio = (squares.iter().sum::<f64>() / count as f64).sqrt();
         let largest = squares.iter().copied().fold(0.0, f64::max).sqrt();
-        let mut excess = (ratio / limit(count, 1)).max(largest / limit(1, count));
+        let mut excesses =
+            vec![(ratio / limit(count, 1), "error"), (largest / limit(1, count), "largest error")];
         for axis in [0, 1, rank.saturating_sub(1)].into_iter().filter(|_| rank > 1 && !squares.is_empty()) {
             let mut sums = vec![0.0; self.shape[axis]];
             let runs = squares.chunks(self.shape[axis + 1..].iter().product());
             runs.zip((0..sums.len()).cycle()).for_each(|(run, at)| sums[at] += run.iter().sum::<f64>());
             let (size, worst) = (count / sums.len(), sums.iter().copied().fold(0.0, f64::max));
             // The elements of a channel share their weights, so they count as few.
-            excess = excess.max((worst / size as f64).sqrt() / limit(size.min(16), sums.len()));
+            excesses.push((
+                (worst / size as f64).sqrt() / limit(size.min(16), sums.len()),
+                "error in one channel",
+            ));
         }
         let ((slope, signal), [relative, of_noise]) = (self.slope(errors), self.shared);
         let by_chance =
@@ -104,9 +110,13 @@ impl Noise {
                     sums
                 }
             });
+        excesses.push((slope.abs() / (relative * relative + by_chance).sqrt(), "error in scale"));
+        let (excess, worst) =
+            excesses.into_iter().fold((0.0, ""), |worst, it| if it.0 > worst.0 { it } else { worst });
         Score {
             ratio,
-            excess: excess.max(slope.abs() / (relative * relative + by_chance).sqrt()),
+            excess,
+            worst,
             share_over: squares.iter().filter(|&&square| square > 1.0).count() as f64 / count as f64,
             noise: (noise / size).sqrt(),
         }

@@ -11,11 +11,11 @@ use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
 use serde::{Deserialize, Serialize};
 
-use super::quiet::without_stdout;
 use super::registry::{self, Plugin};
 use crate::onnxruntime::api::{self, EpDevice, Kind};
 use crate::onnxruntime::error::cause_of;
 use crate::onnxruntime::{Library, ProviderSpec, library, log, session};
+use crate::quiet::without_stdout;
 use crate::runtimes::OnMissing;
 use crate::{ContextModel, DeviceInfo, LoadOptions, Model, Placement, Precision, ProviderOptions, Source};
 use probe::ProbeResult;

@@ -69,7 +69,7 @@ impl Outcome<'_> {
             Finding::Culprit(_, reason) if self.cast.is_some() => (
                 CulpritKind::Overflow,
                 format!(
-                    "the converter's Cast beside '{}' overflows float16's range; keep both in float32: {reason}",
+                    "the converter's Cast beside '{}' {reason}; keep the nodes on both sides of it in float32",
                     node.name()
                 ),
             ),

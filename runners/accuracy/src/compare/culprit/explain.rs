@@ -93,7 +93,7 @@ fn pattern(
             Some((axis, index)) => format!("mostly in channel {index} of axis {axis}{worst}"),
             None => match score.filter(|it| it.excess.is_finite()) {
                 Some(score) => {
-                    format!("{:.1} times the most that its rounding explains{worst}", score.excess)
+                    format!("its {} is {:.1} times what rounding explains{worst}", score.worst, score.excess)
                 }
                 None => format!("more than {precision} explains{worst}"),
             },

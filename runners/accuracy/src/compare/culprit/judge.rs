@@ -3,7 +3,9 @@
 use accelrig_core::exact::{INACCURATE, is_nearer, second_opinion};
 use accelrig_core::layers::Part;
 use accelrig_core::metrics::{LocalError, local_error};
-use accelrig_core::noise::policies::{is_converted_tensor, is_requantised, narrowest, without_masks};
+use accelrig_core::noise::policies::{
+    F16_MAX, is_converted_tensor, is_requantised, narrowest, without_masks,
+};
 use accelrig_core::noise::{Arithmetic, Score, coarsest, has_16_bits};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
@@ -83,6 +85,8 @@ impl Replayer<'_> {
         } else if is_constant && has_16_bits(range) && is_converted_tensor(expected, actual, range) {
             // Its readers show what harm that does.
             return judged(Finding::Explained(format!("a constant converted to {range}")), None, None);
+        } else if is_constant && self.quantisation.learn(&part) {
+            return judged(Finding::Explained("a quantised constant".into()), None, None);
         }
         let unmasked = without_masks(suspect.reference.unwrap_or(expected), [expected, actual], range);
         let sides @ [expected, actual] = unmasked.as_ref().map_or([expected, actual], <[_; 2]>::each_ref);
@@ -95,11 +99,26 @@ impl Replayer<'_> {
             let reads = part.nodes.iter().flat_map(|&node| self.graph.nodes()[node].reads());
             let is_quantised = |name: &String| self.graph.is_weight(name) && self.quantisation.covers(name);
             let (kind, reason) = explain::wrong_values(expected, actual, &error, precision, score);
+            if let Some(name) =
+                reads.clone().find(|name| range == Precision::F16 && self.is_clamped_weight(name))
+            {
+                return Finding::Culprit(
+                    CulpritKind::Overflow,
+                    format!("its weight '{name}' is too large for float16, so {reason}"),
+                );
+            }
             let is_weight =
                 kind == CulpritKind::Operator && (is_constant || reads.into_iter().any(is_quantised));
             Finding::Culprit(if is_weight { CulpritKind::Weight } else { kind }, reason)
         });
         judged(finding, Some(error), score)
+    }
+
+    /// A mask is meant to be clamped.
+    fn is_clamped_weight(&self, name: &str) -> bool {
+        self.graph.weight(name).ok().flatten().is_some_and(|it| {
+            it.dtype().is_float() && it.values_f64().any(|it| (F16_MAX..1e30).contains(&it))
+        })
     }
 
     fn explain_integers(

@@ -108,7 +108,7 @@ impl<'a> Quantisation<'a> {
         self.grids
             .get(name)
             .map(|(grid, _)| Format::Step(grid.step))
-            .or_else(|| self.formats().get(name).copied())
+            .or_else(|| self.formats().get(name).cloned())
     }
 
     /// For a tensor of a part that is quantised.
@@ -138,7 +138,7 @@ impl<'a> Quantisation<'a> {
         for (node, name) in own().flat_map(|node| node.reads().iter().map(move |name| (node, name))) {
             let format = match part.graph.weight(name).ok().flatten() {
                 Some(weight) if is_kept(name) || !weight.dtype().is_float() => None,
-                Some(weight) => Some(self.weight_format(part.graph, &region, node, &weight)),
+                Some(weight) => self.weight_format(part, &region, node, &weight),
                 None => has_integer_inputs.then_some(Format::Range(STEPS)),
             };
             self.formats().extend(format.map(|it| (name.clone(), it)));
@@ -146,33 +146,64 @@ impl<'a> Quantisation<'a> {
         true
     }
 
-    /// The steps come from the integers that the region really uses, and the blocks from its number of scales.
-    fn weight_format(&self, graph: &dyn Network, region: &[&Node], reader: &Node, weight: &Tensor) -> Format {
+    /// From the integers that the region holds for it. `None` if there are none, as for a bias or a folded weight.
+    fn weight_format(&self, part: &Part, region: &[&Node], reader: &Node, weight: &Tensor) -> Option<Format> {
         let attribute = |name| region.iter().find_map(|node| node.int_attribute(name)).filter(|&it| it > 0);
         let added = region.iter().flat_map(|node| node.reads());
         let stored: Vec<Result<_>> = added
             .filter_map(|name| self.target?.weight(name).map(|it| Some((name, it?))).transpose())
             .collect();
-        let integers = stored
-            .iter()
-            .flatten()
-            .filter(|it| matches!(it.1.dtype(), DType::U8 | DType::I8) && it.1.len() > 1);
+        let is_twin = |it: &&Tensor| matches!(it.dtype(), DType::U8 | DType::I8) && it.len() == weight.len();
+        let integers = stored.iter().flatten().map(|it| &it.1).find(is_twin);
         let span = |it: &Tensor| it.values_f64().fold(0.0, f64::max) - it.values_f64().fold(0.0, f64::min);
-        let steps = match attribute("bits") {
-            Some(bits) => 2_f64.powi(bits.min(32) as i32) - 1.0,
-            // A weight that no tensor can hold is one of four bits.
-            None if stored.iter().any(Result::is_err) => 15.0,
+        let (shape, is_matrix) = (weight.shape(), weight.shape().len() > 1);
+        let steps = match (attribute("bits"), integers) {
+            (Some(bits), _) if is_matrix => 2_f64.powi(bits.min(32) as i32) - 1.0,
             // No fewer than 7 bits' worth, or a weight that is nearly all zero would excuse anything.
-            None => integers.max_by_key(|it| it.1.len()).map_or(STEPS, |it| span(&it.1).max(63.0)),
+            (_, Some(integers)) => span(integers).max(63.0),
+            // A weight that no tensor can hold is one of four bits.
+            _ if is_matrix && stored.iter().any(Result::is_err) => 15.0,
+            _ if self.is_inferred || is_matrix => STEPS,
+            _ => return None,
         };
-        let scales = stored.iter().flatten().filter(|it| it.1.dtype().is_float() && !graph.is_weight(it.0));
         let in_columns =
             reader.op() == "MatMul" || reader.op() == "Gemm" && reader.int_attribute("transB") != Some(1);
-        let channels = if in_columns { weight.shape().last() } else { weight.shape().first() };
-        let channels = channels
-            .filter(|&&count| weight.shape().len() > 1 && scales.into_iter().any(|it| it.1.len() == count));
+        let axis = if in_columns {
+            shape.len().saturating_sub(1)
+        } else {
+            usize::from(reader.op() == "ConvTranspose")
+        };
+        if let Some(integers) = integers.filter(|it| {
+            part.nodes.len() > 1 && it.shape() == shape && it.len() > 4 * shape.get(axis).unwrap_or(&1)
+        }) {
+            return Some(fitted(weight, integers, axis));
+        }
+        let mut scales =
+            stored.iter().flatten().filter(|it| it.1.dtype().is_float() && !part.graph.is_weight(it.0));
+        let channels = shape
+            .get(axis)
+            .filter(|&&count| is_matrix && (in_columns || axis == 0) && scales.any(|it| it.1.len() == count));
         let size =
             attribute("block_size").map_or(weight.len() / channels.unwrap_or(&1).max(&1), |it| it as usize);
-        Format::Blocks { steps, size: size.max(1), in_columns }
+        Some(Format::Blocks { steps, size: size.max(1), in_columns })
     }
+}
+
+/// A converter may fold a factor for each channel into a weight before it quantises that. The step, in the weight's own
+/// units, is then the ratio of its spread to that of the integers.
+fn fitted(weight: &Tensor, integers: &Tensor, axis: usize) -> Format {
+    let (count, run) = (weight.shape()[axis], weight.shape()[axis + 1..].iter().product::<usize>());
+    let [ours, theirs] = [weight, integers].map(|tensor| {
+        let mut ends = vec![[f64::MAX, f64::MIN]; count];
+        for (at, value) in tensor.values_f64().enumerate() {
+            let [low, high] = &mut ends[at / run % count];
+            (*low, *high) = (low.min(value), high.max(value));
+        }
+        ends
+    });
+    // Where all became one integer, the step is beyond them all.
+    let step = |(&[low, high], &[least, most]): (&[f64; 2], &[f64; 2])| {
+        if most > least { (high - low) / (most - least) } else { 3.0 * high.max(-low) }
+    };
+    Format::Channels(ours.iter().zip(&theirs).map(step).map(|it| it.max(1e-30)).collect(), run)
 }

@@ -4,7 +4,7 @@ use accelrig_core::layers::{Executor, Named};
 use accelrig_core::names::quoted_list;
 use accelrig_core::noise::usual_error;
 use accelrig_core::units::plural;
-use accelrig_feeds::{Result, Tensor};
+use accelrig_feeds::{DType, Result, Tensor};
 use accelrig_ffi::Site;
 
 use super::Setup;
@@ -102,10 +102,19 @@ impl Ending {
         let upstream = setup
             .graph
             .nodes_between(&Vec::from_iter(failed.iter().map(|it| it.exposed.name.clone())), &|_| false);
-        // A wrong weight or quantiser is in the model, however that is run.
-        let is_of_kernel = |it: &Culprit| matches!(it.kind, CulpritKind::Operator | CulpritKind::Overflow);
+        // A wrong weight or quantiser is in the model, however that is run, and so is a float16 tensor that overflows.
+        let is_half = |name: &String| {
+            self.rows.iter().any(|row| row.name == *name && row.dtypes[1] == Some(DType::F16.to_string()))
+        };
+        let is_of_kernel = |it: &Culprit| match it.kind {
+            CulpritKind::Overflow => it.op != "Cast" && !it.tensor.iter().any(is_half),
+            kind => kind == CulpritKind::Operator,
+        };
+        if !self.culprits.iter().all(|it| !upstream.contains(&it.0) || is_of_kernel(&it.1)) {
+            return;
+        }
         for (_, Culprit { node, op, reason, .. }) in
-            self.culprits.extract_if(.., |it| upstream.contains(&it.0) && is_of_kernel(&it.1))
+            self.culprits.extract_if(.., |it| upstream.contains(&it.0))
         {
             tally.warn(format!("'{node}' ({op}) is wrong only while its tensors are exposed, and the untouched model is right: {reason}"));
         }

@@ -375,9 +375,7 @@ impl<'a, 'b> Walk<'a, 'b> {
     fn record(&mut self, index: usize, outcome: &Outcome) -> Result<()> {
         let (Setup { graph, settings, .. }, coverage) = (self.setup, &mut self.tally.coverage);
         match &outcome.finding {
-            Finding::Undecided(reason) => {
-                drop(coverage.undecided.insert(index, reason.clone()))
-            }
+            Finding::Undecided(reason) => drop(coverage.undecided.insert(index, reason.clone())),
             _ if outcome.replay.is_some() && !coverage.off_device.contains(&index) => {
                 coverage.replayed.extend(&outcome.nodes)
             }
