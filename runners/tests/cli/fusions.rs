@@ -122,7 +122,7 @@ fn a_real_fusion_fault_has_a_case_that_reproduces_it() {
     let case = culprit["repro"].as_str().unwrap();
     scratch.compare(&format!("{case}/test_data_set_0 {case}/model.onnx"), 1);
     // The reference of a check is not optimised, so it does not share the fault.
-    scratch.run("bench-queues m.onnx --verify").exits(1);
+    scratch.run("bench-queues m.onnx --verify --max_rel_l2 0.01").exits(1);
 
     scratch.run("offline-dump --model_path m.onnx").succeeds().remarks("exposing every layer");
     let report = scratch.compare("m.onnx output", 1);

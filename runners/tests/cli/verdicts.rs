@@ -187,7 +187,7 @@ fn a_quantiser_that_clips_is_the_culprit() {
 #[test]
 fn wrong_4_bit_scales_and_channels_are_culprits() {
     let scratch = after(
-        "w = normal(128, 48) * np.float32(np.geomspace(0.1, 3, 48))
+        "w = normal(128, 48) * np.float32(np.geomspace(0.5, 2, 48))
         with_weights('m.onnx', 'g (float[16,128] x) => (float[16,48] y) { y = MatMul(x, w) }', w=w), np.save('x.npy', normal(16, 128))
         blocks = w.T.reshape(48, 4, 32)
         scales = np.abs(blocks).max(-1) / 7

@@ -69,6 +69,10 @@ impl Executor {
         Self::new(Self::reference_device(model), options, model)
     }
 
+    pub fn is_plain(&self, model: &dyn Network) -> bool {
+        !self.options.optimise && self.device == Self::reference_device(model)
+    }
+
     /// The same device, for runs that are no part of what [`info`](Self::info) reports.
     pub fn fresh(&self, model: &dyn Network) -> Self {
         Self::new(self.device.clone(), self.options.clone(), model)

@@ -14,7 +14,7 @@ use super::score::{Noise, Score, difference};
 use crate::layers::{Named, Part};
 
 /// Draws go on until the error is explained, or its excess is beyond what more of them could change.
-const STAGES: [(usize, f64); 4] = [(0, f64::INFINITY), (4, 300.0), (12, 10.0), (32, 1.0)];
+const STAGES: [(usize, f64); 5] = [(0, f64::INFINITY), (4, 100.0), (12, 5.0), (32, 1.4), (96, 1.0)];
 /// Moves a value by up to a step and a half, which a 16-bit tensor can hold, and which breaks near ties.
 const GAIN: f64 = 3.0;
 /// The deviation of a rounding error, in steps.
@@ -88,10 +88,14 @@ impl<'a> Draws<'a> {
                 }
             }
             let mut outputs = Part { inputs: &operands, ..part }.run()?;
-            let kernel = *self
+            let mut kernel = *self
                 .kernels
                 .entry(index)
                 .or_insert_with(|| Kernel::of(node, &part, &outputs[0].1, precision));
+            if to_the_end && has_16_bits(precision) {
+                // These allow for the worst of devices. A whole model's margin does so instead.
+                (kernel.relative, kernel.absolute) = (0.0, 0.0);
+            }
             for (name, tensor) in &mut outputs {
                 let is_last = whole.outputs.contains(name);
                 if kernel.relative + kernel.terms > 0.0 && (to_the_end || !is_last) {
@@ -128,7 +132,7 @@ impl<'a> Draws<'a> {
             let random = deviate(key ^ if by_value { value.to_bits() } else { at as u64 });
             let real = (value / step).round_ties_even() * step - value;
             let rounding = match by_value && real.abs() > step / 256.0 {
-                _ if is_clamped && value != 0.0 && value.abs() < step => step.copysign(value),
+                _ if is_clamped && value != 0.0 && value.abs() < 1e-7 => 1e-7_f64.copysign(value),
                 true => real * sign,
                 false => (DEVIATION * step).min(value.abs() / 2.0) * random,
             };
@@ -196,7 +200,7 @@ impl<'a> Arithmetic<'a> {
         noise.shared = [rounded_constants + 3.0 * kernel.drift, if shrinks { 1.0 } else { 0.0 }];
     }
 
-    /// Scores `actual` against `expected`, for a part with one float output. `replayed` is what the reference
+    /// Scores `actual` against `expected`, for a part with one output. `replayed` is what the reference
     /// runtime gives for it. Fails if that will not run on moved values.
     pub fn score(
         &self,

@@ -76,11 +76,14 @@ impl Format {
         let ordinary = |value: f64| if value.abs() < 1e30 { value } else { 0.0 };
         match *self {
             Self::Float(precision) => {
-                // Converters move what underflows float16 to 1e-7.
+                // Devices flush to 0 what is below the normal range.
                 let (least, unit) =
-                    (if precision == Precision::F16 { 1.2e-7 } else { 1e-30 }, unit(precision));
+                    (if precision == Precision::F16 { 6.2e-5 } else { 1e-30 }, unit(precision));
                 let binade = |value: &f64| f64::from_bits(value.to_bits() & f64::INFINITY.to_bits());
-                values.iter().map(|value| (2.0 * unit * binade(value)).max(least)).collect()
+                values
+                    .iter()
+                    .map(|it| if it.abs() < least { 2.0 * least } else { 2.0 * unit * binade(it) })
+                    .collect()
             }
             Self::Step(step) => vec![step; values.len()],
             Self::Channels(ref steps, run) => {

@@ -4,6 +4,7 @@ use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 use accelrig_graph::Node;
 
+use super::format::unit;
 use crate::layers::Part;
 
 /// They copy or select values.
@@ -50,7 +51,14 @@ impl Kernel {
             Precision::F16 => 1.2e-3,
             _ => 1e-6,
         };
-        let absolute = if is_among(CURVES, node) { relative / 2.0 } else { 0.0 };
+        let absolute = match node.op() {
+            // It may subtract the zero point after scaling.
+            "DequantizeLinear" => {
+                output.values_f64().fold(0.0, |most, it| it.abs().max(most)) * unit(precision) / 2.0
+            }
+            _ if is_among(CURVES, node) => relative / 2.0,
+            _ => 0.0,
+        };
         if !output.dtype().is_float()
             || [MOVES, ROUNDED_ONCE, FUNCTIONS, CURVES].iter().any(|list| is_among(list, node))
         {

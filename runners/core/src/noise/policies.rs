@@ -77,7 +77,7 @@ pub fn is_converted_tensor(wide: &Tensor, narrow: &Tensor, to: Precision) -> boo
 /// Overflow: the first value beyond float16's range that became infinite or, as on an NPU, stopped growing.
 pub fn first_overflow(expected: &Tensor, actual: &Tensor) -> Option<usize> {
     let saturates = |a: f64, b: f64| {
-        [F16_MAX, 2.0 * F16_MAX].iter().any(|end| (b / end - 1.0).abs() < 1e-5) && b < a * 0.999
+        [F16_MAX, 2.0 * F16_MAX].iter().any(|end| (b / end - 1.0).abs() < 1e-5) && b < a * 0.9998
     };
     let mut sizes = expected.values_f64().zip(actual.values_f64()).map(|(a, b)| (a.abs(), b.abs()));
     sizes.position(|(a, b)| a.is_finite() && a > F16_MAX && (b.is_infinite() || saturates(a, b)))

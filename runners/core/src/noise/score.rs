@@ -1,5 +1,7 @@
 //! Errors in units of their noise, and the limits on those.
 
+use super::policies::HIGHEST_MASK;
+
 /// The root mean square that the errors of many elements may reach. Two roundings that err alike in all give 2.4.
 const LIMIT: f64 = 2.5;
 
@@ -25,8 +27,8 @@ pub(super) struct Noise {
     pub own: Vec<f64>,
     /// The relative error that all elements may share, and the part of their noise that they may.
     pub shared: [f64; 2],
-    /// Sums of squares over the draws: of each element's change, and of the change in scale.
-    changes: Vec<f64>,
+    /// Sums of squares over the draws: of each element's change in either kind of draw, and of the change in scale.
+    changes: Vec<[f64; 2]>,
     slopes: f64,
     pub draws: usize,
 }
@@ -47,20 +49,33 @@ pub(super) fn difference(expected: f64, actual: f64) -> f64 {
 
 impl Noise {
     pub fn new(expected: Vec<f64>, shape: &[usize]) -> Self {
-        let (own, changes) = (Vec::new(), vec![0.0; expected.len()]);
+        let (own, changes) = (Vec::new(), vec![[0.0; 2]; expected.len()]);
         Self { expected, shape: shape.into(), own, shared: [0.0; 2], changes, slopes: 0.0, draws: 0 }
     }
 
     /// `changes` are what one admissible rounding did to each element.
     pub fn add(&mut self, changes: &[f64]) {
-        self.changes.iter_mut().zip(changes).for_each(|(sum, change)| *sum += change * change);
+        self.changes
+            .iter_mut()
+            .zip(changes)
+            .for_each(|(sums, change)| sums[self.draws % 2] += change * change);
         self.draws += 1;
         self.slopes += self.slope(changes).0.powi(2);
     }
 
+    /// No element is held to less than half the noise of the tensor's larger ones: an NPU's small results are only
+    /// that exact, and a smaller error harms nothing. Their upper quartile, masks aside, holds no outlier.
     fn variances(&self) -> impl Iterator<Item = f64> {
-        let weight = 1.0 / self.draws.max(1) as f64;
-        self.own.iter().zip(&self.changes).map(move |(own, sum)| own + sum * weight)
+        let weight = 2.0 / self.draws.max(1) as f64;
+        let all =
+            self.own.iter().zip(&self.changes).map(move |(own, sums)| own + sums[0].max(sums[1]) * weight);
+        let sampled = all.clone().zip(&self.expected).step_by(self.expected.len().div_ceil(1024) | 1);
+        let mut usual = Vec::from_iter(
+            sampled.filter(|it| *it.1 != 0.0 && *it.1 > HIGHEST_MASK && it.0 < 1e50).map(|it| it.0),
+        );
+        usual.sort_by(f64::total_cmp);
+        let floor = usual.get(usual.len().saturating_sub(1) * 3 / 4).map_or(0.0, |it| it / 4.0);
+        all.map(move |variance| if variance < floor { floor } else { variance })
     }
 
     /// The least-squares error in scale, and the sum of the squares of the values over their noise.

@@ -18,7 +18,7 @@ fn wave(count: usize) -> impl Iterator<Item = f64> {
 fn a_step_is_the_distance_to_the_next_value() {
     assert_eq!(
         Format::Float(F16).steps(&[1.0, -1.99, 2048.0, 0.0], &[4]),
-        [1.0 / 1024.0, 1.0 / 1024.0, 2.0, 1.2e-7]
+        [1.0 / 1024.0, 1.0 / 1024.0, 2.0, 1.24e-4]
     );
     assert_eq!(Format::Float(BF16).steps(&[3.0], &[1]), [1.0 / 64.0]);
     assert_eq!(Format::Range(10.0).steps(&[2.0, 5.0, -3e38], &[3]), [0.5; 3]);

@@ -6,7 +6,7 @@ use accelrig_core::metrics::{LocalError, local_error};
 use accelrig_core::noise::policies::{
     F16_MAX, is_converted_tensor, is_requantised, narrowest, without_masks,
 };
-use accelrig_core::noise::{Arithmetic, Score, coarsest, has_16_bits};
+use accelrig_core::noise::{Arithmetic, Format, Score, coarsest, has_16_bits, is_product};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 
@@ -93,7 +93,7 @@ impl Replayer<'_> {
         let error = if unmasked.is_some() { local_error(expected, actual) } else { error };
         let (explained, score) = match expected.dtype().is_float() {
             true => self.explain_floats(suspect, sides, &error, precision),
-            false => (self.explain_integers(part, sides, &error, precision), None),
+            false => (self.explain_integers(suspect, sides, &error, precision), None),
         };
         let finding = explained.unwrap_or_else(|| {
             let reads = part.nodes.iter().flat_map(|&node| self.graph.nodes()[node].reads());
@@ -123,13 +123,33 @@ impl Replayer<'_> {
 
     fn explain_integers(
         &self,
-        part: Part,
-        [expected, actual]: [&Tensor; 2],
+        suspect: &Suspect,
+        sides @ [expected, actual]: [&Tensor; 2],
         error: &LocalError,
         precision: Precision,
     ) -> Option<Finding> {
-        let is_quantiser = part.nodes.last().is_some_and(|&node| self.graph.nodes()[node].is_quantised());
-        if is_quantiser && is_requantised(expected, actual, part.nodes.len() > 1) {
+        let Suspect { part, replayed, .. } = *suspect;
+        let mut nodes = part.nodes.iter().map(|&node| &self.graph.nodes()[node]);
+        let is_quantiser = nodes.clone().next_back().is_some_and(|it| it.is_quantised());
+        // Products are exact in integers. Other kernels derive constants and tables, and round those to 8 bits too.
+        let is_derived = || {
+            let quantiser = |name: &str, _: &Tensor| match name == part.outputs[0] {
+                true => Some(Format::Step(1.0)),
+                false => (!self.graph.is_weight(name)).then_some(Format::Range(255.0)),
+            };
+            let score = Arithmetic { quantiser: &quantiser, ..Arithmetic::of(precision) }.score(
+                part,
+                replayed,
+                sides,
+                self.tolerance,
+            );
+            score.is_ok_and(|it| it.excess <= 1.0)
+        };
+        let is_unit = part.nodes.len() > 1;
+        if is_quantiser
+            && (is_requantised(expected, actual, is_unit)
+                || is_unit && !nodes.any(is_product) && is_derived())
+        {
             return Some(Finding::Explained("an integer kernel's rounding".into()));
         }
         let is_tie =
@@ -190,10 +210,10 @@ impl Replayer<'_> {
             let is_fusable = (part.nodes.len() + 1..=MOST_FUSED_NODES).contains(&nodes.len());
             let (_, expected) = is_fusable.then(|| longer.run().ok()?.pop())??;
             // In 16 bits the longer group has much more noise, so the values must show that it is what ran.
-            let fits = expected.shape() == sides[1].shape()
-                && (!has_16_bits(precision) || is_nearer(sides[1], &expected, sides[0]));
-            let score =
-                fits.then(|| arithmetic.score(longer, &expected, [&expected, sides[1]], self.tolerance))?;
+            let has_run = !has_16_bits(precision) || is_nearer(sides[1], &expected, sides[0]);
+            let arithmetic = if has_run { arithmetic } else { Arithmetic::of(Precision::F32) };
+            let score = (expected.shape() == sides[1].shape())
+                .then(|| arithmetic.score(longer, &expected, [&expected, sides[1]], self.tolerance))?;
             explained(Finding::Explained(format!("{precision} rounding, from '{}' on", fork.0)), score.ok()?)
         };
         explained(rounding, score)

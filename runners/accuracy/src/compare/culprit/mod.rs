@@ -31,7 +31,7 @@ use quantised::Quantisation;
 use structure::Structure;
 
 /// A longer stretch between two tensors that the target has is no fused operator, and blaming it helps nobody.
-pub const MOST_NODES: usize = 64;
+pub const MOST_NODES: usize = 128;
 
 pub struct Replayer<'a> {
     graph: &'a dyn Network,
@@ -51,6 +51,8 @@ pub struct Observed<'a> {
     pub value: Option<&'a Value>,
     /// The reference's own run, which tells a mask from an overflow.
     pub reference: Option<Arc<Tensor>>,
+    /// The reference runtime computed that from the very same operands, so a replay would only give it again.
+    pub is_replayed: bool,
 }
 
 /// From best to worst, each with its reason.
@@ -231,6 +233,8 @@ impl<'a> Replayer<'a> {
         let mut inputs = Named::from_iter(
             inputs.into_iter().map(|(name, it)| (name.clone(), self.as_consumed(&name, it))),
         );
+        let own_inputs =
+            inputs.iter().filter(|it| live.get(&it.0).is_some_and(|held| Arc::ptr_eq(held, &it.1))).count();
         let is_read = |name: &&String| nodes.iter().any(|&it| self.graph.nodes()[it].reads().contains(name));
         inputs.extend(
             self.altered_constants()
@@ -246,6 +250,9 @@ impl<'a> Replayer<'a> {
                 Err(format!("the target has no tensor in the {MOST_NODES} nodes before it"))
             }
             _ if nodes.iter().any(|&it| self.graph.nodes()[it].is_random()) => Err("it is random".into()),
+            _ if nodes == [node] && inputs.len() == own_inputs && slots.iter().all(|it| it.1.is_replayed) => {
+                Ok(names.iter().cloned().zip(slots.iter().filter_map(|it| it.1.reference.clone())).collect())
+            }
             // The target's inputs may be missing, or of shapes that this operator refuses.
             _ => (self.executor.run(self.graph, &nodes, &inputs, &names))
                 .map_err(|cause| format!("it does not run on the target's inputs: {cause}")),

@@ -133,7 +133,7 @@ impl Ending {
     fn find_fusion(&mut self, setup: &Setup, tally: &mut Tally) -> Result<()> {
         let is_suspect = |(exposed, whole): &(&Output, &Output)| {
             let usual = usual_error(tally.target_precision.unwrap_or(accelrig_ffi::Precision::F32));
-            let expected = whole.row.expected_rel_l2.map_or(usual, |it| usual.max(CLEARLY * it));
+            let expected = whole.row.expected_rel_l2.map_or(f64::INFINITY, |it| usual.max(CLEARLY * it));
             error(whole) > CLEARLY * error(exposed)
                 && (whole.row.status == Status::Fail || error(whole) > expected)
         };

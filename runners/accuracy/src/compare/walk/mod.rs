@@ -34,6 +34,8 @@ pub struct Setup<'a> {
     replayer: Option<Replayer<'a>>,
     /// Where it is a model that runs now.
     target: Option<&'a LiveModel>,
+    /// The reference runs now, as a replay would.
+    has_plain_reference: bool,
     judge: Mutex<OutputJudge>,
 }
 
@@ -168,7 +170,8 @@ impl<'a> Setup<'a> {
         }
         let judge = Mutex::new(OutputJudge::new(graph, [reference, target], tally));
         let target = if let Side::Model(model) = target { Some(&**model) } else { None };
-        Ok(Self { graph, settings, required, outputs, replayer, target, judge })
+        let has_plain_reference = matches!(reference, Side::Model(model) if model.executor.is_plain(graph));
+        Ok(Self { has_plain_reference, graph, settings, required, outputs, replayer, target, judge })
     }
 
     fn judge(&self) -> MutexGuard<'_, OutputJudge> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use accelrig_feeds::{DType, Result, Tensor};
+use accelrig_ffi::Site;
 
 use super::Setup;
 use super::ending::{Ending, Shipped};
@@ -214,7 +215,16 @@ impl<'a, 'b> Walk<'a, 'b> {
         let consumed = |tensor| {
             replayer.as_ref().map_or(Arc::clone(&tensor), |replayer| replayer.as_consumed(name, tensor))
         };
-        let observed = theirs.map(consumed).map(|tensor| Observed { tensor, value, reference: ours.clone() });
+        let is_same = |name: &String| graph.is_weight(name) || self.differs.get(name) == Some(&false);
+        let is_replayed = self.setup.has_plain_reference
+            && ours.is_some()
+            && graph.nodes()[index].reads().iter().all(is_same);
+        let observed = theirs.map(consumed).map(|tensor| Observed {
+            tensor,
+            value,
+            reference: ours.clone(),
+            is_replayed,
+        });
         Ok((ours, observed))
     }
 
@@ -251,7 +261,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         self.tally
             .coverage
             .undecided
-            .extend(Row::default().computed_at(site).reason.map(|reason| (index, reason)));
+            .extend((site == Some(Site::Cpu)).then(|| (index, "the CPU computed it, not the device".into())));
         if row.is_output {
             let output = |row, theirs| Output {
                 row,
