@@ -9,7 +9,8 @@ from safetensors.numpy import load_file
 
 
 def resnet18() -> onnx.ModelProto:
-    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    revision = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
+    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors", revision=revision))
     nodes: list[onnx.NodeProto] = []
 
     def add(op: str, name: str, *inputs: str, **attributes: Any) -> str:

@@ -1,0 +1,78 @@
+"""Evaluates a small ONNX model in float64 NumPy, as a judge that shares no code with either runtime."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+
+Array = NDArray[Any]
+FLOATS = [TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16]
+
+
+class Erf(OpRun):
+    """ONNX's own rounds to float32."""
+
+    def _run(self, x: Array) -> tuple[Array]:
+        return (np.vectorize(math.erf, otypes=[np.float64])(x),)
+
+
+class BatchNormalization(OpRun):
+    """Before operator set 14, ONNX's own mixes in the batch's statistics."""
+
+    def _run(self, x: Array, *statistics: Array, epsilon: float, **_: Any) -> tuple[Array]:
+        scale, bias, mean, variance = (array.reshape(-1, *[1] * (x.ndim - 2)) for array in statistics)
+        return ((x - mean) / np.sqrt(variance + epsilon) * scale + bias,)
+
+
+class Softmax(OpRun):
+    """ONNX's own ignores that, before operator set 13, the axes from `axis` on count as one."""
+
+    def _run(self, x: Array, **_: Any) -> tuple[Array]:
+        flattens = self.run_params["opsets"][""] < 13
+        axis = next((attribute.i for attribute in self.onnx_node.attribute), 1 if flattens else -1) % x.ndim
+        axes = tuple(range(axis, x.ndim if flattens else axis + 1))
+        powers = np.exp(x - x.max(axes, keepdims=True))
+        return (powers / powers.sum(axes, keepdims=True),)
+
+
+def widen(array: Array) -> Array:
+    return array.astype(np.float64) if "float" in array.dtype.name else array
+
+
+def evaluate(source: onnx.ModelProto, inputs: dict[str, Array]) -> list[Array]:
+    model = onnx.ModelProto()
+    model.CopyFrom(source)
+    attributes = [(node, attribute) for node in model.graph.node for attribute in node.attribute]
+    for tensor in [*model.graph.initializer, *(attribute.t for _, attribute in attributes)]:
+        if tensor.data_type in FLOATS:
+            tensor.CopyFrom(numpy_helper.from_array(widen(numpy_helper.to_array(tensor)), tensor.name))
+    for node, attribute in attributes:
+        if (node.op_type, attribute.name) == ("Cast", "to") and attribute.i in FLOATS:
+            attribute.i = TensorProto.DOUBLE
+    evaluator = ReferenceEvaluator(model, new_ops=[Erf, BatchNormalization, Softmax])
+    with np.errstate(all="ignore"):
+        outputs = evaluator.run(None, {name: widen(array) for name, array in inputs.items()})
+    return [np.asarray(output) for output in outputs]
+
+
+def norm(array: Array) -> float:
+    return float(np.linalg.norm(array.astype(np.float64).ravel()))
+
+
+def distance(actual: Array, expected: Array) -> float:
+    """The norm of the difference. Equal infinities agree, as do NaNs; otherwise either is infinitely far."""
+    if actual.shape != expected.shape:
+        return math.inf
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    differs = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
+    result = norm(actual[differs] - expected[differs])
+    return math.inf if math.isnan(result) else result
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    return distance(actual, expected) / (norm(expected[np.isfinite(expected)]) or 1)
