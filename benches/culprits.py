@@ -126,10 +126,8 @@ class Case:
         tree = self.scratch / "target"
         shutil.rmtree(tree, ignore_errors=True)
         shutil.copytree(self.tree, tree, ignore=shutil.ignore_patterns("model", "whole_model", "*.npy"))
-        manifest = deepcopy(self.manifest) | {
-            "device": target.device or "emulator",
-            "precision": target.format.name,
-        }
+        manifest = deepcopy(self.manifest)
+        manifest.update(device=target.device or "emulator", precision=target.format.name)
         sample = manifest["samples"][0]
         sample["tensors"] = [row for row in sample["tensors"] if row["name"] in tensors]
         sample["whole_model_outputs"] = []

@@ -2,7 +2,8 @@
 
 Each operator runs alone and unoptimised on ONNX Runtime, in float32. Inputs, weights and every float result
 are rounded to the format, as a Cast there and back would do. So sums are wide, as on most NPUs, and no
-function is approximated. Constants beyond the format's range, such as masks, are clamped as converters do.
+function is approximated. Masks below the format's range are clamped, as converters do. A weight above it
+stays in float32, as if a compiler had folded it: PP-OCR has a variance of 1e8, and clamping that is a fault.
 """
 
 from dataclasses import dataclass
@@ -33,10 +34,11 @@ class Format:
 
     def clamp(self, array: Array) -> Array:
         largest = float(ml_dtypes.finfo(self.dtype).max)  # type: ignore[no-untyped-call]
-        return np.asarray(np.clip(array, -largest, largest)) if array.dtype.kind == "f" else array
+        return np.asarray(np.maximum(array, -largest)) if array.dtype.kind == "f" else array
 
     def store(self, array: Array) -> Array:
-        return self.round(self.clamp(array))
+        rounded = self.round(self.clamp(array))
+        return np.where(np.isposinf(rounded), array, rounded)
 
 
 FLOAT32 = Format("f32", np.float32)

@@ -12,6 +12,7 @@ from onnx.reference.op_run import OpRun
 
 Array = NDArray[Any]
 FLOATS = [TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16]
+NO_ZERO_POINT = np.zeros((), np.uint8)
 
 
 class Erf(OpRun):
@@ -40,6 +41,32 @@ class Softmax(OpRun):
         return (powers / powers.sum(axes, keepdims=True),)
 
 
+def along(parameter: Array, x: Array, axis: int) -> Array:
+    """A quantiser's scale or zero point, for the tensor or for each channel, shaped to broadcast."""
+    shape = () if parameter.size == 1 else (-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+    return parameter.astype(np.float64).reshape(shape)
+
+
+class QuantizeLinear(OpRun):
+    """ONNX's own quantisers compute in float32, and lack the older operator sets."""
+
+    def _run(
+        self, x: Array, scale: Array, zero: Array = NO_ZERO_POINT, *, axis: int, **_: Any
+    ) -> tuple[Array]:
+        steps, limits = np.rint(x / along(scale, x, axis)) + along(zero, x, axis), np.iinfo(zero.dtype)
+        return (np.asarray(np.clip(steps, limits.min, limits.max), zero.dtype),)
+
+
+class DequantizeLinear(OpRun):
+    def _run(
+        self, x: Array, scale: Array, zero: Array = NO_ZERO_POINT, *, axis: int, **_: Any
+    ) -> tuple[Array]:
+        return (np.asarray((x.astype(np.float64) - along(zero, x, axis)) * along(scale, x, axis)),)
+
+
+OPERATORS: list[type[OpRun]] = [Erf, BatchNormalization, Softmax, QuantizeLinear, DequantizeLinear]
+
+
 def widen(array: Array) -> Array:
     return array.astype(np.float64) if "float" in array.dtype.name else array
 
@@ -54,7 +81,11 @@ def evaluate(source: onnx.ModelProto, inputs: dict[str, Array]) -> list[Array]:
     for node, attribute in attributes:
         if (node.op_type, attribute.name) == ("Cast", "to") and attribute.i in FLOATS:
             attribute.i = TensorProto.DOUBLE
-    evaluator = ReferenceEvaluator(model, new_ops=[Erf, BatchNormalization, Softmax])
+    for node in model.graph.node:
+        # Microsoft's versions only add 16-bit types.
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            node.domain = ""
+    evaluator = ReferenceEvaluator(model, new_ops=OPERATORS)
     with np.errstate(all="ignore"):
         outputs = evaluator.run(None, {name: widen(array) for name, array in inputs.items()})
     return [np.asarray(output) for output in outputs]

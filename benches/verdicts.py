@@ -2,6 +2,7 @@
 
 With --repro, each culprit's case is evaluated in float64 NumPy. An alarm is real if the target is far from
 that result, and the reference is at fault if it is the farther of the two.
+The qnn targets need `accelrig setup qnn`, which accepts Qualcomm's licence.
 """
 
 import argparse

@@ -1,7 +1,8 @@
 """Fetches or builds trained models with realistic inputs, and converted variants of them.
 
 Each model gets a folder with model.onnx, inputs.npz (one request) and <variant>.onnx. The halves are fixed:
-set a rule on `tuning`, and only report on `held_out`. Building needs micromamba, for PyTorch.
+set a rule on `tuning`, and only report on `held_out`. Building needs micromamba, for PyTorch,
+and npm, for a voice of Kokoro's.
 """
 
 import argparse

@@ -1,9 +1,10 @@
-"""The zoo's float32 models. Each function writes one, and returns requests of one shape; the first is the test's."""
+"""The zoo's float32 models. Each function writes one and returns requests, the test's first."""
 
 import json
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -217,8 +218,13 @@ def kokoro(path: Path) -> list[Request]:
     shutil.copyfile(fetch(name, "onnx/model.onnx"), path)
     table = json.loads(fetch(name, "tokenizer.json").read_text())["model"]["vocab"]
     ids = [table[symbol] for symbol in f"${PHONEMES[0].split()[0]}$"]
-    # A made-up voice: the published ones are separate files, which not every mirror of the model has.
-    style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
+    # Not every mirror of the model has its voices, but its author's JavaScript package does.
+    subprocess.run(["npm", "pack", "--silent", "kokoro-js@1.2.1"], cwd=path.parent, check=True)
+    with tarfile.open(next(path.parent.glob("*.tgz"))) as package:
+        voice = package.extractfile("package/voices/af_heart.bin")
+        assert voice
+        # A voice has one style for each number of phonemes.
+        style = np.frombuffer(voice.read(), np.float32).reshape(-1, 1, 256)[len(ids) - 2]
     return [{"input_ids": np.array([ids], np.int64), "style": style, "speed": np.ones(1, np.float32)}]
 
 

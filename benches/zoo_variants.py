@@ -13,7 +13,6 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantType
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config, qnn_preprocess_model
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 from onnxruntime.transformers.optimizer import optimize_model
@@ -46,11 +45,10 @@ def prepared(source: Path, folder: Path, request: Request) -> Path:
     model = onnx.load(source)
     for name, array in request.items():
         shape = next(value for value in model.graph.input if value.name == name).type.tensor_type.shape
-        # Paddle writes an open axis as -1, which the tool takes for a size.
-        for dimension in shape.dim:
-            if dimension.dim_value < 0:
-                dimension.Clear()
-        make_input_shape_fixed(model.graph, name, array.shape)
+        for dimension, size in zip(shape.dim, array.shape, strict=True):
+            dimension.dim_value = size
+    # QNN's preprocessing fails on a model that has any.
+    del model.metadata_props[:]
     onnx.save(model, folder / "fixed.onnx")
     optimised(Level.ORT_ENABLE_BASIC, folder / "fixed.onnx", folder / "prepared.onnx", [])
     return folder / "prepared.onnx"
