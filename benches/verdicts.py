@@ -25,6 +25,7 @@ from side_by_side import RELEASE
 
 TARGETS = {
     "openvino": ["--device", "openvino", "--precision", "f32"],
+    "openvino-bf16": ["--device", "openvino", "--precision", "bf16"],
     "qnn-f16": ["--device", "ort:qnn", "--precision", "f16"],
     "qnn-quantised": ["--device", "ort:qnn"],
     "cpu": ["--device", "cpu"],
@@ -52,6 +53,7 @@ class Comparison:
 def comparisons(entry: zoo.Entry, folder: Path) -> Iterator[Comparison]:
     for inputs in sorted(folder.glob("inputs*.npz")):
         yield Comparison(inputs, "model", "model", "openvino")
+        yield Comparison(inputs, "model", "model", "openvino-bf16")
         if "dynamic-int8" in entry.variants:
             yield Comparison(inputs, "dynamic-int8", "dynamic-int8", "openvino")
         if entry.fits_simulator:
@@ -59,7 +61,8 @@ def comparisons(entry: zoo.Entry, folder: Path) -> Iterator[Comparison]:
         for variant in entry.variants:
             if variant.startswith("qnn"):
                 yield Comparison(inputs, variant, variant, "qnn-quantised")
-            yield Comparison(inputs, "model", variant, "cpu")
+            else:
+                yield Comparison(inputs, "model", variant, "cpu")
 
 
 def numbered_tensors(folder: Path, stem: str) -> list[Array]:

@@ -72,6 +72,12 @@ def qdq(activations: Any, source: Path, made: Path, requests: list[Request]) -> 
 
 def qnn(activations: Any, source: Path, made: Path, requests: list[Request]) -> None:
     model = prepared(source, made.parent, requests[0])
+    # Here the scores are quantised too, so the mask is brought near them, as NPU recipes do.
+    proto = onnx.load(model)
+    for weight in proto.graph.initializer:
+        if not weight.dims and onnx.numpy_helper.to_array(weight) < -1e30:
+            weight.CopyFrom(onnx.helper.make_tensor(weight.name, weight.data_type, [], [-30]))
+    onnx.save(proto, model)
     if qnn_preprocess_model(model, made.parent / "fused.onnx", fuse_layernorm=True):
         model = made.parent / "fused.onnx"
     config = get_qnn_qdq_config(model, reader(requests), activation_type=activations)

@@ -108,5 +108,8 @@ class CompareResult(Result):
     compared: int
     failed: int
     first_divergence: str | None
+    outputs: list[dict[str, Any]]
+    undecided: list[dict[str, Any]]
+    reference_faults: list[dict[str, Any]]
     culprits: list[dict[str, Any]]
     tensors: list[dict[str, Any]]

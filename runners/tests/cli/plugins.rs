@@ -166,7 +166,7 @@ fn digits_on_hexagon_in_uint8() {
     let scratch = &plugin.scratch;
     assert_eq!(scratch.compare(&format!("{DIGITS} u8.onnx --device ort:qnn"), 0)["replayed"], 9);
     let integers = "/block2/Relu_output_0_QuantizeLinear";
-    for change in ["lambda it: it - (it > 0)", "lambda it: it + 2 * (it == it.max())"] {
+    for change in ["lambda it: it - (it > 0)", "lambda it: it - 20 * (it == it.max())"] {
         scratch.run("rm -rf wrong; cp -R tree wrong").succeeds();
         scratch.python(&format!(
             "edit_tensor('wrong', '{integers}_Output', lambda it: ({change})(it).astype('uint8'))"

@@ -8,6 +8,21 @@ use accelrig_feeds::Tensor;
 use accelrig_graph::{Network, Node};
 
 const MOST_FOLDED: usize = 4;
+/// A fused Reshape also vanishes, but its input keeps its meaning.
+const FOLDABLE: [&str; 12] = [
+    "Add",
+    "BatchNormalization",
+    "BiasAdd",
+    "Clip",
+    "Div",
+    "HardSigmoid",
+    "LeakyRelu",
+    "Mul",
+    "Relu",
+    "Sigmoid",
+    "Sub",
+    "Tanh",
+];
 
 pub struct Folding<'a> {
     graph: &'a dyn Network,
@@ -30,11 +45,7 @@ impl<'a> Folding<'a> {
             let ([name], graph) = (node.outputs(), self.graph) else { return None };
             let &[reader] = &self.readers.get(name)?[..] else { return None };
             let is_foldable = reader.reads().iter().all(|it| it == name || graph.is_weight(it));
-            (is_foldable
-                && !reader.is_quantised()
-                && reader.outputs().len() == 1
-                && !has(&reader.outputs()[0]))
-            .then_some(reader)
+            (is_foldable && FOLDABLE.contains(&reader.op()) && !has(&reader.outputs()[0])).then_some(reader)
         };
         let chain = std::iter::successors(Some(node), next).skip(1).take(MOST_FOLDED);
         let is_output = |name: &String| self.graph.output_names().contains(&name.as_str());

@@ -6,6 +6,7 @@ mod format;
 mod operators;
 mod outputs;
 pub mod policies;
+mod request;
 mod score;
 #[cfg(test)]
 mod tests;
@@ -13,5 +14,6 @@ mod tests;
 pub use draws::Arithmetic;
 pub use format::{Format, Grid, coarsest, coarsest_in, has_16_bits, round, unit, values};
 pub use operators::is_product;
-pub use outputs::{Judgement, OutputRule, Request, batch_axis, usual_error};
+pub use outputs::{Judgement, OutputRule, batch_axis, usual_error};
+pub use request::Request;
 pub use score::Score;

@@ -131,7 +131,7 @@ impl Replayer<'_> {
         let Suspect { part, replayed, .. } = *suspect;
         let mut nodes = part.nodes.iter().map(|&node| &self.graph.nodes()[node]);
         let is_quantiser = nodes.clone().next_back().is_some_and(|it| it.is_quantised());
-        // Products are exact in integers. Other kernels derive constants and tables, and round those to 8 bits too.
+        // A kernel for a unit may requantise its weights, or derive constants and tables and round those to 8 bits.
         let is_derived = || {
             let quantiser = |name: &str, _: &Tensor| match name == part.outputs[0] {
                 true => Some(Format::Step(1.0)),
@@ -146,9 +146,9 @@ impl Replayer<'_> {
             score.is_ok_and(|it| it.excess <= 1.0)
         };
         let is_unit = part.nodes.len() > 1;
-        if is_quantiser
-            && (is_requantised(expected, actual, is_unit)
-                || is_unit && !nodes.any(is_product) && is_derived())
+        // A product is exact but for a few weights, so an error in many results is a wrong rounding.
+        let is_sparse = 4 * error.integer_differences <= expected.len() as u64 || !nodes.any(is_product);
+        if is_quantiser && (is_requantised(expected, actual, is_unit) || is_unit && is_sparse && is_derived())
         {
             return Some(Finding::Explained("an integer kernel's rounding".into()));
         }

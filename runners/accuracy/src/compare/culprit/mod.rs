@@ -7,6 +7,7 @@ mod forks;
 mod inference;
 mod judge;
 mod quantised;
+mod range;
 mod repro;
 mod structure;
 mod twins;
@@ -15,8 +16,8 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_core::layers::{Executor, Live, Named, Part};
-use accelrig_core::noise::policies::{F16_MAX, first_overflow};
-use accelrig_feeds::{DType, Result, Tensor};
+
+use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
 use accelrig_graph::{Network, Node};
 
@@ -85,10 +86,6 @@ pub struct Replay {
     pub expected: Named,
     /// The target's tensors in the same order, each with its slot.
     pub actual: Vec<(usize, Arc<Tensor>)>,
-}
-
-fn any_value(tensor: &Tensor, test: impl Fn(f64) -> bool) -> bool {
-    tensor.dtype().is_float() && tensor.values_f64().any(test)
 }
 
 impl<'a> Replayer<'a> {
@@ -182,39 +179,6 @@ impl<'a> Replayer<'a> {
 
     fn is_constant(&self, node: usize) -> bool {
         self.graph.nodes()[node].outputs().first().is_some_and(|name| self.graph.is_weight(name))
-    }
-
-    /// Of the output or of a model input, by the reference's values: what an earlier fault does is not the quantiser's.
-    fn clipping(&self, Suspect { part, reference, .. }: &Suspect, live: &Live) -> Option<String> {
-        let inputs = part.inputs.iter().filter(|it| self.graph.producer(&it.0).is_none());
-        let inputs = inputs.filter_map(|(name, _)| Some((name, &**live.get(name)?)));
-        let mut tensors = reference.map(|it| (&part.outputs[0], it)).into_iter().chain(inputs);
-        tensors.find_map(|(name, values)| self.quantisation.clips(self.graph, name, values))
-    }
-
-    /// A converter's Cast to float16 that gives the output, or reads an input, beyond that range.
-    fn overflowing_cast(&self, Suspect { part, replayed, actual, .. }: &Suspect) -> Option<&'a Node> {
-        let is_beyond = |it: &Tensor| any_value(it, |value| value.is_finite() && value.abs() > F16_MAX);
-        let mut casts = self.structure.as_ref()?.casts_within(part).into_iter();
-        casts.rfind(|cast| {
-            let reads_too_much =
-                part.inputs.iter().any(|it| cast.reads().contains(&it.0) && is_beyond(&it.1));
-            let gives_too_much = cast.outputs() == part.outputs && first_overflow(replayed, actual).is_some();
-            cast.cast_type() == Some(DType::F16) && (reads_too_much || gives_too_much)
-        })
-    }
-
-    /// Runtimes differ on what NaN and infinity do, and only an earlier fault has brought those about.
-    fn only_passes_on_a_fault(&self, suspect: &Suspect) -> bool {
-        let reads = |test: fn(f64) -> bool| suspect.part.inputs.iter().any(|it| any_value(&it.1, test));
-        let is_beyond = |it: &Tensor| any_value(it, |value| value.abs() > F16_MAX);
-        let overflows_anew = self.precision_and_range(suspect).1 == Precision::F16
-            && suspect.reference.is_some_and(|it| !is_beyond(it))
-            && is_beyond(suspect.replayed);
-        let is_finite = |it: &Tensor| !any_value(it, |value| !value.is_finite());
-        reads(f64::is_nan)
-            || overflows_anew
-            || reads(f64::is_infinite) && !(is_finite(suspect.replayed) && is_finite(suspect.actual))
     }
 
     /// Where there can be none, `outcome` gets the reason.

@@ -2,6 +2,8 @@
 
 mod ending;
 mod excuses;
+mod findings;
+mod reference;
 mod sample;
 mod stream;
 

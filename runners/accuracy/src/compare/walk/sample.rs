@@ -3,32 +3,31 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use accelrig_feeds::{DType, Result, Tensor};
-use accelrig_ffi::Site;
+use accelrig_feeds::{Result, Tensor};
 
 use super::Setup;
-use super::ending::{Ending, Shipped};
+use super::ending::Ending;
 use super::excuses::{History, excuse_narrowing, excuse_upstream};
 use super::stream::Stream;
 use crate::compare::culprit::{Finding, Forks, Observed, Outcome, Replayer};
-use crate::compare::outputs::Output;
+
 use crate::compare::side::Sample;
 use crate::compare::{Row, Status, Tally, flat};
 use accelrig_core::layers::{Live, Named};
 
 pub struct Walk<'a, 'b> {
-    setup: &'a Setup<'a>,
-    sample: Option<String>,
-    tally: &'a mut Tally<'b>,
+    pub(super) setup: &'a Setup<'a>,
+    pub(super) sample: Option<String>,
+    pub(super) tally: &'a mut Tally<'b>,
     /// The target's tensors, in the graph's types.
     live: Live<'a>,
     forks: Forks,
     histories: HashMap<String, History>,
     /// For each tensor that was compared, whether the sides differ at all.
-    differs: HashMap<String, bool>,
+    pub(super) differs: HashMap<String, bool>,
     /// The target's values that stand for a later tensor than their names say.
     folded: HashMap<&'a String, Arc<Tensor>>,
-    ending: Ending,
+    pub(super) ending: Ending,
 }
 
 impl<'a, 'b> Walk<'a, 'b> {
@@ -123,59 +122,6 @@ impl<'a, 'b> Walk<'a, 'b> {
         Ok(())
     }
 
-    /// Gives the reference what a random operator drew on the target. False if that cannot be done.
-    fn share_draws(
-        &mut self,
-        index: usize,
-        expected: &[Option<Arc<Tensor>>],
-        observed: &[Option<Observed>],
-        reference: &mut Stream,
-    ) -> bool {
-        let node = &self.setup.graph.nodes()[index];
-        // Any other, such as a Loop with a draw in its body, does more than draw.
-        let only_draws =
-            node.op().starts_with("Random") || ["Bernoulli", "Multinomial", "Dropout"].contains(&node.op());
-        let mut outputs = node.outputs().iter().zip(expected).zip(observed).filter(|it| !it.0.0.is_empty());
-        only_draws
-            && outputs.all(|((name, ours), theirs)| {
-                let both = ours
-                    .as_ref()
-                    .zip(theirs.as_ref())
-                    .filter(|(ours, theirs)| ours.shape() == theirs.tensor.shape());
-                let Some(drawn) =
-                    both.and_then(|(ours, theirs)| theirs.tensor.cast(ours.dtype()).ok()).map(Arc::new)
-                else {
-                    return false;
-                };
-                self.ending.reference_inputs.push((name.clone(), drawn.clone()));
-                ours.as_ref() == Some(&drawn) || reference.go_on_from(name, &drawn)
-            })
-    }
-
-    /// Where the replay has shown the reference runtime to be wrong: whether the reference goes on from exact values.
-    fn mend_reference(
-        &mut self,
-        index: usize,
-        outcome: &Outcome,
-        expected: &mut [Option<Arc<Tensor>>],
-        reference: &mut Stream,
-    ) -> Option<bool> {
-        let mut is_mended = None;
-        for (slot, judgement) in outcome.judgements.iter().enumerate() {
-            let Some(faults) = judgement.as_ref().map(|it| &it.reference_faults).filter(|it| !it.is_empty())
-            else {
-                continue;
-            };
-            self.tally.add_reference_faults(self.setup.graph, faults);
-            let name = &self.setup.graph.nodes()[index].outputs()[slot];
-            let exact = faults.iter().all(|it| it.0 == index).then(|| reference.exact(name)).flatten();
-            let exact = exact.filter(|it| reference.go_on_from(name, it));
-            is_mended = Some(is_mended.unwrap_or(true) && exact.is_some());
-            expected[slot] = exact.or(expected[slot].take());
-        }
-        is_mended
-    }
-
     /// One output of a node from each side, in one layout.
     fn take_output<'s>(
         &mut self,
@@ -242,58 +188,6 @@ impl<'a, 'b> Walk<'a, 'b> {
             Some(row.judged_in_memory(ours, &theirs.tensor, self.setup.settings))
         };
         (0..expected.len()).map(|slot| row(slot).transpose()).collect()
-    }
-
-    /// Rows wait for the end of the sample, where the model's outputs are judged.
-    fn keep_row(
-        &mut self,
-        index: usize,
-        row: Row,
-        sides: [&Arc<Tensor>; 2],
-        target: &Stream,
-        history: History,
-    ) -> Result<()> {
-        let name = row.name.clone();
-        self.differs
-            .insert(name.clone(), row.metrics.as_ref().is_none_or(|metrics| metrics.worst_index.is_some()));
-        let site = target.site_off_device(&name);
-        self.tally.coverage.off_device.extend(site.map(|_| index));
-        self.tally
-            .coverage
-            .undecided
-            .extend((site == Some(Site::Cpu)).then(|| (index, "the CPU computed it, not the device".into())));
-        if row.is_output {
-            let output = |row, theirs| Output {
-                row,
-                name: name.clone(),
-                sides: [sides[0].clone(), theirs],
-                follows_culprit: history.culprit,
-            };
-            let whole = target.whole_model(&name)?.filter(|_| !history.random).map(|untouched| {
-                let untouched = self.tally.laid_out_like(sides[0], untouched)?;
-                let row = row.clone().of_whole_model().judged_in_memory(
-                    sides[0],
-                    &untouched,
-                    self.setup.settings,
-                )?;
-                Ok((output(row, untouched), target.whole_model_site(&name)))
-            });
-            let (place, whole) = (self.ending.rows.len(), whole.transpose()?);
-            self.ending.outputs.push(Shipped {
-                place,
-                site,
-                whole,
-                exposed: output(row.clone(), sides[1].clone()),
-            });
-        } else if !self.setup.graph.is_weight(&name)
-            && sides[1].len() > 1
-            && !matches!(sides[1].dtype(), DType::I64 | DType::Bool)
-        {
-            // A runtime folds shapes and the scalars made from them, and a cut there would change what it fuses.
-            self.ending.exposed.push(name);
-        }
-        self.ending.rows.push(row.computed_at(site));
-        Ok(())
     }
 
     /// Keeps the target's outputs for later replays, in the reference's types.
@@ -380,39 +274,5 @@ impl<'a, 'b> Walk<'a, 'b> {
             }
             _ => {}
         }
-    }
-
-    fn record(&mut self, index: usize, outcome: &Outcome) -> Result<()> {
-        let (Setup { graph, settings, .. }, coverage) = (self.setup, &mut self.tally.coverage);
-        match &outcome.finding {
-            Finding::Undecided(reason) => drop(coverage.undecided.insert(index, reason.clone())),
-            _ if outcome.replay.is_some() && !coverage.off_device.contains(&index) => {
-                coverage.replayed.extend(&outcome.nodes)
-            }
-            _ => {}
-        }
-        let describe = || outcome.describe(*graph, index, self.sample.clone());
-        match outcome.finding {
-            Finding::Culprit(..) => {
-                let mut culprit = describe();
-                let is_new = self.tally.culprits.get(&culprit.node).is_none_or(|known| known.repro.is_none());
-                if let Some((folder, replay)) =
-                    settings.repro.as_ref().zip(outcome.replay.as_ref()).filter(|_| is_new)
-                {
-                    culprit.repro = Some(
-                        replay.write_repro(*graph, index, &outcome.nodes, folder)?.display().to_string(),
-                    );
-                    culprit.reproduces = self
-                        .setup
-                        .target
-                        .and_then(|it| replay.reproduces(*graph, &outcome.nodes, &it.executor));
-                }
-                self.ending.culprits.push((index, culprit));
-            }
-            Finding::Loss(_) => self.tally.losses.add(describe()),
-            Finding::NarrowSums(_) => self.tally.narrow_sums.add(describe()),
-            Finding::Explained(_) | Finding::Undecided(_) => {}
-        }
-        Ok(())
     }
 }
