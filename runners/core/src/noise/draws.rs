@@ -195,9 +195,17 @@ impl<'a> Arithmetic<'a> {
             |name: &String| part.operand(name).is_some_and(|it| (self.quantiser)(name, &it).is_some());
         // A quantiser rounds all small values to 0, which shrinks the result by as much as the noise.
         let shrinks = !matches!(format, Format::Float(_)) || reads.into_iter().any(is_quantised);
-        let rounded_constants = if has_16_bits(self.precision) { 2.5 * unit(self.precision) } else { 4e-6 };
+        // A constant is rounded alike for all elements. In float32, so little that a kernel's own bias matters too.
+        let bias = match has_16_bits(self.precision) {
+            true => 2.5 * unit(self.precision),
+            false => {
+                unit(self.precision) * (part.nodes.len() as f64).sqrt()
+                    + kernel.relative
+                    + self.summing_error(kernel) / 2.0
+            }
+        };
         noise.own = own;
-        noise.shared = [rounded_constants + 3.0 * kernel.drift, if shrinks { 1.0 } else { 0.0 }];
+        noise.shared = [bias + 3.0 * kernel.drift, if shrinks { 1.0 } else { 0.0 }];
     }
 
     /// Scores `actual` against `expected`, for a part with one output. `replayed` is what the reference

@@ -38,6 +38,7 @@ impl<'a> Request<'a> {
     ) -> Option<Vec<f64>> {
         let (part, arithmetic) = (self.part, Arithmetic { has_narrow_sums, ..self.arithmetic? });
         let (plain, draws, gain) = self.draws[usize::from(has_narrow_sums)].get_or_insert_with(|| {
+            part.executor.expect_samples(DRAWS);
             let mut draws = Draws::new(arithmetic, part, like);
             let drawn = (0..DRAWS).filter_map(|_| draws.next(true).ok()).collect();
             (part.run().unwrap_or_default(), drawn, draws.gain)

@@ -146,8 +146,10 @@ impl Replayer<'_> {
             score.is_ok_and(|it| it.excess <= 1.0)
         };
         let is_unit = part.nodes.len() > 1;
-        // A product is exact but for a few weights, so an error in many results is a wrong rounding.
-        let is_sparse = 4 * error.integer_differences <= expected.len() as u64 || !nodes.any(is_product);
+        // An 8-bit product is exact but for a few weights, so an error in many results is a wrong rounding.
+        let is_sparse = 4 * error.integer_differences <= expected.len() as u64
+            || expected.dtype().size() > 1
+            || !nodes.any(is_product);
         if is_quantiser && (is_requantised(expected, actual, is_unit) || is_unit && is_sparse && is_derived())
         {
             return Some(Finding::Explained("an integer kernel's rounding".into()));
