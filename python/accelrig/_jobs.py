@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _R = TypeVar("_R", bound=Result)
 _LOGGER = logging.getLogger("accelrig")
+# Without a handler of its own, logging prints warnings on standard error.
+_LOGGER.addHandler(logging.NullHandler())
 
 atexit.register(_native.shut_down)
 

@@ -30,7 +30,7 @@ fn each_planted_fault_is_named_and_no_bystander() {
     // With the target's model gone, only the replay can tell.
     scratch.run("offline-dump --model_path bad.onnx --dim N=8; rm -r output/*/model").succeeds();
     assert_eq!(culprits(&scratch.compare("m.onnx output", 1)), ["A", "B", "Y"]);
-    assert_eq!(culprits(&scratch.compare("m.onnx output --local_tolerance 10000", 1)), ["B", "Y"]);
+    assert_eq!(culprits(&scratch.compare("m.onnx output --local_tolerance 40000", 1)), ["B", "Y"]);
 }
 
 #[test]

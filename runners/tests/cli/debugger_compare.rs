@@ -127,7 +127,7 @@ fn graphs_compare_with_graphs_trees_and_dump_folders() {
     let scratch = with_graphs();
     assert_eq!(scratch.compare("model.pb model.pb --device openvino", 0)["replayed"], 5);
     scratch.compare("awkward.pb awkward.pb", 0);
-    assert_eq!(tensor(&scratch.compare("noisy.pb noisy.pb", 0), "add:0")["status"], "unchecked");
+    assert_eq!(tensor(&scratch.compare("noisy.pb noisy.pb", 0), "add:0")["status"], "pass");
     let report = scratch.compare("model.pb bent.pb --repro cases", 1);
     assert_eq!(culprits(&report), ["net/conv"]);
     scratch.run("real-data -o again.npz cases/*/model.pb cases/*/test_data_set_0").succeeds();

@@ -195,7 +195,7 @@ fn wrong_4_bit_scales_and_channels_are_culprits() {
         packed, order = q[..., ::2] | q[..., 1::2] << 4, np.r_[1, 0, 2:48]
         text = '''<ir_version: 10, opset_import: [\"\": 18, \"com.microsoft\": 1]> g (float[16,128] x) => (float[16,48] y) {
             y = com.microsoft.MatMulNBits<K=128, N=48, bits=4, block_size=32>(x, packed, scales) }'''
-        for name, p, s in [('right', packed, scales), ('scaled', packed, scales * 1.25), ('swapped', packed[order], scales)]:
+        for name, p, s in [('right', packed, scales), ('scaled', packed, scales * 1.08), ('swapped', packed[order], scales)]:
             with_weights(f'{name}.onnx', text, packed=p, scales=np.float32(s).ravel())",
     );
     let compare = |target: &str, code| {
@@ -337,4 +337,77 @@ fn dumps_of_real_npu_simulators_have_only_their_real_faults() {
     assert_eq!((culprits(&report), kinds(&report)), (vec!["square"], json!(["overflow"])));
     let report = scratch.compare(&format!("{rknn}/golden {rknn}/simulator --model {digits}/model.onnx"), 0);
     assert!(report["target"]["precision"] == "quantised" && report["replayed"] == 9);
+}
+
+#[test]
+fn large_values_hide_no_error_beside_them() {
+    // A mask, a detector's boxes beside its scores, and one ill-conditioned row.
+    for (body, weight, fault, precision) in [
+        ("y = Add(x, w)", "np.float32(-1e9) * (ramp(32) == 3)", "np.where(y > -1e8, -y, y)", "f32"),
+        ("y = Mul(x, w)", "np.float32([[600]] * 4 + [[1]] * 2)", "y * (ramp(6, 1) < 4)", "bf16"),
+        (
+            "a = Add(x, w) y = Softmax(a)",
+            "np.float32(1e6) * (ramp(6, 1) == 1)",
+            "y * np.float32(1.01)",
+            "f32",
+        ),
+    ] {
+        let scratch = after(&format!(
+            "with_weights('m.onnx', 'g (float[1,6,32] x) => (float[1,6,32] y) {{ {body} }}', w={weight}), np.save('x.npy', normal(1, 6, 32))
+        y = reference('m.onnx', [dict(x=np.load('x.npy'))])['y'][0]
+        np.savez('right.npz', y=np.nextafter(y, 0)), np.savez('wrong.npz', y={fault})"
+        ));
+        for (target, code) in [("right", 0), ("wrong", 1)] {
+            scratch.compare(&format!("m.onnx {target}.npz --input_data x.npy --precision {precision}"), code);
+        }
+        scratch.run("offline-dump --model_path m.onnx --input_data x.npy").succeeds();
+        scratch.python("edit_tensor('output', 'y', lambda _: np.load('wrong.npz')['y'])");
+        assert_eq!(
+            culprits(&scratch.compare(&format!("m.onnx output --precision {precision}"), 1)).len(),
+            1,
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn an_output_of_pure_rounding_passes() {
+    let scratch = after(
+        "with_weights('m.onnx', 'g (float[16,8] x) => (float[16,8] y) { a = Add(x, one) b = Sub(a, x) y = Sub(b, one) }', one=np.float32(1.1))
+        np.save('x.npy', normal(16, 8)), np.savez('zero.npz', y=np.zeros((16, 8), 'f')), np.savez('more.npz', y=normal(16, 8) / 1e4)",
+    );
+    scratch.compare("m.onnx zero.npz --input_data x.npy --precision f32", 0);
+    scratch.compare("m.onnx more.npz --input_data x.npy --precision f32", 1);
+}
+
+#[test]
+fn draws_of_another_distribution_are_a_fault() {
+    let text = "g (float[256] x) => (float[256] y) { r = RandomNormalLike(x) y = Add(x, r) }";
+    let scratch = Scratch::with_model(
+        text,
+        &format!("save_model('bad.onnx', {:?})", text.replace("Like", "Like<scale=3.0>")),
+    );
+    assert_eq!(culprits(&scratch.compare("m.onnx bad.onnx", 1)), ["RandomNormalLike_0"]);
+}
+
+#[test]
+fn clipping_where_an_activation_saturates_is_harmless() {
+    let scratch = after(
+        "ends = 'g (float[8,32] x) => (float[8,32] y) <float s = {0.02}, int8 z = {0}>'
+        save_model('m.onnx', ends + '{ a = Add(x, x) y = HardSigmoid(a) }'), np.save('x.npy', normal(8, 32) * 2)
+        save_model('q.onnx', ends + '{ a = Add(x, x) q = QuantizeLinear(a, s, z) d = DequantizeLinear(q, s, z) y = HardSigmoid(d) }')",
+    );
+    scratch.compare("m.onnx q.onnx --input_data x.npy --gate outputs", 0);
+}
+
+#[test]
+fn a_device_need_not_quantise_on_the_fly() {
+    let scratch = after(
+        "from onnxruntime.quantization import quantize_dynamic
+        text = 'g (float[12,1,16] x) => (float[12,1,1,8] y) { y = LSTM<hidden_size=8>(x, w, r) }'
+        with_weights('float.onnx', text, w=normal(1, 32, 16) / 4, r=normal(1, 32, 8) / 3)
+        quantize_dynamic('float.onnx', 'm.onnx', reduce_range=True), np.save('x.npy', normal(12, 1, 16))",
+    );
+    let report = scratch.compare("m.onnx m.onnx --input_data x.npy --device openvino --precision f32", 0);
+    assert_eq!(tensor(&report, "y")["explained_by"], "the reference's own quantising");
 }

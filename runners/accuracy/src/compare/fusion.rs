@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use accelrig_core::layers::{Executor, Named};
-use accelrig_core::metrics::local_error;
+use accelrig_core::metrics::{FAR, distance};
 use accelrig_core::noise::{coarsest, usual_error};
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
@@ -15,7 +15,6 @@ use super::culprit::MOST_NODES;
 
 /// The places at which a group may end. Seven take three compilations.
 const MOST_ENDS: usize = 7;
-const FAR: f64 = 1e6;
 
 pub struct Search<'a> {
     /// The target's model, its device and its inputs.
@@ -46,12 +45,6 @@ pub struct Sample {
     pub nodes: Vec<usize>,
     pub inputs: Named,
     pub result: (String, std::sync::Arc<Tensor>),
-}
-
-/// NaN, infinity and a wrong shape count as very far.
-pub fn distance(expected: &Tensor, actual: &Tensor) -> f64 {
-    let error = (expected.shape() == actual.shape()).then(|| local_error(expected, actual));
-    error.filter(|it| it.nonfinite_mismatches + it.huge_mismatches == 0).map_or(FAR, |it| it.rel_l2.min(FAR))
 }
 
 impl Search<'_> {

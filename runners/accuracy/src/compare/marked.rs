@@ -66,7 +66,7 @@ pub fn run(
             results(model, &inputs, marked, tally.layouts_differ).map_err(blame)
         };
         let (expected, mut found) = (results(reference)?, results(target)?);
-        let mut pending = Vec::new();
+        let (mut pending, mut inner) = (Vec::new(), Vec::new());
         for (name, ours) in expected {
             let node = graph.producer(&name).map(|node| &graph.nodes()[node]);
             let row = Row {
@@ -99,7 +99,7 @@ pub fn run(
                     site,
                 ));
             } else {
-                tally.add(row.computed_at(site));
+                inner.push(row.computed_at(site));
             }
         }
         let judge = judge.get_or_insert_with(|| OutputJudge::new(&**graph, sides, tally));
@@ -115,6 +115,7 @@ pub fn run(
             tally.score(&name, [&ours, &theirs])?;
             tally.add(row.computed_at(site));
         }
+        inner.into_iter().for_each(|row| tally.add(row));
         found.iter().for_each(|(name, _)| tally.rows.add_unmatched(name));
     }
     target.executor.info().iter().flat_map(|info| &info.warnings).for_each(|warning| tally.warn(warning));

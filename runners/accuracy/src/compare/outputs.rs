@@ -76,10 +76,13 @@ impl OutputJudge {
             };
             if !*follows_culprit
                 && judgement.predicted.is_none()
-                && judgement.error > usual_error(Precision::F32)
+                && judgement
+                    .metrics
+                    .as_ref()
+                    .is_some_and(|it| it.huge.ordinary_rel_l2 > usual_error(Precision::F32))
                 && judgement.failure.is_none()
             {
-                self.rule.predict(name, ours, items, &mut request);
+                self.rule.prepare(name, ours, items, &mut request);
                 judgement.predicted = self.rule.judge(name, sides, items).predicted;
             }
             tally.add_reference_faults(graph, &judgement.reference_faults);

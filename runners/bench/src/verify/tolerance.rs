@@ -70,9 +70,9 @@ impl Tolerance {
     /// Predicts the noise ahead of time, so that healthy outputs pass at first sight.
     pub fn prepare(&mut self, inputs: &[Tensor], pairs: &[Pair]) -> Result<()> {
         self.ask(inputs, |rule, reference, request| {
-            pairs.iter().for_each(|it| {
-                drop(rule.predict(reference.own_name(it.output), it.sides[0], it.items, request))
-            });
+            pairs
+                .iter()
+                .for_each(|it| rule.prepare(reference.own_name(it.output), it.sides[0], it.items, request));
         })
     }
 

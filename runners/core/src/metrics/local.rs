@@ -172,3 +172,12 @@ impl Sums {
         }
     }
 }
+
+/// The [`distance`] of tensors that differ in shape, or by NaN, infinity or huge values. Its square is still finite.
+pub const FAR: f64 = 1e6;
+
+/// The relative L2 error, up to [`FAR`].
+pub fn distance(expected: &Tensor, actual: &Tensor) -> f64 {
+    let error = (expected.shape() == actual.shape()).then(|| local_error(expected, actual));
+    error.filter(|it| it.nonfinite_mismatches + it.huge_mismatches == 0).map_or(FAR, |it| it.rel_l2.min(FAR))
+}

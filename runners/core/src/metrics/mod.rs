@@ -24,7 +24,7 @@ use divergence::Divergence;
 use elements::Elements;
 pub use figures::{HugeValues, Metrics};
 use kernels::Kernels;
-pub use local::{LocalError, local_error};
+pub use local::{FAR, LocalError, distance, local_error};
 use pass::Pass;
 pub use rule::Rule;
 pub use rule_options::RuleOptions;

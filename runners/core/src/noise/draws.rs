@@ -8,7 +8,7 @@ use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
 
 use super::format::{Format, coarsest, has_16_bits, unit, values};
-use super::operators::{Kernel, only_moves};
+use super::operators::{Kernel, is_norm, only_moves};
 use super::policies::{HIGHEST_MASK, is_exact};
 use super::score::{Noise, Score, difference};
 use crate::layers::{Named, Part};
@@ -74,8 +74,10 @@ impl<'a> Draws<'a> {
         whole.trace(|part| {
             let index = part.nodes[part.nodes.len() - 1];
             let node = &part.graph.nodes()[index];
+            let known = self.kernels.get(&index).copied().unwrap_or_default();
+            // A norm subtracts its mean, whose drift is then relative to the operand.
             let summing =
-                self.arithmetic.summing_error(self.kernels.get(&index).copied().unwrap_or_default());
+                self.arithmetic.summing_error(known).hypot(if is_norm(node) { known.drift } else { 0.0 });
             let mut operands = part.float_operands();
             for (name, tensor) in &mut operands {
                 let is_rounded = !only_moves(node) || (self.arithmetic.quantiser)(name, tensor).is_some();
@@ -193,7 +195,7 @@ impl<'a> Arithmetic<'a> {
         let reads = part.nodes.iter().flat_map(|&node| part.graph.nodes()[node].reads());
         let is_quantised =
             |name: &String| part.operand(name).is_some_and(|it| (self.quantiser)(name, &it).is_some());
-        // A quantiser rounds all small values to 0, which shrinks the result by as much as the noise.
+        // A quantiser rounds all small values to 0, which shrinks the result by a part of the noise.
         let shrinks = !matches!(format, Format::Float(_)) || reads.into_iter().any(is_quantised);
         // A constant is rounded alike for all elements. In float32, so little that a kernel's own bias matters too.
         let bias = match has_16_bits(self.precision) {
@@ -205,7 +207,9 @@ impl<'a> Arithmetic<'a> {
             }
         };
         noise.own = own;
-        noise.shared = [bias + 3.0 * kernel.drift, if shrinks { 1.0 } else { 0.0 }];
+        // Boxes in the hundreds must not hide the scores beside them. A quantiser's step does.
+        noise.highest_floor = if shrinks { f64::INFINITY } else { unit(self.precision).powi(2) };
+        noise.shared = [bias + 3.0 * kernel.drift, if shrinks { 0.1 } else { 0.0 }];
     }
 
     /// Scores `actual` against `expected`, for a part with one output. `replayed` is what the reference

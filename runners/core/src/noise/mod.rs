@@ -8,6 +8,7 @@ mod outputs;
 pub mod policies;
 mod request;
 mod score;
+mod slices;
 #[cfg(test)]
 mod tests;
 

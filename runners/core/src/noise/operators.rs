@@ -27,6 +27,11 @@ pub fn is_product(node: &Node) -> bool {
     is_among(PRODUCTS, node)
 }
 
+/// It works out its own statistics.
+pub(super) fn is_norm(node: &Node) -> bool {
+    node.op().contains("Norm") && !node.op().contains("Batch")
+}
+
 pub(super) fn only_moves(node: &Node) -> bool {
     is_among(MOVES, node)
 }
@@ -69,6 +74,8 @@ impl Kernel {
         let terms = if is_product(node) && node.op().contains("Conv") {
             let channels = output.shape().get(1).copied().filter(|_| node.domain().is_empty());
             operand(1).map(|filter| filter.len() / channels.unwrap_or(last_axis(output)).max(1))
+        } else if is_norm(node) && !node.op().contains("Layer") && !node.op().contains("RMS") {
+            Some(output.shape().iter().skip(2).product())
         } else {
             first.as_ref().map(|first| last_axis(first).max(first.len() / output.len().max(1)))
         };

@@ -1,4 +1,4 @@
-//! Judges a model's outputs, item by item, against the noise of the whole model.
+//! Judges a model's outputs, slice by slice, against the noise of the whole model.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,8 @@ use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 
 use super::format::{has_16_bits, unit};
-use super::request::{Request, item_errors, median};
+use super::request::Request;
+use super::slices::{Place, Slice, quantile, slices};
 use crate::exact;
 use crate::metrics::{Metrics, Options, Rule, RuleOptions, measure};
 
@@ -32,8 +33,9 @@ pub struct OutputRule {
     precision: Option<Precision>,
     /// The reference computes in the target's formats, so what noise does to one it does to the other.
     is_like_reference: bool,
-    /// Each output's smallest predicted error so far. An error that this explains needs no new prediction.
-    predicted: HashMap<String, f64>,
+    /// Each output's smallest predicted relative errors so far: of the whole, and of its noisier slices. An error
+    /// that these explain needs no new prediction.
+    predicted: HashMap<String, [f64; 2]>,
     /// Failures that stood up to doubt.
     confirmed: usize,
 }
@@ -42,12 +44,21 @@ pub struct Judgement {
     pub failure: Option<String>,
     /// `None` for unequal shapes.
     pub metrics: Option<Metrics>,
-    /// The relative L2 error of the worst item.
+    /// The largest relative L2 error of a slice.
     pub error: f64,
-    /// The error that noise predicts for a usual item.
+    /// The relative L2 error that noise predicts for the whole.
     pub predicted: Option<f64>,
     /// The operators that the reference runtime gets wrong, with how, if the target is nearer to the exact result.
     pub reference_faults: Vec<(usize, String)>,
+}
+
+fn relative(slice: &Slice) -> f64 {
+    if slice.size > 0.0 { slice.error / slice.size } else { 0.0 }
+}
+
+/// The relative errors of the whole, and of the slices' upper quartile.
+fn summary(noise: &[Slice]) -> Option<[f64; 2]> {
+    Some([relative(noise.first()?), quantile(noise.iter().map(relative), 0.75)])
 }
 
 impl OutputRule {
@@ -63,72 +74,87 @@ impl OutputRule {
         self.is_like_reference = quantised[0] || !quantised[1] && precision == Some(reference);
     }
 
-    /// The relative L2 error above which an item fails.
-    fn limit(&self, predicted: f64) -> f64 {
-        let of_noise = self.precision.map_or(f64::INFINITY, |it| usual_error(it).max(MARGIN * predicted));
+    /// The norm of the error above which a slice fails. The pass rule is not for rows and channels.
+    fn limit(&self, slice: &Slice, predicted: f64) -> f64 {
+        let is_sample = matches!(slice.place, Place::All | Place::Item(_));
+        let of_rule = if is_sample { self.rule.max_rel_l2 * slice.size } else { f64::INFINITY };
+        let of_noise =
+            self.precision.map_or(f64::INFINITY, |it| (usual_error(it) * slice.size).max(MARGIN * predicted));
         let of_reference = if self.is_like_reference { NARROW_MARGIN * predicted } else { 0.0 };
-        if self.is_stated {
-            self.rule.max_rel_l2
-        } else {
-            of_noise.min(self.rule.max_rel_l2).max(of_reference)
-        }
+        if self.is_stated { of_rule } else { of_noise.min(of_rule).max(of_reference) }
     }
 
-    /// By what is known so far. `items` is the axis of the batch. A clear pass allocates nothing.
+    /// By what is known so far. `items` is the axis of the batch.
     pub fn judge(&self, name: &str, sides: [&Tensor; 2], items: Option<usize>) -> Judgement {
-        self.judge_items(sides, items, self.predicted.get(name).copied(), &[])
+        self.judge_slices(sides, items, self.predicted.get(name).copied(), &[])
     }
 
-    fn judge_items(
+    /// `noise` is that of this very request, if it has been predicted.
+    fn judge_slices(
         &self,
         [expected, actual]: [&Tensor; 2],
         items: Option<usize>,
-        predicted: Option<f64>,
-        by_item: &[f64],
+        usual: Option<[f64; 2]>,
+        noise: &[Slice],
     ) -> Judgement {
-        let reference_faults = Vec::new();
+        let (predicted, reference_faults) = (usual.map(|it| it[0]), Vec::new());
         if expected.shape() != actual.shape() {
             let failure = Some(format!("the shape is {:?}, not {:?}", actual.shape(), expected.shape()));
             return Judgement { failure, metrics: None, error: f64::INFINITY, predicted, reference_faults };
         }
-        let (metrics, usual) = (measure(expected, actual, &self.options), predicted.unwrap_or(0.0));
-        let count = items.and_then(|axis| expected.shape().get(axis).copied()).unwrap_or(1);
-        let (mut place, mut error, mut limit) =
-            (String::new(), metrics.huge.ordinary_rel_l2, self.limit(usual));
-        if count > 1 && !metrics.is_integer && 4.0 * error * (count as f64).sqrt() > limit {
-            let limit_of = |item: usize| self.limit(by_item.get(item).map_or(usual, |it| it.max(usual)));
-            let errors = item_errors(expected, actual, items).into_iter().enumerate();
-            let worst = errors.max_by(|a, b| (a.1 / limit_of(a.0)).total_cmp(&(b.1 / limit_of(b.0))));
-            (place, error, limit) =
-                worst.map_or((place, error, limit), |(at, it)| (format!(" in item {at}"), it, limit_of(at)));
+        let metrics = measure(expected, actual, &self.options);
+        if metrics.is_integer || metrics.worst_index.is_none() {
+            let (failure, error) = (self.rule.failure(&metrics), metrics.huge.ordinary_rel_l2);
+            return Judgement { failure, metrics: Some(metrics), error, predicted, reference_faults };
         }
-        let (mut rule, widest) = (self.rule, self.limit(by_item.iter().copied().fold(usual, f64::max)));
-        if widest > rule.max_rel_l2 {
-            (rule.max_rel_l2, rule.min_cosine) = (widest, rule.min_cosine.min(1.0 - widest * widest));
+        let (slices, [whole, noisy]) = (slices(expected, actual, items), usual.unwrap_or_default());
+        let own = HashMap::<_, _>::from_iter(noise.iter().map(|it| (it.place, it.error)));
+        // Three draws may by chance say too little of a small slice.
+        let least = quantile(noise.iter().map(relative), 0.25);
+        let limit = |it: &Slice| match own.get(&it.place) {
+            Some(error) => self.limit(it, error.max(least * it.size)),
+            None => self.limit(it, it.size * if it.place == Place::All { whole } else { noisy }),
+        };
+        let mut judged = metrics.clone();
+        if slices[0].error <= limit(&slices[0]) && limit(&slices[0]) > self.rule.max_rel_l2 * slices[0].size {
+            (judged.huge.ordinary_cosine, judged.huge.ordinary_rel_l2) = (1.0, 0.0);
         }
-        let failure = rule.failure(&metrics).or_else(|| {
-            let noise = predicted.zip(self.precision).filter(|_| limit < rule.max_rel_l2);
-            (!metrics.is_integer && error > limit).then(|| {
-                let noise =
-                    noise.map_or(String::new(), |(size, it)| format!("; {it} explains about {size:.1e}"));
-                format!("relative L2 {error:.2e} > {limit:.2e}{place}{noise}")
+        let beyond = slices.iter().filter(|it| it.error > limit(it));
+        let worst = beyond.max_by(|a, b| (a.error / limit(a)).total_cmp(&(b.error / limit(b))));
+        let failure = self.rule.failure(&judged).or_else(|| {
+            let noise = predicted.zip(self.precision).filter(|_| !self.is_stated);
+            worst.map(|it| {
+                let noise = noise
+                    .map_or(String::new(), |(size, it)| format!("; {it} explains about {size:.1e} overall"));
+                format!(
+                    "relative L2 {:.2e} > {:.2e}{}{noise}",
+                    it.error / it.size,
+                    limit(it) / it.size,
+                    it.place
+                )
             })
         });
+        let error = slices.iter().map(|it| it.error / it.size).fold(0.0, f64::max);
         Judgement { failure, metrics: Some(metrics), error, predicted, reference_faults }
     }
 
-    /// Predicts each item's error in one output of `request`, and remembers the usual one.
-    pub fn predict(
+    /// Predicts the noise in one output of `request`, and remembers its size.
+    pub fn prepare(&mut self, name: &str, like: &Tensor, items: Option<usize>, request: &mut Request) {
+        self.predict(name, like, items, request);
+    }
+
+    fn predict(
         &mut self,
         name: &str,
         like: &Tensor,
         items: Option<usize>,
         request: &mut Request,
-    ) -> Option<Vec<f64>> {
-        let by_item = like.dtype().is_float().then(|| request.predict(name, like, items, false))??;
-        let usual = median(by_item.iter().copied());
-        self.predicted.entry(name.into()).and_modify(|known| *known = known.min(usual)).or_insert(usual);
-        Some(by_item)
+    ) -> Option<Vec<Slice>> {
+        let noise = like.dtype().is_float().then(|| request.predict(name, like, items, false))??;
+        let usual = summary(&noise)?;
+        let least = |known: &mut [f64; 2]| *known = [known[0].min(usual[0]), known[1].min(usual[1])];
+        self.predicted.entry(name.into()).and_modify(least).or_insert(usual);
+        Some(noise)
     }
 
     /// Before an output fails, its noise is predicted for this very request, and the reference is doubted. `trim`
@@ -145,28 +171,28 @@ impl OutputRule {
         if first.failure.is_none() || first.metrics.is_none() || self.confirmed >= MOST_CONFIRMED {
             return first;
         }
-        let mut by_item = self.predict(name, expected, items, request).unwrap_or_default();
-        let mut usual = (!by_item.is_empty()).then(|| median(by_item.iter().copied()));
+        let mut noise = self.predict(name, expected, items, request).unwrap_or_default();
         // With no prediction, nothing says that noise could not do it.
-        let rule = Self { precision: self.precision.filter(|_| usual.is_some()), ..self.clone() };
-        let mut judgement = rule.judge_items(sides, items, usual, &by_item);
+        let rule = Self { precision: self.precision.filter(|_| !noise.is_empty()), ..self.clone() };
+        let mut judgement = rule.judge_slices(sides, items, summary(&noise), &noise);
         let may_be_narrow =
             judgement.failure.is_some() && !self.is_stated && rule.precision.is_some_and(has_16_bits);
         if let Some(narrow) = may_be_narrow.then(|| request.predict(name, expected, items, true)).flatten() {
-            by_item
+            noise
                 .iter_mut()
                 .zip(narrow)
-                .for_each(|(it, narrow)| *it = it.max(narrow * NARROW_MARGIN / MARGIN));
-            usual = Some(median(by_item.iter().copied()));
-            judgement = rule.judge_items(sides, items, usual, &by_item);
-            self.predicted.extend(usual.filter(|_| judgement.failure.is_none()).map(|it| (name.into(), it)));
+                .for_each(|(it, narrow)| it.error = it.error.max(narrow.error * NARROW_MARGIN / MARGIN));
+            judgement = rule.judge_slices(sides, items, summary(&noise), &noise);
+            self.predicted
+                .extend(summary(&noise).filter(|_| judgement.failure.is_none()).map(|it| (name.into(), it)));
         }
-        let is_doubtful = judgement.failure.is_some() || judgement.error > self.rule.max_rel_l2;
+        let is_doubtful = judgement.failure.is_some()
+            || judgement.metrics.as_ref().is_some_and(|it| self.rule.failure(it).is_some());
         if let Some(opinion) = is_doubtful.then(|| request.second_opinion()).flatten() {
             let exact = opinion.outputs.iter().find(|it| it.0 == name);
             let exact = exact.map(|it| trim(&it.1).unwrap_or_else(|| Tensor::clone(&it.1)));
             if let Some(exact) = exact.filter(|exact| exact::is_nearer(actual, exact, expected)) {
-                judgement = rule.judge_items([&exact, actual], items, usual, &by_item);
+                judgement = rule.judge_slices([&exact, actual], items, summary(&noise), &noise);
                 judgement.reference_faults.clone_from(&opinion.faults);
             }
         }

@@ -108,3 +108,16 @@ pub fn clipping(tensor: &Tensor, grid: Grid) -> Option<(f64, f64)> {
     let (error, size) = ((lost / all).sqrt(), tensor.len() as f64);
     (error > 0.05 && (lost / size).sqrt() > grid.step).then_some((count / size, error))
 }
+
+/// Random draws: whether two samples could be of one distribution, going by their means and deviations.
+pub fn are_drawn_alike(expected: &Tensor, actual: &Tensor) -> bool {
+    let [(ours, our_spread), (theirs, their_spread)] = [expected, actual].map(|tensor| {
+        let mean = tensor.values_f64().sum::<f64>() / tensor.len() as f64;
+        (mean, (tensor.values_f64().map(|it| (it - mean).powi(2)).sum::<f64>() / tensor.len() as f64).sqrt())
+    });
+    // Six standard errors of a difference, and the rounding of 16 bits.
+    let slack = 9.0 / (expected.len().min(actual.len()) as f64).sqrt() + 0.01;
+    let is_near = (ours - theirs).abs() <= slack * our_spread + 0.01 * ours.abs()
+        && (their_spread / our_spread).ln().abs() <= slack;
+    !ours.is_finite() || theirs.is_finite() && (expected.len() < 32 || our_spread == 0.0 || is_near)
+}

@@ -25,6 +25,8 @@ pub(super) struct Noise {
     pub shape: Vec<usize>,
     /// The variance that the last operator adds.
     pub own: Vec<f64>,
+    /// The most that the floor under the variances may be.
+    pub highest_floor: f64,
     /// The relative error that all elements may share, and the part of their noise that they may.
     pub shared: [f64; 2],
     /// Sums of squares over the draws: of each element's change in either kind of draw, and of the change in scale.
@@ -50,7 +52,16 @@ pub(super) fn difference(expected: f64, actual: f64) -> f64 {
 impl Noise {
     pub fn new(expected: Vec<f64>, shape: &[usize]) -> Self {
         let (own, changes) = (Vec::new(), vec![[0.0; 2]; expected.len()]);
-        Self { expected, shape: shape.into(), own, shared: [0.0; 2], changes, slopes: 0.0, draws: 0 }
+        Self {
+            expected,
+            shape: shape.into(),
+            own,
+            highest_floor: f64::INFINITY,
+            shared: [0.0; 2],
+            changes,
+            slopes: 0.0,
+            draws: 0,
+        }
     }
 
     /// `changes` are what one admissible rounding did to each element.
@@ -74,7 +85,9 @@ impl Noise {
             sampled.filter(|it| *it.1 != 0.0 && *it.1 > HIGHEST_MASK && it.0 < 1e50).map(|it| it.0),
         );
         usual.sort_by(f64::total_cmp);
-        let floor = usual.get(usual.len().saturating_sub(1) * 3 / 4).map_or(0.0, |it| it / 4.0);
+        let floor = usual
+            .get(usual.len().saturating_sub(1) * 3 / 4)
+            .map_or(0.0, |it| (it / 4.0).min(self.highest_floor));
         all.map(move |variance| if variance < floor { floor } else { variance })
     }
 

@@ -120,3 +120,17 @@ fn a_few_outliers_are_no_clipping() {
             && clipping(&values, grid(0.5)).is_some_and(|(share, _)| share > 0.6)
     );
 }
+
+#[test]
+fn draws_may_differ_and_their_distribution_may_not() {
+    let draws = |skip, change: fn(f64) -> f64| {
+        floats(&Vec::from_iter(wave(400 + skip).skip(skip).map(|it| change(it) as f32)))
+    };
+    let is_alike = |change| are_drawn_alike(&draws(0, |it| it), &draws(400, change));
+    assert!(
+        is_alike(|it| it)
+            && !is_alike(|it| it + 1.0)
+            && !is_alike(|it| it * 2.0)
+            && !is_alike(|it| it.sqrt())
+    );
+}

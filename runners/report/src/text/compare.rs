@@ -205,14 +205,15 @@ impl AsText<'_, Comparison> {
         }
         writeln!(f, "\nWorst tensors:\n  {:>8}  {:>9}  {:>8}  name", "rel L2", "cosine", "max abs")?;
         for row in rows.iter().take(MOST_TENSORS) {
-            let [rel_l2, cosine, max_abs] = match &row.metrics {
-                Some(it) => [
-                    figure(it.huge.ordinary_rel_l2),
-                    format!("{:.6}", it.huge.ordinary_cosine),
-                    figure(it.huge.ordinary_max_abs),
-                ],
-                None => ["-", "-", "-"].map(Into::into),
-            };
+            let [rel_l2, cosine, max_abs] =
+                match row.metrics.as_ref().filter(|it| it.nonfinite_mismatches < it.elements.max(1)) {
+                    Some(it) => [
+                        figure(it.huge.ordinary_rel_l2),
+                        format!("{:.6}", it.huge.ordinary_cosine),
+                        figure(it.huge.ordinary_max_abs),
+                    ],
+                    None => ["-", "-", "-"].map(Into::into),
+                };
             let sample =
                 row.sample.as_ref().map_or(String::new(), |name| format!(" [sample {}]", printable(name)));
             let reason = row.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));

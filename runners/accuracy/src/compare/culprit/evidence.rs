@@ -66,10 +66,10 @@ impl Outcome<'_> {
         let errors = errors.filter_map(|(it, name)| Some((figure(it.as_ref()?.error.as_ref()?), name)));
         let worst = errors.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
         let (kind, reason) = match &self.finding {
-            Finding::Culprit(_, reason) if self.cast.is_some() => (
+            Finding::Culprit(..) if self.cast.is_some() => (
                 CulpritKind::Overflow,
                 format!(
-                    "the converter's Cast beside '{}' {reason}; keep the nodes on both sides of it in float32",
+                    "the converter's Cast beside '{}' overflows float16's range; keep the nodes on both sides of it in float32",
                     node.name()
                 ),
             ),

@@ -218,8 +218,26 @@ impl Replayer<'_> {
                 .then(|| arithmetic.score(longer, &expected, [&expected, sides[1]], self.tolerance))?;
             explained(Finding::Explained(format!("{precision} rounding, from '{}' on", fork.0)), score.ok()?)
         };
+        // Where the reference quantises on the fly, a device may well compute in floats.
+        let unquantised = || {
+            let mut nodes = part.nodes.iter().map(|&node| &self.graph.nodes()[node]);
+            nodes.find(|it| it.op().starts_with("DynamicQuantize")).filter(|it| {
+                !it.outputs().contains(&part.outputs[0]) || it.op() != "DynamicQuantizeLinear"
+            })?;
+            let quantiser = |name: &str, _: &Tensor| {
+                part.inputs.iter().any(|it| it.0 == name).then_some(Format::Range(255.0))
+            };
+            let score = Arithmetic { quantiser: &quantiser, ..arithmetic }.score(
+                part,
+                replayed,
+                sides,
+                self.tolerance,
+            );
+            explained(Finding::Explained("the reference's own quantising".into()), score.ok()?)
+        };
         explained(rounding, score)
             .or_else(narrow_sums)
+            .or_else(unquantised)
             .or_else(|| suspect.forks.0.iter().find_map(fused))
             .unwrap_or((None, Some(score)))
     }

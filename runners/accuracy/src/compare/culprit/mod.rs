@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_core::layers::{Executor, Live, Named, Part};
 
+use accelrig_core::noise::policies::are_drawn_alike;
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
 use accelrig_graph::{Network, Node};
@@ -159,6 +160,14 @@ impl<'a> Replayer<'a> {
                 outcome.judgements[*slot] = Some(judgement);
             }
             outcome.replay = Some(replay);
+        }
+        let is_misdrawn =
+            |it: &Observed| it.reference.as_ref().is_some_and(|ours| !are_drawn_alike(ours, &it.tensor));
+        if self.graph.nodes()[node].op().starts_with("Random") && observed.iter().flatten().any(is_misdrawn) {
+            outcome.finding = Finding::Culprit(
+                CulpritKind::Operator,
+                "its draws have another mean or deviation than the reference's".into(),
+            );
         }
         if let Some(structure) = &self.structure {
             let alone = outcome.replay.as_ref().filter(|_| outcome.nodes == [node]);

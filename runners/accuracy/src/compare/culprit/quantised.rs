@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_core::layers::Part;
+use accelrig_core::metrics::distance;
 use accelrig_core::noise::policies::clipping;
 use accelrig_core::noise::{Format, Grid};
 use accelrig_feeds::{DType, Result, Tensor};
@@ -87,12 +88,28 @@ impl<'a> Quantisation<'a> {
         Tensor::from_f64(tensor.dtype(), tensor.shape(), clipped).map_or_else(|_| tensor.clone(), Arc::new)
     }
 
-    /// Why its quantiser is at fault, if that cuts off much of a tensor which no activation would cut off anyway.
-    pub fn clips(&self, graph: &dyn Network, name: &String, values: &Tensor) -> Option<String> {
+    /// Why its quantiser is at fault, if that cuts off much of a tensor, and its readers do not saturate there anyway.
+    pub fn clips(&self, part: &Part, name: &String, values: &Tensor) -> Option<String> {
         let (grid, node) = self.grids.get(name.as_str())?;
         let (share, error) = clipping(values, *grid)?;
-        let mut readers = graph.nodes().iter().filter(|it| it.reads().contains(name)).peekable();
-        let is_harmless = readers.peek().is_some() && readers.all(|it| ["Relu", "Clip"].contains(&it.op()));
+        let whole = Arc::new(values.clone());
+        let is_unmoved = |(at, reader): (usize, &Node)| {
+            let run = |it: Arc<Tensor>| {
+                Part {
+                    nodes: &[at],
+                    inputs: &vec![(name.clone(), it)],
+                    outputs: &reader.outputs()[..1],
+                    ..*part
+                }
+                .run()
+            };
+            let results = run(whole.clone()).ok().zip(run(self.clip(name, whole.clone())).ok());
+            results
+                .is_some_and(|(right, clipped)| distance(&right[0].1, &clipped[0].1) < error.min(0.05) / 2.0)
+        };
+        let mut readers =
+            part.graph.nodes().iter().enumerate().filter(|it| it.1.reads().contains(name)).peekable();
+        let is_harmless = readers.peek().is_some() && readers.all(is_unmoved);
         let (node, Grid { lowest, highest, .. }, percent) = (node.name(), grid, 100.0 * share);
         (!is_harmless).then(|| format!(
             "quantiser '{node}' clips {percent:.1}% of '{name}' to [{lowest:.4}, {highest:.4}], a relative L2 of {error:.2}; calibrate on inputs like these"

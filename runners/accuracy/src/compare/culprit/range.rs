@@ -19,7 +19,7 @@ impl<'a> Replayer<'a> {
         let inputs = part.inputs.iter().filter(|it| self.graph.producer(&it.0).is_none());
         let inputs = inputs.filter_map(|(name, _)| Some((name, &**live.get(name)?)));
         let mut tensors = reference.map(|it| (&part.outputs[0], it)).into_iter().chain(inputs);
-        tensors.find_map(|(name, values)| self.quantisation.clips(self.graph, name, values))
+        tensors.find_map(|(name, values)| self.quantisation.clips(part, name, values))
     }
 
     /// A converter's Cast to float16 that gives the output, or reads an input, beyond that range.

@@ -6,8 +6,8 @@ use accelrig_feeds::{AtomicFile, FileNames, FileSet, Result};
 use accelrig_graph::{Network, NetworkFormat};
 
 use super::Replay;
-use crate::compare::fusion::distance;
 use accelrig_core::layers::{Executor, specs};
+use accelrig_core::metrics::distance;
 
 impl Replay {
     /// Whether `device`, given these nodes alone, is as wrong as it was in the model. `None` if it cannot run them.

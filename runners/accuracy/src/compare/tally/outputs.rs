@@ -36,7 +36,7 @@ impl Outputs {
     pub fn add(&mut self, name: &str, row: &Row) {
         let is_new = !self.summaries.contains_key(name);
         let summary = self.summaries.entry(name.into()).or_default();
-        let rel_l2 = row.metrics.as_ref().map(|it| it.huge.ordinary_rel_l2).filter(|it| it.is_finite());
+        let rel_l2 = Some(row.distance()).filter(|it| it.is_finite());
         if is_new || (row.status, rel_l2) > (summary.status, summary.rel_l2) {
             (summary.status, summary.reason, summary.rel_l2) = (row.status, row.reason.clone(), rel_l2);
         }

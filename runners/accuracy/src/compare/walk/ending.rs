@@ -1,6 +1,7 @@
 //! The end of a sample: judges the outputs, and sets the model as it ships beside the one with every tensor exposed.
 
 use accelrig_core::layers::{Executor, Named};
+use accelrig_core::metrics::distance;
 use accelrig_core::names::quoted_list;
 use accelrig_core::noise::usual_error;
 use accelrig_core::units::plural;
@@ -9,7 +10,7 @@ use accelrig_ffi::Site;
 
 use super::Setup;
 use crate::compare::culprit::Replay;
-use crate::compare::fusion::{Group, Search, changed_by_exposing, distance};
+use crate::compare::fusion::{Group, Search, changed_by_exposing};
 use crate::compare::outputs::Output;
 use crate::compare::{Culprit, CulpritKind, LiveModel, Row, Status, Tally};
 
@@ -108,7 +109,8 @@ impl Ending {
         };
         let is_of_kernel = |it: &Culprit| match it.kind {
             CulpritKind::Overflow => it.op != "Cast" && !it.tensor.iter().any(is_half),
-            kind => kind == CulpritKind::Operator,
+            // A dump's files may be of different runs.
+            kind => kind == CulpritKind::Operator && setup.target.is_some(),
         };
         if !self.culprits.iter().all(|it| !upstream.contains(&it.0) || is_of_kernel(&it.1)) {
             return;

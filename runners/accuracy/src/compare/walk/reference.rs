@@ -24,10 +24,9 @@ impl Walk<'_, '_> {
         let mut outputs = node.outputs().iter().zip(expected).zip(observed).filter(|it| !it.0.0.is_empty());
         only_draws
             && outputs.all(|((name, ours), theirs)| {
-                let both = ours
-                    .as_ref()
-                    .zip(theirs.as_ref())
-                    .filter(|(ours, theirs)| ours.shape() == theirs.tensor.shape());
+                let both = ours.as_ref().zip(theirs.as_ref()).filter(|(ours, theirs)| {
+                    ours.shape() == theirs.tensor.shape() && theirs.tensor.values_f64().all(f64::is_finite)
+                });
                 let Some(drawn) =
                     both.and_then(|(ours, theirs)| theirs.tensor.cast(ours.dtype()).ok()).map(Arc::new)
                 else {
