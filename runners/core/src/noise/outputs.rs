@@ -1,6 +1,7 @@
 //! Judges a model's outputs, slice by slice, against the noise of the whole model.
 
 use std::collections::HashMap;
+use std::mem::discriminant;
 
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
@@ -56,9 +57,18 @@ fn relative(slice: &Slice) -> f64 {
     if slice.size > 0.0 { slice.error / slice.size } else { 0.0 }
 }
 
+/// A quantile of the relative errors, in the quietest kind of slice: one noisy row runs through every channel.
+fn usual_in_slices(noise: &[Slice], share: f64) -> f64 {
+    let kind = |it: &Slice| {
+        if let Place::Channel(axis, _) = it.place { Err(axis) } else { Ok(discriminant(&it.place)) }
+    };
+    let kinds = noise.chunk_by(|a, b| kind(a) == kind(b));
+    kinds.map(|all| quantile(all.iter().map(relative), share)).reduce(f64::min).unwrap_or(0.0)
+}
+
 /// The relative errors of the whole, and of the slices' upper quartile.
 fn summary(noise: &[Slice]) -> Option<[f64; 2]> {
-    Some([relative(noise.first()?), quantile(noise.iter().map(relative), 0.75)])
+    Some([relative(noise.first()?), usual_in_slices(noise, 0.75)])
 }
 
 impl OutputRule {
@@ -110,7 +120,7 @@ impl OutputRule {
         let (slices, [whole, noisy]) = (slices(expected, actual, items), usual.unwrap_or_default());
         let own = HashMap::<_, _>::from_iter(noise.iter().map(|it| (it.place, it.error)));
         // Three draws may by chance say too little of a small slice.
-        let least = quantile(noise.iter().map(relative), 0.25);
+        let least = usual_in_slices(noise, 0.25);
         let limit = |it: &Slice| match own.get(&it.place) {
             Some(error) => self.limit(it, error.max(least * it.size)),
             None => self.limit(it, it.size * if it.place == Place::All { whole } else { noisy }),
