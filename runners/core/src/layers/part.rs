@@ -63,7 +63,14 @@ impl Part<'_> {
             if !nodes.is_empty() {
                 match step(Part { nodes: &nodes, inputs: &inputs, outputs: &outputs, ..*self }) {
                     Ok(results) => held.extend(results),
-                    Err(error) => failure = failure.or(Some(error)),
+                    Err(error) => {
+                        let unsupported = Executor::unsupported_outputs(graph, &nodes, &inputs, &outputs);
+                        if unsupported.is_ok_and(|it| !it.is_empty()) {
+                            failure = Some(error)
+                        } else {
+                            return Err(error);
+                        }
+                    }
                 }
             }
             let is_done = |name: &&String| last_readers[name] == node && !self.outputs.contains(name);

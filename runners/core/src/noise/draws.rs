@@ -1,6 +1,6 @@
 //! Predicts noise by running a part of a model again, with its tensors moved as rounding could move them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
@@ -71,6 +71,7 @@ impl<'a> Draws<'a> {
     pub fn next(&mut self, to_the_end: bool) -> Result<Named> {
         let (whole, precision) = (self.part, self.arithmetic.precision);
         self.seed += 1;
+        let mut data = HashSet::<String>::from_iter(whole.inputs.iter().map(|it| it.0.clone()));
         whole.trace(|part| {
             let index = part.nodes[part.nodes.len() - 1];
             let node = &part.graph.nodes()[index];
@@ -79,7 +80,15 @@ impl<'a> Draws<'a> {
             let summing =
                 self.arithmetic.summing_error(known).hypot(if is_norm(node) { known.drift } else { 0.0 });
             let mut operands = part.float_operands();
-            for (name, tensor) in &mut operands {
+            if part.inputs.iter().any(|it| data.contains(&it.0)) && !["Shape", "Size"].contains(&node.op()) {
+                data.extend(part.outputs.iter().cloned());
+            } else if whole.nodes.len() > 1 && operands.iter().all(|it| it.1.len() <= 16) {
+                // Runtimes work out shapes ahead of time, and exactly.
+                return part.run();
+            }
+            let is_scale =
+                |name: &String| ["Resize", "Upsample"].contains(&node.op()) && node.inputs()[0] != *name;
+            for (name, tensor) in operands.iter_mut().filter(|it| !is_scale(&it.0)) {
                 let is_rounded = !only_moves(node) || (self.arithmetic.quantiser)(name, tensor).is_some();
                 if is_rounded || whole.nodes.len() == 1 {
                     *tensor = self.rounded(

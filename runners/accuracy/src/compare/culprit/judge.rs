@@ -7,7 +7,7 @@ use accelrig_core::noise::policies::{
     F16_MAX, is_converted_tensor, is_requantised, narrowest, without_masks,
 };
 use accelrig_core::noise::{Arithmetic, Format, Score, coarsest, has_16_bits, is_product};
-use accelrig_feeds::Tensor;
+use accelrig_feeds::{DType, Tensor};
 use accelrig_ffi::Precision;
 
 use super::{Finding, Forks, Replayer, explain};
@@ -235,7 +235,25 @@ impl Replayer<'_> {
             );
             explained(Finding::Explained("the reference's own quantising".into()), score.ok()?)
         };
+        // The integers that it shows may come from another kernel than those that it dequantises.
+        let requantised = || {
+            let node = Some(&self.graph.nodes()[*part.nodes.last()?])
+                .filter(|it| it.op() == "DequantizeLinear" && !part.inputs.is_empty())?;
+            let step = part.operand(node.inputs().get(1)?).filter(|it| it.len() == 1)?.values_f64().next()?;
+            let levels = |it: &Tensor| {
+                let is_on_grid =
+                    it.values_f64().all(|value| (value / step - (value / step).round()).abs() < 0.1);
+                Tensor::from_f64(DType::I16, it.shape(), it.values_f64().map(|value| (value / step).round()))
+                    .ok()
+                    .filter(|_| is_on_grid)
+            };
+            let (expected, actual) = (levels(sides[0])?, levels(sides[1])?);
+            let error = local_error(&expected, &actual);
+            let is_rounding = error.max_abs <= 1.0 && 4 * error.integer_differences <= expected.len() as u64;
+            is_rounding.then(|| (Some(Finding::Explained("an integer kernel's rounding".into())), None))
+        };
         explained(rounding, score)
+            .or_else(requantised)
             .or_else(narrow_sums)
             .or_else(unquantised)
             .or_else(|| suspect.forks.0.iter().find_map(fused))

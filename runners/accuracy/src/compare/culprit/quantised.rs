@@ -17,6 +17,8 @@ const STEPS: f64 = 255.0;
 /// They compute in floats, on weights that are stored in integers.
 const WEIGHT_ONLY: [&str; 4] = ["DequantizeLinear", "GatherBlockQuantized", "MatMulBnb4", "MatMulNBits"];
 
+const LAYOUTS: [&str; 5] = ["Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"];
+
 #[derive(Default)]
 pub struct Quantisation<'a> {
     /// Absent if it is not known, or quantises nothing that the reference does not.
@@ -43,6 +45,25 @@ fn grid_of(model: &dyn Network, node: &Node) -> Option<Grid> {
     };
     Some(Grid { step, lowest: (lowest - zero) * step, highest: (highest - zero) * step })
         .filter(|_| step.is_normal() && step > 0.0)
+}
+
+/// A quantiser's grid holds across a change of layout: after a DequantizeLinear, and before a QuantizeLinear if nothing
+/// else reads the tensor.
+fn spread<'a>(grids: &mut HashMap<&'a str, (Grid, &'a Node)>, model: &'a dyn Network) {
+    let mut readers = HashMap::<&String, usize>::new();
+    model.nodes().iter().flat_map(|it| it.reads()).for_each(|name| *readers.entry(name).or_default() += 1);
+    let layouts = model.nodes().iter().filter(|it| LAYOUTS.contains(&it.op()));
+    let layouts = layouts.filter_map(|it| it.inputs().first().zip(it.outputs().first()));
+    let forwards = layouts.clone().map(|(from, to)| (from, to, "DequantizeLinear"));
+    let backwards = layouts
+        .rev()
+        .filter(|it| readers.get(it.0) == Some(&1))
+        .map(|(to, from)| (from, to, "QuantizeLinear"));
+    for (from, to, op) in forwards.chain(backwards) {
+        if let Some(&grid) = grids.get(from.as_str()).filter(|it| it.1.op() == op) {
+            grids.entry(to).or_insert(grid);
+        }
+    }
 }
 
 impl<'a> Quantisation<'a> {
@@ -72,7 +93,9 @@ impl<'a> Quantisation<'a> {
                     .map(|(name, it)| (name.as_str(), Some(it))),
             );
         }
-        let grids = grids.into_iter().filter_map(|(name, grid)| Some((name, grid?))).collect();
+        let mut grids: HashMap<_, _> =
+            grids.into_iter().filter_map(|(name, grid)| Some((name, grid?))).collect();
+        target.inspect(|&it| spread(&mut grids, it));
         Self { target, is_inferred, grids, formats: Mutex::default() }
     }
 
