@@ -411,3 +411,20 @@ fn a_device_need_not_quantise_on_the_fly() {
     let report = scratch.compare("m.onnx m.onnx --input_data x.npy --device openvino --precision f32", 0);
     assert_eq!(tensor(&report, "y")["explained_by"], "the reference's own quantising");
 }
+
+#[test]
+fn shape_arithmetic_and_casts_of_infinity_raise_no_alarm() {
+    let scratch = after(
+        "save_model('m.onnx', '''g (float[1,2,5,5] x, float[3] d) => (float[1,2,8,8] y, int64[3] b)
+            <float area = {64}, int64[1] zero = {0}, int64[2] head = {1, 2}, int64 low = {-3}> {
+            root = Sqrt(area) side = Cast<to=7>(root) s = Unsqueeze(side, zero) sizes = Concat<axis=0>(head, s, s)
+            t = Tanh(x) y = Resize<mode=\"cubic\">(t, , , sizes) l = Log(d) i = Cast<to=7>(l) b = Max(i, low) }''')
+        np.savez('x.npz', x=(x := normal(1, 2, 5, 5)), d=np.float32([0, 5, 30]))
+        results = {name: it[0] for name, it in reference('m.onnx', [dict(np.load('x.npz'))]).items()}
+        np.savez('off.npz', y=results['y'] * np.float32(1.03), b=results['b'])",
+    );
+    let report =
+        scratch.compare("m.onnx m.onnx --input_data x.npz --whole --device openvino --precision f32", 0);
+    assert_eq!(report["undecided"], json!([]));
+    scratch.compare("m.onnx off.npz --input_data x.npz --whole --precision f16", 1);
+}

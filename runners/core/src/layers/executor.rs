@@ -225,24 +225,28 @@ impl Executor {
         if self.capabilities.narrows_outputs {
             return self.run_in_own_types(&cut(&fixed)?, &fed, outputs);
         }
-        let key = Key::new(Origin::Nodes(Identity(model.identity()), nodes.into()), inputs, outputs);
-        // An optimiser does more with fixed shapes, so it gets them until they vary.
+        let key = || Key::new(Origin::Nodes(Identity(model.identity()), nodes.into()), inputs, outputs);
+        let run = |is_open: bool| {
+            let variant = Variant {
+                inputs: (!is_open).then(|| fixed.clone()),
+                constants: shapes.iter().flat_map(|(_, tensor)| tensor.bytes()).copied().collect(),
+                has_small_inputs: is_small(&fed),
+            };
+            let load = || {
+                let part = cut(&if is_open { with_open_dims(fixed.clone()) } else { fixed.clone() })?;
+                let load = |part: &OnnxModel| self.load(part, nodes.len(), &fed, outputs);
+                self.mapped(model, &part).and_then(|part| load(&part).ok()).map_or_else(|| load(&part), Ok)
+            };
+            let note = |info: &DeviceInfo| {
+                info.placement.iter().for_each(|placement| self.note_sites(model, nodes, outputs, placement))
+            };
+            self.run_kept(key(), variant, &fed, load, note)
+        };
+        // An optimiser does more with fixed shapes, so it gets them until they vary. Some operators, such as a
+        // Resize by sizes, load only with them.
         let is_open = self.capabilities.takes_open_shapes
-            && (!self.options.optimise || self.kept().has_other_shapes(&key, &fixed));
-        let variant = Variant {
-            inputs: (!is_open).then(|| fixed.clone()),
-            constants: shapes.iter().flat_map(|(_, tensor)| tensor.bytes()).copied().collect(),
-            has_small_inputs: is_small(&fed),
-        };
-        let load = || {
-            let part = cut(&if is_open { with_open_dims(fixed) } else { fixed })?;
-            let load = |part: &OnnxModel| self.load(part, nodes.len(), &fed, outputs);
-            self.mapped(model, &part).and_then(|part| load(&part).ok()).map_or_else(|| load(&part), Ok)
-        };
-        let note = |info: &DeviceInfo| {
-            info.placement.iter().for_each(|placement| self.note_sites(model, nodes, outputs, placement))
-        };
-        self.run_kept(key, variant, &fed, load, note)
+            && (!self.options.optimise || self.kept().has_other_shapes(&key(), &fixed));
+        if is_open { run(true).or_else(|_| run(false)) } else { run(false) }
     }
 
     /// `load` also gives the size of the weights. `note` is told where the nodes run.

@@ -20,6 +20,9 @@ const GAIN: f64 = 3.0;
 /// The deviation of a rounding error, in steps.
 const DEVIATION: f64 = 0.289;
 
+/// Adding this rounds to a whole number, with no call into the C library.
+const ROUNDER: f64 = (3_u64 << 51) as f64;
+
 /// How a device computes.
 #[derive(Clone, Copy)]
 pub struct Arithmetic<'a> {
@@ -141,7 +144,7 @@ impl<'a> Draws<'a> {
         let moved = values.iter().zip(steps).enumerate().map(|(at, (&value, step))| {
             let by_value = self.seed % 2 == 1 || value <= HIGHEST_MASK;
             let random = deviate(key ^ if by_value { value.to_bits() } else { at as u64 });
-            let real = (value / step).round_ties_even() * step - value;
+            let real = if by_value { (value / step + ROUNDER - ROUNDER) * step - value } else { 0.0 };
             let rounding = match by_value && real.abs() > step / 256.0 {
                 _ if is_clamped && value != 0.0 && value.abs() < 1e-7 => 1e-7_f64.copysign(value),
                 true => real * sign,

@@ -37,8 +37,10 @@ fn is_narrowed_mask(wide: f64, narrow: f64, to: Precision) -> bool {
 /// Narrowed masks: both tensors with 0 in place of those, if they have any. `reference` is the reference's own run,
 /// which tells a mask from an overflow.
 pub fn without_masks(reference: &Tensor, sides: [&Tensor; 2], range: Precision) -> Option<[Tensor; 2]> {
-    if !has_16_bits(range) || sides.iter().any(|it| it.shape() != reference.shape() || !it.dtype().is_float())
-    {
+    let is_narrowed = |it: &Tensor| {
+        if it.dtype().is_float() { has_16_bits(range) } else { reference.dtype() == DType::I64 }
+    };
+    if sides.iter().any(|it| it.shape() != reference.shape() || !is_narrowed(it)) {
         return None;
     }
     let values = reference.values_f64().zip(sides[0].values_f64().zip(sides[1].values_f64()));
@@ -46,6 +48,11 @@ pub fn without_masks(reference: &Tensor, sides: [&Tensor; 2], range: Precision) 
         // float32's largest number, the mask of a minimum, rounds to infinity.
         let is_rounded_up =
             range == Precision::BF16 && b.is_infinite() && bf16::from_f32(a as f32).to_f64() == b;
+        // An end of int64 stands for "no limit", or is what a cast makes of infinity. Many devices have only int32.
+        let is_end = |value: f64, end: f64| (value / end.copysign(wide) - 1.0).abs() < 1e-6;
+        if !reference.dtype().is_float() {
+            return is_end(wide, i64::MAX as f64) && is_end(b, i32::MAX.into());
+        }
         is_rounded_up || is_narrowed_mask(wide, a, range) && is_narrowed_mask(wide, b, range)
     }));
     let zeroed = |tensor: &Tensor| {

@@ -134,3 +134,14 @@ fn draws_may_differ_and_their_distribution_may_not() {
             && !is_alike(|it| it.sqrt())
     );
 }
+
+#[test]
+fn an_end_of_int64_may_become_that_of_int32() {
+    let integers = |values: [i64; 3]| Tensor::from_slice(&[3], &values).unwrap();
+    let (reference, actual) =
+        (integers([i64::MIN + 16, i64::MAX, 1 << 40]), integers([i32::MIN.into(), -1, i32::MAX.into()]));
+    assert_eq!(
+        without_masks(&reference, [&reference, &actual], F32).unwrap()[1],
+        integers([0, -1, i32::MAX.into()])
+    );
+}

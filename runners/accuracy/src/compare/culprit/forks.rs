@@ -8,7 +8,9 @@ use accelrig_core::layers::Live;
 use accelrig_feeds::Tensor;
 use accelrig_graph::Network;
 
-const KEPT_FORKS: usize = 2;
+/// Several branches may be under way at once. Beyond the first two, forks are kept only while they are small.
+const MOST_FORKS: usize = 12;
+const MOST_BYTES: usize = 24 << 20;
 
 /// The target's latest float tensors with several readers, as GELU's input has. They outlive those readers.
 #[derive(Default)]
@@ -21,7 +23,11 @@ impl Forks {
             let Some(tensor) = live.get(name).filter(|it| it.dtype().is_float()) else { continue };
             self.0.retain(|(known, _)| known != name);
             self.0.push_front((name.clone(), tensor.clone()));
-            self.0.truncate(KEPT_FORKS);
+            while self.0.len() > MOST_FORKS
+                || self.0.len() > 2 && self.0.iter().map(|it| it.1.bytes().len()).sum::<usize>() > MOST_BYTES
+            {
+                self.0.pop_back();
+            }
         }
     }
 }

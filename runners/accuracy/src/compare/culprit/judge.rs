@@ -130,6 +130,9 @@ impl Replayer<'_> {
     ) -> Option<Finding> {
         let Suspect { part, replayed, .. } = *suspect;
         let mut nodes = part.nodes.iter().map(|&node| &self.graph.nodes()[node]);
+        if error.integer_differences == 0 {
+            return Some(Finding::Explained("an integer beyond 32 bits".into()));
+        }
         let is_quantiser = nodes.clone().next_back().is_some_and(|it| it.is_quantised());
         // A kernel for a unit may requantise its weights, or derive constants and tables and round those to 8 bits.
         let is_derived = || {
@@ -143,7 +146,8 @@ impl Replayer<'_> {
                 sides,
                 self.tolerance,
             );
-            score.is_ok_and(|it| it.excess <= 1.0)
+            // Qualcomm's Add is twice as coarse as that, where its operands' scales are far apart.
+            score.is_ok_and(|it| it.excess <= 2.0)
         };
         let is_unit = part.nodes.len() > 1;
         // An 8-bit product is exact but for a few weights, so an error in many results is a wrong rounding.
@@ -211,10 +215,11 @@ impl Replayer<'_> {
             let longer = Part { nodes: &nodes, inputs: &inputs, ..part };
             let is_fusable = (part.nodes.len() + 1..=MOST_FUSED_NODES).contains(&nodes.len());
             let (_, expected) = is_fusable.then(|| longer.run().ok()?.pop())??;
-            // In 16 bits the longer group has much more noise, so the values must show that it is what ran.
-            let has_run = !has_16_bits(precision) || is_nearer(sides[1], &expected, sides[0]);
+            // The longer group has more noise, so beyond float32's the values must show that it is what ran.
+            let is_slight = !has_16_bits(precision) && error.rel_l2 < INACCURATE;
+            let has_run = is_slight || is_nearer(sides[1], &expected, sides[0]);
             let arithmetic = if has_run { arithmetic } else { Arithmetic::of(Precision::F32) };
-            let score = (expected.shape() == sides[1].shape())
+            let score = (expected.shape() == sides[1].shape() && (has_run || error.rel_l2 < INACCURATE))
                 .then(|| arithmetic.score(longer, &expected, [&expected, sides[1]], self.tolerance))?;
             explained(Finding::Explained(format!("{precision} rounding, from '{}' on", fork.0)), score.ok()?)
         };

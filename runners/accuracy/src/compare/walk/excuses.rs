@@ -43,12 +43,14 @@ pub fn excuse_narrowing(
     device: Option<Precision>,
     setup: &Setup,
 ) -> Result<()> {
-    let precision =
-        device.map(|it| narrowest(it, [theirs.dtype()].into_iter())).filter(|it| has_16_bits(*it));
+    let precision = device.map(|it| narrowest(it, [theirs.dtype()].into_iter()));
     let Some(precision) = precision.filter(|_| row.status == Status::Fail && !row.is_output) else {
         return Ok(());
     };
-    let what = if setup.graph.is_weight(&row.name) && is_converted_tensor(ours, theirs, precision) {
+    let what = if has_16_bits(precision)
+        && setup.graph.is_weight(&row.name)
+        && is_converted_tensor(ours, theirs, precision)
+    {
         "the constant is"
     } else if let Some([ours, theirs]) = without_masks(ours, sides, precision)
         && Row::default().judged_in_memory(&ours, &theirs, setup.settings)?.status == Status::Pass
@@ -57,7 +59,8 @@ pub fn excuse_narrowing(
     } else {
         return Ok(());
     };
-    (row.status, row.reason) = (Status::Inherited, Some(format!("{what} beyond the range of {precision}")));
+    let range = if ours.dtype().is_float() { precision.to_string() } else { "int32".into() };
+    (row.status, row.reason) = (Status::Inherited, Some(format!("{what} beyond the range of {range}")));
     Ok(())
 }
 
