@@ -23,7 +23,7 @@ pub use runnable::specs;
 pub type Named = Vec<(String, Arc<Tensor>)>;
 
 /// What the outputs of one segment should add up to.
-const SEGMENT_BYTES: usize = 64 << 20;
+const SEGMENT_BYTES: usize = 48 << 20;
 const MOST_SEGMENT_NODES: usize = 128;
 /// The output of one of these may be far larger than what it reads.
 const GROWING: &[&str] = &[

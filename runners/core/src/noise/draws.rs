@@ -29,6 +29,8 @@ pub struct Arithmetic<'a> {
     pub precision: Precision,
     /// Sums are kept in `precision` too, and not in float32.
     pub has_narrow_sums: bool,
+    /// Makes no draws, and so gives a score that may be too high.
+    pub is_rough: bool,
     /// The format of each tensor that is quantised.
     pub quantiser: &'a dyn Fn(&str, &Tensor) -> Option<Format>,
 }
@@ -171,7 +173,7 @@ impl<'a> Draws<'a> {
 
 impl<'a> Arithmetic<'a> {
     pub fn of(precision: Precision) -> Self {
-        Self { precision, has_narrow_sums: false, quantiser: &|_, _| None }
+        Self { precision, has_narrow_sums: false, is_rough: false, quantiser: &|_, _| None }
     }
 
     fn format(&self, name: &str, tensor: &Tensor) -> Format {
@@ -259,7 +261,7 @@ impl<'a> Arithmetic<'a> {
                 noise.add(&differences(&values(replayed), &drawn, draws.gain));
             }
             score = noise.score(&errors);
-            if score.excess <= 1.0 || score.excess > hopeless {
+            if score.excess <= 1.0 || score.excess > hopeless || self.is_rough {
                 break;
             }
         }

@@ -27,6 +27,8 @@ pub struct Suspect<'a> {
     /// From the reference's own run, which tells a mask from an overflow.
     pub reference: Option<&'a Tensor>,
     pub forks: &'a Forks,
+    /// The models show that its weight is wrong, so only the size of its error is wanted.
+    pub is_convicted: bool,
 }
 
 pub struct Judgement {
@@ -52,7 +54,7 @@ impl Replayer<'_> {
         let first = self.judge_against(suspect, suspect.replayed);
         let is_large = first.error.as_ref().is_some_and(|it| it.rel_l2 > INACCURATE);
         let is_doubtful = match first.finding {
-            Finding::Culprit(..) => first.error.is_some(),
+            Finding::Culprit(..) => first.error.is_some() && !suspect.is_convicted,
             Finding::Explained(_) => is_large && !has_16_bits(self.precision_and_range(suspect).0),
             _ => false,
         };
@@ -175,7 +177,8 @@ impl Replayer<'_> {
         let quantiser = |name: &str, tensor: &Tensor| {
             self.quantisation.format(&part, name, tensor).filter(|_| is_quantised)
         };
-        let arithmetic = Arithmetic { quantiser: &quantiser, ..Arithmetic::of(precision) };
+        let arithmetic =
+            Arithmetic { quantiser: &quantiser, is_rough: suspect.is_convicted, ..Arithmetic::of(precision) };
         let score = match arithmetic.score(part, replayed, sides, self.tolerance) {
             Ok(score) => score,
             Err(cause) => {
@@ -193,6 +196,9 @@ impl Replayer<'_> {
             true => Finding::Loss(format!("its step sizes predict about {:.2e}", score.noise)),
             false => Finding::Explained(format!("{precision} rounding")),
         };
+        if suspect.is_convicted {
+            return (None, Some(score));
+        }
         let narrow_sums = || {
             // They show in most elements, and are no error of scale.
             let fits = has_16_bits(precision)

@@ -143,7 +143,8 @@ impl<'a> Replayer<'a> {
                 let (nodes, inputs, outputs) = (&outcome.nodes, &replay.inputs, std::slice::from_ref(name));
                 let part = Part { graph: self.graph, executor: &self.executor, nodes, inputs, outputs };
                 let reference = observed[*slot].as_ref().and_then(|it| it.reference.as_deref());
-                let suspect = Suspect { part, replayed, actual, reference, forks };
+                let is_convicted = self.structure.as_ref().is_some_and(|it| it.has_wrong_weight(node));
+                let suspect = Suspect { part, replayed, actual, reference, forks, is_convicted };
                 let mut judgement = self.judge(&suspect);
                 if let Finding::Culprit(..) = judgement.finding {
                     outcome.cast = self.overflowing_cast(&suspect);
