@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use accelrig_core::layers::{Executor, Live};
+use accelrig_core::layers::{Executor, Live, MOST_NODES};
 use accelrig_core::metrics::local_error;
 use accelrig_feeds::Tensor;
 use accelrig_graph::{Network, Node};
@@ -86,8 +86,7 @@ impl<'a> Folding<'a> {
             true => local_error(actual, it).rel_l2,
             false => f64::INFINITY,
         };
-        let replays = (nodes.len() <= super::culprit::MOST_NODES)
-            .then(|| executor.run(graph, &nodes, &inputs, &outputs))?;
+        let replays = (nodes.len() <= MOST_NODES).then(|| executor.run(graph, &nodes, &inputs, &outputs))?;
         let distances = Vec::from_iter(replays.ok()?.iter().map(distance));
         let nearest = (1..names.len()).min_by(|&a, &b| distances[a].total_cmp(&distances[b]))?;
         // An operator that changes little, such as adding an epsilon, must not win by chance.

@@ -4,14 +4,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use accelrig_core::layers::{Executor, Named};
+use accelrig_core::layers::{Executor, MOST_NODES, Named};
 use accelrig_core::metrics::{FAR, distance};
 use accelrig_core::noise::{coarsest, usual_error};
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
-
-use super::culprit::MOST_NODES;
 
 /// The places at which a group may end. Seven take three compilations.
 const MOST_ENDS: usize = 7;

@@ -13,7 +13,6 @@ use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model, run_once};
 use accelrig_graph::{Network, OnnxModel};
 
-use super::Tolerance;
 use crate::verify::Check;
 
 #[derive(Clone)]
@@ -135,15 +134,10 @@ impl Reference {
     }
 
     /// A result with nothing compared yet.
-    pub fn empty_check(&self, tolerance: &Tolerance) -> Check {
+    pub(super) fn empty_check(&self) -> Check {
         let random = self.output_names.iter().zip(&self.partners).filter(|(_, partner)| partner.is_none());
-        let mut check = Check {
-            reference: self.path.clone(),
-            rule: tolerance.describe(),
-            reference_faults: tolerance.reference_faults.clone(),
-            missing: self.missing.clone(),
-            ..Check::default()
-        };
+        let mut check =
+            Check { reference: self.path.clone(), missing: self.missing.clone(), ..Check::default() };
         random.for_each(|(name, _)| check.leave_unchecked(name, Check::RANDOM));
         check
     }

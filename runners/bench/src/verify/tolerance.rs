@@ -6,7 +6,7 @@ use accelrig_core::noise::{Arithmetic, Judgement, OutputRule, Request, coarsest_
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
 
-use super::Reference;
+use super::{Check, Reference};
 
 /// The noise rule, for one device. Outputs go by their place among the target's.
 pub struct Tolerance {
@@ -16,7 +16,7 @@ pub struct Tolerance {
     precision: Option<Precision>,
     executor: Executor,
     /// The operators that the reference runtime gets wrong, and the device right.
-    pub reference_faults: Vec<String>,
+    reference_faults: Vec<String>,
 }
 
 /// An output beside what it should be, and the axis of its batch.
@@ -101,7 +101,12 @@ impl Tolerance {
         Ok(judgements.into_iter().map(|it| it.failure).collect())
     }
 
-    pub fn describe(&self) -> String {
-        self.rule.describe()
+    /// A result with nothing compared yet.
+    pub fn empty_check(&self) -> Check {
+        Check {
+            rule: self.rule.describe(),
+            reference_faults: self.reference_faults.clone(),
+            ..self.reference.empty_check()
+        }
     }
 }

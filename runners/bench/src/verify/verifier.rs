@@ -224,7 +224,7 @@ impl Verifier {
         self.evidence.conclude(Check {
             failed: self.failed.load(Relaxed),
             failures,
-            ..self.pool.reference.empty_check(&self.tolerance())
+            ..self.tolerance().empty_check()
         })
     }
 

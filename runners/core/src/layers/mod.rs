@@ -22,6 +22,8 @@ pub use runnable::specs;
 /// Tensors by name.
 pub type Named = Vec<(String, Arc<Tensor>)>;
 
+/// A longer stretch between two tensors that the target has is no fused operator, and blaming it helps nobody.
+pub const MOST_NODES: usize = 128;
 /// What the outputs of one segment should add up to.
 const SEGMENT_BYTES: usize = 48 << 20;
 const MOST_SEGMENT_NODES: usize = 128;

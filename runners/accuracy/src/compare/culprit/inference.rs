@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use accelrig_core::layers::{Executor, Live, Named, Tracer};
+use accelrig_core::layers::{Executor, Live, MOST_NODES, Named, Tracer};
 use accelrig_core::noise::{Format, has_16_bits, is_product, round};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
 
-use super::MOST_NODES;
 use crate::compare::side::Item;
 
 const MOST_VOTES: usize = 48;

@@ -15,7 +15,7 @@ mod twins;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use accelrig_core::layers::{Executor, Live, Named, Part};
+use accelrig_core::layers::{Executor, Live, MOST_NODES, Named, Part};
 
 use accelrig_core::noise::policies::are_drawn_alike;
 use accelrig_feeds::{Result, Tensor};
@@ -31,9 +31,6 @@ pub use inference::infer_format;
 use judge::{Judgement, Suspect};
 use quantised::Quantisation;
 use structure::Structure;
-
-/// A longer stretch between two tensors that the target has is no fused operator, and blaming it helps nobody.
-pub const MOST_NODES: usize = 128;
 
 pub struct Replayer<'a> {
     graph: &'a dyn Network,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use accelrig_core::layers::MOST_NODES;
 use accelrig_graph::Network;
 
 use crate::compare::{NodeRemark, Row, Status};
@@ -25,8 +26,7 @@ pub fn find(tensors: &[Row], graph: &dyn Network, remedy: &str) -> Option<NodeRe
         let group = graph.nodes_between(graph.nodes()[node].outputs(), &|name| errors.contains_key(name));
         let reads = group.iter().flat_map(|&it| graph.nodes()[it].reads());
         let before = reads.filter_map(|name| errors.get(name.as_str()).copied()).fold(0.0, f64::max);
-        (group.len() <= crate::compare::culprit::MOST_NODES && after > before)
-            .then_some((node, before, after))
+        (group.len() <= MOST_NODES && after > before).then_some((node, before, after))
     };
     let upstream = graph.nodes_between(&failed(true).or_else(|| failed(false))?, &|_| false);
     let (node, before, after) =

@@ -179,7 +179,8 @@ impl Ending {
                 .map(|()| None)
         })?;
         // An error that is spread over all fusions is none's in particular.
-        let Some(group) = group.filter(|it| 2.0 * it.error_without < error(whole) || fails) else {
+        let Some(group) = group.filter(|it| it.error_without < error(whole) * if fails { 0.8 } else { 0.5 })
+        else {
             return Ok(());
         };
         let (last, culprit) = describe(&group, model, whole, setup)?;

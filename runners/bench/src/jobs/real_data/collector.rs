@@ -137,7 +137,7 @@ impl Collector {
         // A compiled model does not tell whether it was quantised or its weights narrowed.
         let precision = self.precision.filter(|_| reference.has_target_graph());
         let mut tolerance = Tolerance::new(reference, precision, flags, Rule::default());
-        let Some(spool) = &mut self.spool else { return Ok(reference.empty_check(&tolerance)) };
+        let Some(spool) = &mut self.spool else { return Ok(tolerance.empty_check()) };
         let (mut outputs, loaded, mut failed, mut failures) =
             (spool.replay()?, reference.load()?, 0, Vec::new());
         for request in self.seen.clone() {
@@ -172,7 +172,7 @@ impl Collector {
                 failures.truncate(Check::MOST_LISTED);
             }
         }
-        Ok(self.evidence.conclude(Check { failed, failures, ..reference.empty_check(&tolerance) }))
+        Ok(self.evidence.conclude(Check { failed, failures, ..tolerance.empty_check() }))
     }
 }
 
