@@ -337,6 +337,9 @@ fn dumps_of_real_npu_simulators_have_only_their_real_faults() {
     assert_eq!((culprits(&report), kinds(&report)), (vec!["square"], json!(["overflow"])));
     let report = scratch.compare(&format!("{rknn}/golden {rknn}/simulator --model {digits}/model.onnx"), 0);
     assert!(report["target"]["precision"] == "quantised" && report["replayed"] == 9);
+    // Its text files alone say as much.
+    scratch.run(&format!("mkdir text; cp {rknn}/simulator/*.txt text")).succeeds();
+    scratch.compare(&format!("{digits}/model.onnx text"), 0);
 }
 
 #[test]

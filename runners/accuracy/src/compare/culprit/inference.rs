@@ -46,7 +46,7 @@ pub fn infer_format(graph: &dyn Network, items: &[Item], inputs: &Named) -> (Pre
             let replay = (nodes.len() <= MOST_NODES)
                 .then(|| executor.run(graph, &nodes, &inputs, &node.outputs()[..1]));
             let error = replay.and_then(|it| scatter(&it.ok()?.pop()?.1, actual));
-            let is_on_a_grid = error > Some(BOUNDS[0]) && Format::of_values(actual).is_some();
+            let is_on_a_grid = Format::of_values(actual).is_some();
             votes.extend(error.map(|error| Vote { is_product: is_product(node), error, is_on_a_grid }));
         }
         if votes.len() == MOST_VOTES {
@@ -60,7 +60,9 @@ pub fn infer_format(graph: &dyn Network, items: &[Item], inputs: &Named) -> (Pre
 /// A runtime keeps some operators in float32, and with every tensor exposed OpenVINO keeps all but the products.
 /// Of the products, a few in 16 bits are a fault.
 fn elect(mut votes: Vec<Vote>) -> (Precision, bool) {
-    if 3 * votes.iter().filter(|it| it.is_on_a_grid).count() > votes.len() {
+    // An image is on a grid too, but no operator errs to keep it there.
+    let is_rounded = votes.iter().any(|it| it.is_on_a_grid && it.error > BOUNDS[0]);
+    if is_rounded && 3 * votes.iter().filter(|it| it.is_on_a_grid).count() > votes.len() {
         return (Precision::F16, true);
     }
     votes.retain(|it| it.error < BOUNDS[2]);
