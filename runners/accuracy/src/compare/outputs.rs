@@ -43,7 +43,7 @@ impl OutputJudge {
         let is_known = reference.precision().is_some() || reference.stored().is_none();
         let mut rule = tally.settings.outputs.clone();
         rule.options = accelrig_core::metrics::Options { top_k: true, ..tally.settings.options };
-        rule.set_formats(precision.filter(|_| is_known), ours, [graph.is_quantised(), is_quantised]);
+        rule.set_formats(graph, precision.filter(|_| is_known), ours, [graph.is_quantised(), is_quantised]);
         let has_live_reference = reference.stored().is_none();
         Self { executor: Executor::plain(graph), rule, precision, has_live_reference }
     }

@@ -34,7 +34,7 @@ impl Tolerance {
         let precision =
             device.map(|it| coarsest_in(target.map_or(it, |target| coarsest_in(it, target)), graph));
         let (mut rule, is_quantised) = (OutputRule::new(flags, base), reference.is_target_quantised());
-        rule.set_formats(precision, ours, [graph.is_quantised(), is_quantised]);
+        rule.set_formats(graph, precision, ours, [graph.is_quantised(), is_quantised]);
         Self {
             reference: reference.clone(),
             rule,

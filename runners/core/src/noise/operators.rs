@@ -32,6 +32,10 @@ pub(super) fn is_norm(node: &Node) -> bool {
     node.op().contains("Norm") && !node.op().contains("Batch")
 }
 
+pub(super) fn is_curve(node: &Node) -> bool {
+    is_among(CURVES, node)
+}
+
 pub(super) fn only_moves(node: &Node) -> bool {
     is_among(MOVES, node)
 }
@@ -61,7 +65,7 @@ impl Kernel {
             "DequantizeLinear" => {
                 output.values_f64().fold(0.0, |most, it| it.abs().max(most)) * unit(precision) / 2.0
             }
-            _ if is_among(CURVES, node) => relative / 2.0,
+            _ if is_curve(node) => relative / 2.0,
             _ => 0.0,
         };
         if !output.dtype().is_float()

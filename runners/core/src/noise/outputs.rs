@@ -5,8 +5,10 @@ use std::mem::discriminant;
 
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
+use accelrig_graph::Network;
 
 use super::format::{has_16_bits, unit};
+use super::operators::is_curve;
 use super::request::Request;
 use super::slices::{Place, Slice, quantile, slices};
 use crate::exact;
@@ -18,6 +20,9 @@ const MOST_CONFIRMED: usize = 8;
 const MARGIN: f64 = 8.0;
 /// The same, where the prediction assumes the worst: sums in 16 bits, or a reference no more exact than the target.
 const NARROW_MARGIN: f64 = 2.0;
+
+/// An NPU reads curves from tables: Qualcomm's float16 Tanh is nearly 1% off.
+const TABLE_ERROR: f64 = 0.02;
 
 /// A relative L2 error that needs no explaining, in any model.
 pub fn usual_error(precision: Precision) -> f64 {
@@ -34,6 +39,8 @@ pub struct OutputRule {
     precision: Option<Precision>,
     /// The reference computes in the target's formats, so what noise does to one it does to the other.
     is_like_reference: bool,
+    /// The relative L2 error that passes whatever is predicted.
+    least_limit: f64,
     /// Each output's smallest predicted relative errors so far: of the whole, and of its noisier slices. An error
     /// that these explain needs no new prediction.
     predicted: HashMap<String, [f64; 2]>,
@@ -75,12 +82,33 @@ impl OutputRule {
     pub fn new(flags: &RuleOptions, base: Rule) -> Self {
         let (rule, options, is_stated) = (flags.rule_over(base), flags.options(), flags.is_stated());
         let (precision, is_like_reference, predicted, confirmed) = Default::default();
-        Self { rule, options, is_stated, precision, is_like_reference, predicted, confirmed }
+        Self {
+            rule,
+            options,
+            is_stated,
+            precision,
+            is_like_reference,
+            predicted,
+            confirmed,
+            least_limit: 0.0,
+        }
     }
 
     /// `precision` is the coarsest on either side, and `quantised` has the reference first.
-    pub fn set_formats(&mut self, precision: Option<Precision>, reference: Precision, quantised: [bool; 2]) {
+    pub fn set_formats(
+        &mut self,
+        model: &dyn Network,
+        precision: Option<Precision>,
+        reference: Precision,
+        quantised: [bool; 2],
+    ) {
         self.precision = precision.filter(|_| quantised == [false; 2]);
+        let from_tables = if precision.is_some_and(has_16_bits) && model.nodes().iter().any(is_curve) {
+            TABLE_ERROR
+        } else {
+            0.0
+        };
+        self.least_limit = precision.map_or(0.0, usual_error).max(from_tables);
         self.is_like_reference = quantised[0] || !quantised[1] && precision == Some(reference);
     }
 
@@ -89,7 +117,7 @@ impl OutputRule {
         let is_sample = matches!(slice.place, Place::All | Place::Item(_));
         let of_rule = if is_sample { self.rule.max_rel_l2 * slice.size } else { f64::INFINITY };
         let of_noise =
-            self.precision.map_or(f64::INFINITY, |it| (usual_error(it) * slice.size).max(MARGIN * predicted));
+            self.precision.map_or(f64::INFINITY, |_| (self.least_limit * slice.size).max(MARGIN * predicted));
         let of_reference = if self.is_like_reference { NARROW_MARGIN * predicted } else { 0.0 };
         if self.is_stated { of_rule } else { of_noise.min(of_rule).max(of_reference) }
     }
