@@ -338,8 +338,8 @@ fn dumps_of_real_npu_simulators_have_only_their_real_faults() {
     let report = scratch.compare(&format!("{rknn}/golden {rknn}/simulator --model {digits}/model.onnx"), 0);
     assert!(report["target"]["precision"] == "quantised" && report["replayed"] == 9);
     // Its text files alone say as much.
-    scratch.run(&format!("mkdir text; cp {rknn}/simulator/*.txt text")).succeeds();
-    scratch.compare(&format!("{digits}/model.onnx text"), 0);
+    scratch.run(&format!("cp -RL {rknn} text; chmod -R u+w text; rm -r text/simulator/npy")).succeeds();
+    scratch.compare(&format!("{digits}/model.onnx text/simulator"), 0);
 }
 
 #[test]
