@@ -114,11 +114,14 @@ impl Format {
         levels.dedup();
         let gaps = Vec::from_iter(levels.windows(2).map(|pair| pair[1] - pair[0]));
         let (least, range) = (gaps.iter().copied().reduce(f64::min)?, gaps.iter().sum::<f64>());
+        // One gap has the rounding of its two values, which many steps would multiply.
+        let singles = Vec::from_iter(gaps.iter().filter(|&gap| gap / least < 1.02));
+        let least = singles.iter().copied().sum::<f64>() / singles.len() as f64;
         let is_multiple = |gap: f64, step: f64| (gap / step - (gap / step).round()).abs() < 0.02;
         // A few values may have no two neighbours on their grid.
         let steps = (1..=8).map(|parts| least / f64::from(parts)).filter(|step| range / step < 65600.0);
         // A 16-bit float is on a grid too, of a power of two, and its large values are far apart on it.
-        let is_float = |step: f64| range / step > 256.5 && is_multiple(step.log2(), 1.0);
+        let is_float = |step: f64| range / step > 256.5 && (step.log2() - step.log2().round()).abs() < 0.004;
         let fits = |step: &f64| {
             let near = Vec::from_iter(gaps.iter().filter(|&gap| gap / step < 256.5));
             near.len() >= 7 && near.iter().all(|&&gap| is_multiple(gap, *step)) && !is_float(*step)
