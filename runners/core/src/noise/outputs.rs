@@ -21,6 +21,8 @@ const MARGIN: f64 = 8.0;
 /// The same, where the prediction assumes the worst: sums in 16 bits, or a reference no more exact than the target.
 const NARROW_MARGIN: f64 = 2.0;
 
+/// Flipped integers can predict an error so large that any output would pass.
+const MOST_FLIPPED: f64 = 0.25;
 /// An NPU reads curves from tables: Qualcomm's float16 Tanh is nearly 1% off.
 const TABLE_ERROR: f64 = 0.02;
 
@@ -39,6 +41,7 @@ pub struct OutputRule {
     precision: Option<Precision>,
     /// The reference computes in the target's formats, so what noise does to one it does to the other.
     is_like_reference: bool,
+    has_quantised_reference: bool,
     /// The relative L2 error that passes whatever is predicted.
     least_limit: f64,
     /// Each output's smallest predicted relative errors so far: of the whole, and of its noisier slices. An error
@@ -91,6 +94,7 @@ impl OutputRule {
             predicted,
             confirmed,
             least_limit: 0.0,
+            has_quantised_reference: false,
         }
     }
 
@@ -109,6 +113,7 @@ impl OutputRule {
             0.0
         };
         self.least_limit = precision.map_or(0.0, usual_error).max(from_tables);
+        self.has_quantised_reference = quantised[0];
         self.is_like_reference = quantised[0] || !quantised[1] && precision == Some(reference);
     }
 
@@ -118,7 +123,13 @@ impl OutputRule {
         let of_rule = if is_sample { self.rule.max_rel_l2 * slice.size } else { f64::INFINITY };
         let of_noise =
             self.precision.map_or(f64::INFINITY, |_| (self.least_limit * slice.size).max(MARGIN * predicted));
-        let of_reference = if self.is_like_reference { NARROW_MARGIN * predicted } else { 0.0 };
+        let of_reference = match self.is_like_reference {
+            true if self.has_quantised_reference => {
+                (NARROW_MARGIN * predicted).min(MOST_FLIPPED * slice.size)
+            }
+            true => NARROW_MARGIN * predicted,
+            false => 0.0,
+        };
         if self.is_stated { of_rule } else { of_noise.min(of_rule).max(of_reference) }
     }
 
