@@ -33,7 +33,19 @@ from narrow import narrowed
 from onnx import helper
 from side_by_side import RELEASE, Word, run
 
-SMALL_MODELS = ["minilm", "ppocr-det", "resnet18", "ppocr-cls", "ppocr-rec", "whisper-tiny"]
+SMALL_MODELS = [
+    "minilm",
+    "ppocr-det",
+    "resnet18",
+    "ppocr-cls",
+    "ppocr-rec",
+    "whisper-tiny",
+    "magika",
+    "silero-vad",
+    "e5-small",
+    "resnet50",
+    "flan-t5",
+]
 BINS = {"under 1": 1, "1 to 3": 3, "3 to 10": 10, "10 to 100": 100, "over 100": math.inf}
 # Scale errors that should always be found.
 SCALE_ERRORS = {FLOAT16: 0.003, BFLOAT16: 0.015}

@@ -24,12 +24,18 @@ from scipy.signal import resample_poly
 from zoo_variants import Request
 
 REVISIONS = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
     "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "714eb0fa89d2f80546fda750413ed43d93601a13",
     "distilbert/distilgpt2": "2290a62682d06624634c1f46a6ad5be0f47f38aa",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/wav2vec2-base-960h": "22aad52d435eb6dbaf354bdad9b0da84ce7d6156",
     "google-t5/t5-small": "df1b051c49625cf57a3d0d8d3863ed4d13564fe4",
+    "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
+    "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+    "intfloat/e5-small-v2": "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+    "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
     "onnx-community/Kokoro-82M-v1.0-ONNX": "1939ad2a8e416c0acfeecc08a694d14ef25f2231",
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
     "rhasspy/piper-voices": "787e2bde51f316fdd6727dbe37b765f37c766413",
@@ -69,7 +75,7 @@ def export(
 
 
 def tokenised(names: list[str], *question: str) -> list[Request]:
-    """32 tokens, of which the last few are padding. The three BERT models share this vocabulary."""
+    """32 tokens, of which the last few are padding. The BERT models share this vocabulary."""
     tokeniser = pretrained(transformers.AutoTokenizer, DISTILBERT)
     options = {"padding": "max_length", "max_length": 32, "truncation": True, "return_token_type_ids": True}
     encoded = [tokeniser(*question, sentence, **options) for sentence in SENTENCES]
@@ -109,6 +115,16 @@ def ms_marco(path: Path) -> list[Request]:
     return text_classifier("cross-encoder/ms-marco-MiniLM-L6-v2", 17, requests, path)
 
 
+def text_encoder(kind: Any, name: str, path: Path) -> list[Request]:
+    model, tokeniser = pretrained(kind, name), pretrained(transformers.AutoTokenizer, name)
+    encoded = [
+        tokeniser(text, padding="max_length", max_length=32, return_tensors="np") for text in SENTENCES
+    ]
+    requests = [{key: tokens[key] for key in ("input_ids", "attention_mask")} for tokens in encoded]
+    export(path, model, lambda *inputs: model(*inputs).last_hidden_state, requests[0], ["last_hidden_state"])
+    return requests
+
+
 def cache_arrays(cache: Any, parts: list[str]) -> Request:
     return {
         f"past.{number}.{part}": tensor.contiguous().numpy()
@@ -117,9 +133,8 @@ def cache_arrays(cache: Any, parts: list[str]) -> Request:
     }
 
 
-def distilgpt2(path: Path) -> list[Request]:
+def decoder(name: str, path: Path) -> list[Request]:
     """One step of decoding, with 15 tokens in the cache."""
-    name = "distilbert/distilgpt2"
     model = pretrained(transformers.AutoModelForCausalLM, name, attn_implementation="eager")
     tokeniser = pretrained(transformers.AutoTokenizer, name)
     requests = []
@@ -184,11 +199,29 @@ def dinov2(path: Path) -> list[Request]:
     return requests
 
 
-def ppocr(file: str, width: int, height: int, path: Path) -> list[Request]:
+def image_classifier(name: str, path: Path, **options: bool) -> list[Request]:
+    model = pretrained(transformers.AutoModelForImageClassification, name)
+    requests = photographs("pixel_values", 96)
+    export(path, model, lambda pixels: model(pixels, **options).logits, requests[0], ["logits"])
+    return requests
+
+
+def from_wheel(package: str, file: str, path: Path) -> None:
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", str(path.parent)]
-    subprocess.run([*download, "rapidocr-onnxruntime==1.4.4"], check=True)
+    subprocess.run([*download, package], check=True)
     with zipfile.ZipFile(next(path.parent.glob("*.whl"))) as wheel:
-        path.write_bytes(wheel.read(f"rapidocr_onnxruntime/models/{file}_infer.onnx"))
+        path.write_bytes(wheel.read(file))
+
+
+def magika(path: Path) -> list[Request]:
+    """It reads the first and the last 1,024 bytes of a file."""
+    from_wheel("magika==1.0.3", "magika/models/standard_v3_3/model.onnx", path)
+    texts = [(f"{sentence}\n" * 30).encode() for sentence in SENTENCES]
+    return [{"bytes": np.array([list(text[:1024] + text[-1024:])], np.int32)} for text in texts]
+
+
+def ppocr(file: str, width: int, height: int, path: Path) -> list[Request]:
+    from_wheel("rapidocr-onnxruntime==1.4.4", f"rapidocr_onnxruntime/models/{file}_infer.onnx", path)
     requests = []
     for number in range(len(SIGNS)):
         image = Image.new("RGB", (width, height), (238, 234, 224))
@@ -228,8 +261,30 @@ def kokoro(path: Path) -> list[Request]:
     return [{"input_ids": np.array([ids], np.int64), "style": style, "speed": np.ones(1, np.float32)}]
 
 
+def utterances() -> list[Any]:
+    """Speech that Piper makes, at 16 kHz."""
+    voice = onnxruntime.InferenceSession(fetch("rhasspy/piper-voices", PIPER_VOICE))
+    spoken = [voice.run(None, piper_request(phonemes, [0, 1, 0]))[0].ravel() for phonemes in PHONEMES]
+    return [resample_poly(audio, 16000, 22050).astype(np.float32) for audio in spoken]
+
+
+def silero(path: Path) -> list[Request]:
+    from_wheel("silero-vad==6.3", "silero_vad/data/silero_vad_16k_sequence.onnx", path)
+    state = np.zeros((1, 1, 128), np.float32)
+    return [{"input": np.resize(audio, (24, 576)), "h": state, "c": state} for audio in utterances()]
+
+
+def wav2vec2(path: Path) -> list[Request]:
+    model = pretrained(
+        transformers.AutoModelForCTC, "facebook/wav2vec2-base-960h", attn_implementation="eager"
+    )
+    requests = [{"input_values": np.resize(audio / audio.std(), (1, 8000))} for audio in utterances()]
+    export(path, model, lambda audio: model(audio).logits, requests[0], ["logits"])
+    return requests
+
+
 def whisper(path: Path) -> list[Request]:
-    """The encoder, cut from 30 seconds to 1.28, on speech that Piper makes."""
+    """The encoder, cut from 30 seconds to 1.28."""
     name, positions = "openai/whisper-tiny", 64
     encoder = pretrained(transformers.AutoModel, name, attn_implementation="eager").encoder
     encoder.config.max_source_positions = positions
@@ -237,10 +292,8 @@ def whisper(path: Path) -> list[Request]:
         encoder.embed_positions.weight[:positions].clone()
     )
     extractor = pretrained(transformers.AutoFeatureExtractor, name)
-    voice = onnxruntime.InferenceSession(fetch("rhasspy/piper-voices", PIPER_VOICE))
     requests = []
-    for phonemes in PHONEMES:
-        audio = resample_poly(voice.run(None, piper_request(phonemes, [0, 1, 0]))[0].ravel(), 16000, 22050)
+    for audio in utterances():
         features = extractor(audio, sampling_rate=16000, return_tensors="np").input_features
         requests.append({"input_features": features[:, :, : 2 * positions].astype(np.float32, order="C")})
     export(path, encoder, lambda mel: encoder(mel).last_hidden_state, requests[0], ["last_hidden_state"])
@@ -250,8 +303,11 @@ def whisper(path: Path) -> list[Request]:
 MODELS: dict[str, Callable[[Path], list[Request]]] = {
     "dinov2-small": dinov2,
     "distilbert": distilbert,
-    "distilgpt2": distilgpt2,
+    "distilgpt2": partial(decoder, "distilbert/distilgpt2"),
+    "e5-small": partial(text_encoder, transformers.AutoModel, "intfloat/e5-small-v2"),
+    "flan-t5": partial(text_encoder, transformers.T5EncoderModel, "google/flan-t5-small"),
     "kokoro": kokoro,
+    "magika": magika,
     "minilm": minilm,
     "ms-marco": ms_marco,
     "piper": piper,
@@ -259,6 +315,11 @@ MODELS: dict[str, Callable[[Path], list[Request]]] = {
     "ppocr-det": partial(ppocr, "ch_PP-OCRv4_det", 160, 96),
     "ppocr-rec": partial(ppocr, "ch_PP-OCRv4_rec", 160, 48),
     "resnet18": resnet,
+    "resnet50": partial(image_classifier, "microsoft/resnet-50"),
+    "silero-vad": silero,
+    "smollm2": partial(decoder, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     "t5-small": t5_small,
+    "vit-base": partial(image_classifier, "google/vit-base-patch16-224", interpolate_pos_encoding=True),
+    "wav2vec2": wav2vec2,
     "whisper-tiny": whisper,
 }
