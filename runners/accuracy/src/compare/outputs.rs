@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use accelrig_core::layers::{Executor, Named, Part};
-use accelrig_core::noise::{Arithmetic, Format, OutputRule, Request, batch_axis, coarsest_in, usual_error};
+use accelrig_core::noise::{
+    Arithmetic, Format, OutputRule, Pair, Request, batch_axis, coarsest_in, usual_error,
+};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
@@ -43,7 +45,7 @@ impl OutputJudge {
         let is_known = reference.precision().is_some() || reference.stored().is_none();
         let mut rule = tally.settings.outputs.clone();
         rule.options = accelrig_core::metrics::Options { top_k: true, ..tally.settings.options };
-        rule.set_formats(graph, precision.filter(|_| is_known), ours, [graph.is_quantised(), is_quantised]);
+        rule.set_formats(graph, precision.filter(|_| is_known), ours, is_quantised);
         let has_live_reference = reference.stored().is_none();
         Self { executor: Executor::plain(graph), rule, precision, has_live_reference }
     }
@@ -69,25 +71,32 @@ impl OutputJudge {
         for Output { row, name, sides: [ours, theirs], follows_culprit } in
             outputs.iter_mut().map(|it| &mut **it)
         {
-            let (sides, items) = ([&**ours, &**theirs], batch_axis(inputs.iter().map(|it| &*it.1), ours));
-            let mut judgement = match follows_culprit {
-                true => self.rule.judge(name, sides, items),
-                false => self.rule.settle(name, sides, items, &mut request, &|_| None),
-            };
-            if !*follows_culprit
-                && judgement.predicted.is_none()
-                && judgement
-                    .metrics
-                    .as_ref()
-                    .is_some_and(|it| it.huge.ordinary_rel_l2 > usual_error(Precision::F32))
-                && judgement.failure.is_none()
-            {
-                self.rule.prepare(name, ours, items, &mut request);
-                judgement.predicted = self.rule.judge(name, sides, items).predicted;
+            let items = batch_axis(inputs.iter().map(|it| &*it.1), ours);
+            let pair = Pair { name, sides: [ours, theirs], items, trim: &|_| None };
+            let mut judgement =
+                if *follows_culprit { self.rule.judge(pair) } else { self.rule.settle(pair, &mut request) };
+            let is_off = judgement
+                .metrics
+                .as_ref()
+                .is_some_and(|it| it.huge.ordinary_rel_l2 > usual_error(Precision::F32));
+            // The reader wants to know what error to expect.
+            if is_off && !*follows_culprit && judgement.predicted.is_none() && judgement.failure.is_none() {
+                self.rule.prepare(pair, &mut request);
+                judgement.predicted = self.rule.judge(pair).predicted;
             }
             tally.add_reference_faults(graph, &judgement.reference_faults);
             row.status = if judgement.failure.is_some() { Status::Fail } else { Status::Pass };
-            (row.reason, row.expected_rel_l2) = (judgement.failure, judgement.predicted);
+            if let Some((node, reason)) = graph.producer(name).zip(judgement.undecided.as_ref()) {
+                // Its operators are then the only evidence.
+                row.status = if tally.coverage.replayed.contains(&node) {
+                    Status::Inherited
+                } else {
+                    Status::Unchecked
+                };
+                tally.coverage.swamped.insert(node, format!("output '{name}' is {reason}"));
+            }
+            (row.reason, row.expected_rel_l2) =
+                (judgement.failure.or(judgement.undecided), judgement.predicted);
             row.metrics = judgement.metrics.map(Box::new);
         }
     }

@@ -1,8 +1,10 @@
 //! When an output is too far from the reference's.
 
+use std::collections::BTreeMap;
+
 use accelrig_core::layers::{Executor, Named, Part};
 use accelrig_core::metrics::{Rule, RuleOptions};
-use accelrig_core::noise::{Arithmetic, Judgement, OutputRule, Request, coarsest_in};
+use accelrig_core::noise::{self, Arithmetic, Judgement, OutputRule, Request, coarsest_in};
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
 
@@ -17,6 +19,8 @@ pub struct Tolerance {
     executor: Executor,
     /// The operators that the reference runtime gets wrong, and the device right.
     reference_faults: Vec<String>,
+    /// The outputs in which noise would hide a fault, each with how.
+    swamped: BTreeMap<usize, String>,
 }
 
 /// An output beside what it should be, and the axis of its batch.
@@ -27,26 +31,34 @@ pub struct Pair<'a> {
     pub items: Option<usize>,
 }
 
+impl<'a> Pair<'a> {
+    fn named(self, reference: &'a Reference) -> noise::Pair<'a> {
+        let Self { output, sides, items } = self;
+        noise::Pair { name: reference.own_name(output), sides, items, trim: &|_| None }
+    }
+}
+
 impl Tolerance {
     pub fn new(reference: &Reference, device: Option<Precision>, flags: &RuleOptions, base: Rule) -> Self {
         let (graph, target) = (&*reference.graph, reference.target.as_ref());
         let ours = coarsest_in(Precision::F32, graph);
         let precision =
             device.map(|it| coarsest_in(target.map_or(it, |target| coarsest_in(it, target)), graph));
-        let (mut rule, is_quantised) = (OutputRule::new(flags, base), reference.is_target_quantised());
-        rule.set_formats(graph, precision, ours, [graph.is_quantised(), is_quantised]);
+        let mut rule = OutputRule::new(flags, base);
+        rule.set_formats(graph, precision, ours, reference.is_target_quantised());
         Self {
             reference: reference.clone(),
             rule,
             precision,
             executor: Executor::plain(graph),
             reference_faults: Vec::new(),
+            swamped: BTreeMap::new(),
         }
     }
 
     /// By what is known so far.
     pub fn judge(&self, pair: Pair) -> Judgement {
-        self.rule.judge(self.reference.own_name(pair.output), pair.sides, pair.items)
+        self.rule.judge(pair.named(&self.reference))
     }
 
     fn ask<T>(
@@ -70,9 +82,7 @@ impl Tolerance {
     /// Predicts the noise ahead of time, so that healthy outputs pass at first sight.
     pub fn prepare(&mut self, inputs: &[Tensor], pairs: &[Pair]) -> Result<()> {
         self.ask(inputs, |rule, reference, request| {
-            pairs
-                .iter()
-                .for_each(|it| rule.prepare(reference.own_name(it.output), it.sides[0], it.items, request));
+            pairs.iter().for_each(|it| rule.prepare(it.named(reference), request));
         })
     }
 
@@ -86,9 +96,10 @@ impl Tolerance {
     ) -> Result<Vec<Option<String>>> {
         let judgements = self.ask(inputs, |rule, reference, request| {
             let settle = |it: &Pair| {
-                rule.settle(reference.own_name(it.output), it.sides, it.items, request, &|whole| {
-                    trim(it.output, whole)
-                })
+                rule.settle(
+                    noise::Pair { trim: &|whole| trim(it.output, whole), ..it.named(reference) },
+                    request,
+                )
             };
             Vec::from_iter(pairs.iter().map(settle))
         })?;
@@ -98,15 +109,22 @@ impl Tolerance {
                 self.reference_faults.push(name);
             }
         }
+        let undecided =
+            pairs.iter().zip(&judgements).filter_map(|(pair, it)| Some((pair.output, it.undecided.clone()?)));
+        self.swamped.extend(undecided);
         Ok(judgements.into_iter().map(|it| it.failure).collect())
     }
 
     /// A result with nothing compared yet.
     pub fn empty_check(&self) -> Check {
-        Check {
+        let mut check = Check {
             rule: self.rule.describe(),
             reference_faults: self.reference_faults.clone(),
             ..self.reference.empty_check()
+        };
+        for (&output, reason) in &self.swamped {
+            check.leave_unchecked(&self.reference.output_names[output], reason);
         }
+        check
     }
 }

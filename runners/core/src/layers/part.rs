@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use accelrig_feeds::{Error, Result, Tensor};
-use accelrig_graph::Network;
+use accelrig_graph::{Network, Node};
 
 use super::{Executor, Named};
 
@@ -18,7 +18,20 @@ pub struct Part<'a> {
     pub outputs: &'a [String],
 }
 
-impl Part<'_> {
+impl<'a> Part<'a> {
+    pub fn operators(self) -> impl Iterator<Item = &'a Node> + Clone {
+        self.nodes.iter().map(|&node| &self.graph.nodes()[node])
+    }
+
+    /// The operator that gives the outputs.
+    pub fn last(self) -> &'a Node {
+        &self.graph.nodes()[self.nodes[self.nodes.len() - 1]]
+    }
+
+    pub fn reads(self) -> impl Iterator<Item = &'a String> + Clone {
+        self.operators().flat_map(Node::reads)
+    }
+
     pub fn run(&self) -> Result<Named> {
         self.executor.run(self.graph, self.nodes, self.inputs, self.outputs)
     }
@@ -32,7 +45,7 @@ impl Part<'_> {
     /// The inputs and the float weights, which the caller may then change.
     pub fn float_operands(&self) -> Named {
         let mut operands = self.inputs.clone();
-        for name in self.nodes.iter().flat_map(|&node| self.graph.nodes()[node].reads()) {
+        for name in self.reads() {
             if operands.iter().all(|it| it.0 != *name) {
                 let weight = self.operand(name).filter(|it| it.dtype().is_float());
                 operands.extend(weight.map(|it| (name.clone(), it)));

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use accelrig_feeds::{Result, Tensor};
+use accelrig_feeds::{Error, Result, Tensor};
 use accelrig_ffi::Precision;
 
-use super::format::{Format, coarsest, has_16_bits, unit, values};
+use super::format::{Format, coarsest, has_16_bits, quantile, unit, values};
 use super::operators::{Kernel, is_norm, only_moves};
 use super::policies::{HIGHEST_MASK, is_exact};
 use super::score::{Noise, Score, difference};
@@ -31,6 +31,8 @@ pub struct Arithmetic<'a> {
     pub has_narrow_sums: bool,
     /// Makes no draws, and so gives a score that may be too high.
     pub is_rough: bool,
+    /// Multiplies the limits.
+    pub tolerance: f64,
     /// The format of each tensor that is quantised.
     pub quantiser: &'a dyn Fn(&str, &Tensor) -> Option<Format>,
 }
@@ -60,7 +62,7 @@ pub(super) struct Draws<'a> {
     /// Equal tensors move alike, so that a comparison of them keeps its result.
     moves_alike: bool,
     /// Of the nodes that have run.
-    kernels: HashMap<usize, Kernel>,
+    kernels: HashMap<String, Kernel>,
     seed: u64,
 }
 
@@ -78,9 +80,8 @@ impl<'a> Draws<'a> {
         self.seed += 1;
         let mut data = HashSet::<String>::from_iter(whole.inputs.iter().map(|it| it.0.clone()));
         whole.trace(|part| {
-            let index = part.nodes[part.nodes.len() - 1];
-            let node = &part.graph.nodes()[index];
-            let known = self.kernels.get(&index).copied().unwrap_or_default();
+            let node = part.last();
+            let known = self.kernels.get(node.name()).copied().unwrap_or_default();
             // A norm subtracts its mean, whose drift is then relative to the operand.
             let summing =
                 self.arithmetic.summing_error(known).hypot(if is_norm(node) { known.drift } else { 0.0 });
@@ -94,20 +95,17 @@ impl<'a> Draws<'a> {
             let is_scale =
                 |name: &String| ["Resize", "Upsample"].contains(&node.op()) && node.inputs()[0] != *name;
             for (name, tensor) in operands.iter_mut().filter(|it| !is_scale(&it.0)) {
-                let is_rounded = !only_moves(node) || (self.arithmetic.quantiser)(name, tensor).is_some();
-                if is_rounded || whole.nodes.len() == 1 {
-                    *tensor = self.rounded(
-                        name,
-                        tensor,
-                        if node.inputs().first() == Some(name) { summing } else { 0.0 },
-                    );
+                let summing = if node.inputs().first() == Some(name) { summing } else { 0.0 };
+                if whole.nodes.len() == 1
+                    || !only_moves(node)
+                    || (self.arithmetic.quantiser)(name, tensor).is_some()
+                {
+                    *tensor = self.rounded(name, tensor, summing);
                 }
             }
             let mut outputs = Part { inputs: &operands, ..part }.run()?;
-            let mut kernel = *self
-                .kernels
-                .entry(index)
-                .or_insert_with(|| Kernel::of(node, &part, &outputs[0].1, precision));
+            let kernel = self.kernels.entry(node.name().into());
+            let mut kernel = *kernel.or_insert_with(|| Kernel::of(&part, &outputs[0].1, precision));
             if to_the_end && has_16_bits(precision) {
                 // These allow for the worst of devices. A whole model's margin does so instead.
                 (kernel.relative, kernel.absolute) = (0.0, 0.0);
@@ -173,7 +171,7 @@ impl<'a> Draws<'a> {
 
 impl<'a> Arithmetic<'a> {
     pub fn of(precision: Precision) -> Self {
-        Self { precision, has_narrow_sums: false, is_rough: false, quantiser: &|_, _| None }
+        Self { precision, has_narrow_sums: false, is_rough: false, tolerance: 1.0, quantiser: &|_, _| None }
     }
 
     fn format(&self, name: &str, tensor: &Tensor) -> Format {
@@ -197,22 +195,21 @@ impl<'a> Arithmetic<'a> {
         for (own, row) in own.chunks_mut(width).zip(values.chunks(width)) {
             // A sum that comes out near 0 has the noise of its neighbours. Their lower quartile holds no mask.
             let sampled = row.iter().step_by(width.div_ceil(16)).filter(|_| kernel.terms > 0.0);
-            let mut sizes = Vec::from_iter(sampled.map(|it| it.abs()));
-            sizes.sort_by(f64::total_cmp);
-            let typical = sizes.get(sizes.len() / 4).map_or(0.0, |it| 2.0 * it);
+            let typical = 2.0 * quantile(sampled.map(|it| it.abs()), 0.27);
             let floor =
                 typical * self.summing_error(kernel).max(unit(self.precision) / 2.0) + kernel.absolute;
             for (own, value) in own.iter_mut().zip(row) {
                 *own = (DEVIATION * *own).powi(2) + (relative * value).powi(2) + floor * floor;
             }
         }
-        let reads = part.nodes.iter().flat_map(|&node| part.graph.nodes()[node].reads());
+
         let is_quantised =
             |name: &String| part.operand(name).is_some_and(|it| (self.quantiser)(name, &it).is_some());
         // A quantiser rounds all small values to 0, which shrinks the result by a part of the noise.
-        let shrinks = !matches!(format, Format::Float(_)) || reads.into_iter().any(is_quantised);
+        let shrinks = !matches!(format, Format::Float(_)) || part.reads().any(is_quantised);
         // A constant is rounded alike for all elements. In float32, so little that a kernel's own bias matters too.
         let bias = match has_16_bits(self.precision) {
+            true if part.operators().all(only_moves) => unit(self.precision),
             true => 2.5 * unit(self.precision),
             false => {
                 unit(self.precision) * (part.nodes.len() as f64).sqrt()
@@ -228,33 +225,27 @@ impl<'a> Arithmetic<'a> {
 
     /// Scores `actual` against `expected`, for a part with one output. `replayed` is what the reference
     /// runtime gives for it. Fails if that will not run on moved values.
-    pub fn score(
-        &self,
-        part: Part,
-        replayed: &Tensor,
-        [expected, actual]: [&Tensor; 2],
-        tolerance: f64,
-    ) -> Result<Score> {
+    pub fn score(&self, part: Part, replayed: &Tensor, [expected, actual]: [&Tensor; 2]) -> Result<Score> {
         let differences = |from: &[f64], to: &Tensor, gain: f64| {
             Vec::from_iter(from.iter().zip(values(to)).map(|(&from, to)| difference(from, to) / gain))
         };
-        let mut noise = Noise::new(values(expected), expected.shape());
-        let (errors, mut draws) =
-            (differences(&noise.expected, actual, tolerance), Draws::new(*self, part, replayed));
-        let (last, format) = (part.nodes[part.nodes.len() - 1], self.format(&part.outputs[0], actual));
-        let mut kernel = Kernel::of(&part.graph.nodes()[last], &part, expected, self.precision);
-        if part.nodes.len() == 1 {
-            draws.kernels.insert(last, kernel);
-        }
+        let (mut noise, mut draws) =
+            (Noise::new(values(expected), expected.shape()), Draws::new(*self, part, replayed));
+        let (errors, format) =
+            (differences(&noise.expected, actual, self.tolerance), self.format(&part.outputs[0], actual));
+        let (mut kernel, mut score) = (Kernel::of(&part, expected, self.precision), Score::default());
+        draws.kernels.extend((part.nodes.len() == 1).then(|| (part.last().name().into(), kernel)));
         self.set_own(&mut noise, &part, &format, kernel);
-        let mut score = Score::default();
         for (count, hopeless) in STAGES {
             while noise.draws < count {
                 let drawn = draws.next(false)?.swap_remove(0).1;
                 if drawn.shape() != replayed.shape() {
-                    return Err(accelrig_feeds::Error::input("rounding its operands changes its shape"));
+                    return Err(Error::input("rounding its operands changes its shape"));
                 }
-                if let Some(&seen) = draws.kernels.get(&last).filter(|seen| seen.terms != kernel.terms) {
+                // Only a run shows the length of the sums within a group.
+                if let Some(&seen) =
+                    draws.kernels.get(part.last().name()).filter(|it| it.terms != kernel.terms)
+                {
                     kernel = seen;
                     self.set_own(&mut noise, &part, &format, kernel);
                 }
@@ -265,25 +256,20 @@ impl<'a> Arithmetic<'a> {
                 break;
             }
         }
-        Ok(Score { ratio: score.ratio * tolerance, ..score })
+        Ok(Score { ratio: score.ratio * self.tolerance, ..score })
     }
 
-    /// Whether each wrong integer is one that the part also gives when its operands are rounded differently.
-    pub fn explains_integers(&self, part: Part, expected: &Tensor, actual: &Tensor, wrong: u64) -> bool {
-        let mut unexplained =
-            Vec::from_iter(expected.values_f64().zip(actual.values_f64()).map(|(a, b)| a != b));
+    /// Whether each of the `wrong` integers is one that the part also gives when its operands are rounded differently.
+    pub fn explains_integers(&self, part: Part, [expected, actual]: [&Tensor; 2], wrong: u64) -> bool {
+        let (ours, theirs) = (values(expected), values(actual));
+        let mut unexplained = Vec::from_iter((0..ours.len()).filter(|&at| ours[at] != theirs[at]));
         let mut draws = Draws { gain: GAIN, moves_alike: true, ..Draws::new(*self, part, expected) };
-        let is_float = |(_, it): &(String, Arc<Tensor>)| it.dtype().is_float();
         // Beyond 2^53 a difference is invisible here, and no rounding of floats causes one.
-        unexplained.iter().filter(|it| **it).count() as u64 == wrong
-            && part.float_operands().iter().any(is_float)
-            && (0..32).filter_map(|_| draws.next(false).ok()?.pop()).any(|(_, drawn)| {
-                let matches = drawn.values_f64().zip(actual.values_f64()).map(|(a, b)| a == b);
-                unexplained
-                    .iter_mut()
-                    .zip(matches)
-                    .for_each(|(unexplained, matches)| *unexplained &= !matches);
-                !unexplained.contains(&true)
+        unexplained.len() as u64 == wrong
+            && part.float_operands().iter().any(|it| it.1.dtype().is_float())
+            && (0..32).filter_map(|_| Some(values(&draws.next(false).ok()?.pop()?.1))).any(|drawn| {
+                unexplained.retain(|&at| drawn.get(at) != Some(&theirs[at]));
+                unexplained.is_empty()
             })
     }
 }

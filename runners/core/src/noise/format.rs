@@ -70,7 +70,17 @@ pub fn values(tensor: &Tensor) -> Vec<f64> {
     }
 }
 
+/// `share` is from 0 to 1. It is 0 if there are no values.
+pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
+    let mut values = Vec::from_iter(values);
+    let at = (values.len().saturating_sub(1) as f64 * share) as usize;
+    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(at, f64::total_cmp).1 }
+}
+
 impl Format {
+    /// What a quantiser is taken to be where its scale is not known.
+    pub const BYTES: Self = Self::Range(255.0);
+
     /// The step at each of a tensor's values.
     pub(super) fn steps(&self, values: &[f64], shape: &[usize]) -> Vec<f64> {
         let ordinary = |value: f64| if value.abs() < 1e30 { value } else { 0.0 };

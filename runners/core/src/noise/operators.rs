@@ -14,7 +14,7 @@ const MOVES: &str = "Abs Cast Clip Concat ConcatV2 Const Constant ConstantOfShap
 const ROUNDED_ONCE: &str = "Add AddV2 BiasAdd Ceil DequantizeLinear Floor LeakyRelu Mul PRelu Round Sign Sub";
 const PRODUCTS: &str = "BatchMatMulV2 Conv Conv2D ConvTranspose DepthwiseConv2dNative Gemm MatMul";
 /// Approximated to within a part of their result.
-const FUNCTIONS: &str = "Div Exp Pow RealDiv Reciprocal Rsqrt Sqrt";
+const FUNCTIONS: &str = "BatchNormalization Div Exp Pow RealDiv Reciprocal Rsqrt Sqrt";
 /// Approximated to within a part of 1, however small their result.
 const CURVES: &str = "BiasGelu Celu Cos Elu Erf FastGelu Gelu GRU HardSigmoid HardSwish Log LogSoftmax LSTM Mish \
     QuickGelu RNN Selu Sigmoid Sin Softplus Swish Tanh";
@@ -25,6 +25,11 @@ fn is_among(list: &str, node: &Node) -> bool {
 
 pub fn is_product(node: &Node) -> bool {
     is_among(PRODUCTS, node)
+}
+
+/// Any operator that is not listed above is taken to sum, and to approximate.
+pub fn has_sums(node: &Node) -> bool {
+    ![MOVES, ROUNDED_ONCE, FUNCTIONS, CURVES].iter().any(|list| is_among(list, node))
 }
 
 /// It works out its own statistics.
@@ -40,7 +45,6 @@ pub(super) fn only_moves(node: &Node) -> bool {
     is_among(MOVES, node)
 }
 
-/// Any operator that is not listed above is taken to sum, and to approximate.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Kernel {
     /// The length of its sums; 0 if it has none.
@@ -53,7 +57,9 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
-    pub fn of(node: &Node, part: &Part, output: &Tensor, precision: Precision) -> Self {
+    /// That of the part's last operator.
+    pub fn of(part: &Part, output: &Tensor, precision: Precision) -> Self {
+        let node = part.last();
         let relative = match precision {
             _ if [MOVES, ROUNDED_ONCE, PRODUCTS].iter().any(|list| is_among(list, node)) => 0.0,
             Precision::BF16 => 4e-3,
@@ -68,9 +74,7 @@ impl Kernel {
             _ if is_curve(node) => relative / 2.0,
             _ => 0.0,
         };
-        if !output.dtype().is_float()
-            || [MOVES, ROUNDED_ONCE, FUNCTIONS, CURVES].iter().any(|list| is_among(list, node))
-        {
+        if !output.dtype().is_float() || !has_sums(node) {
             return Self { relative, absolute, ..Self::default() };
         }
         let operand = |slot: usize| part.operand(node.inputs().get(slot)?);

@@ -1,7 +1,6 @@
 //! Judges a model's outputs, slice by slice, against the noise of the whole model.
 
 use std::collections::HashMap;
-use std::mem::discriminant;
 
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
@@ -9,9 +8,9 @@ use accelrig_graph::Network;
 
 use super::format::{has_16_bits, unit};
 use super::operators::is_curve;
-use super::request::Request;
-use super::slices::{Place, Slice, quantile, slices};
-use crate::exact;
+use super::request::{Pair, Request, combine};
+use super::slices::{Cut, cuts};
+use crate::exact::is_nearer;
 use crate::metrics::{Metrics, Options, Rule, RuleOptions, measure};
 
 /// After so many confirmed failures the verdict stands, and doubting more would only cost time.
@@ -20,9 +19,8 @@ const MOST_CONFIRMED: usize = 8;
 const MARGIN: f64 = 8.0;
 /// The same, where the prediction assumes the worst: sums in 16 bits, or a reference no more exact than the target.
 const NARROW_MARGIN: f64 = 2.0;
-
-/// Flipped integers can predict an error so large that any output would pass.
-const MOST_FLIPPED: f64 = 0.25;
+/// Noise that moves an output by more than this would hide a fault as well.
+const SWAMPED: f64 = 0.25;
 /// An NPU reads curves from tables: Qualcomm's float16 Tanh is nearly 1% off.
 const TABLE_ERROR: f64 = 0.02;
 
@@ -31,7 +29,7 @@ pub fn usual_error(precision: Precision) -> f64 {
     if has_16_bits(precision) { 4.0 * unit(precision) } else { 1e-4 }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct OutputRule {
     pub rule: Rule,
     pub options: Options,
@@ -41,7 +39,6 @@ pub struct OutputRule {
     precision: Option<Precision>,
     /// The reference computes in the target's formats, so what noise does to one it does to the other.
     is_like_reference: bool,
-    has_quantised_reference: bool,
     /// The relative L2 error that passes whatever is predicted.
     least_limit: f64,
     /// Each output's smallest predicted relative errors so far: of the whole, and of its noisier slices. An error
@@ -51,8 +48,11 @@ pub struct OutputRule {
     confirmed: usize,
 }
 
+#[derive(Default)]
 pub struct Judgement {
     pub failure: Option<String>,
+    /// Why an output that does not fail says nothing of the device.
+    pub undecided: Option<String>,
     /// `None` for unequal shapes.
     pub metrics: Option<Metrics>,
     /// The largest relative L2 error of a slice.
@@ -63,187 +63,137 @@ pub struct Judgement {
     pub reference_faults: Vec<(usize, String)>,
 }
 
-fn relative(slice: &Slice) -> f64 {
-    if slice.size > 0.0 { slice.error / slice.size } else { 0.0 }
-}
-
-/// A quantile of the relative errors, in the quietest kind of slice: one noisy row runs through every channel.
-fn usual_in_slices(noise: &[Slice], share: f64) -> f64 {
-    let kind = |it: &Slice| {
-        if let Place::Channel(axis, _) = it.place { Err(axis) } else { Ok(discriminant(&it.place)) }
-    };
-    let kinds = noise.chunk_by(|a, b| kind(a) == kind(b));
-    kinds.map(|all| quantile(all.iter().map(relative), share)).reduce(f64::min).unwrap_or(0.0)
+/// A quantile of the relative errors, in the quietest cut: one noisy row runs through every channel.
+fn usual_in_slices(noise: &[Cut], share: f64) -> f64 {
+    noise.iter().map(|cut| cut.usual(share)).reduce(f64::min).unwrap_or(0.0)
 }
 
 /// The relative errors of the whole, and of the slices' upper quartile.
-fn summary(noise: &[Slice]) -> Option<[f64; 2]> {
-    Some([relative(noise.first()?), usual_in_slices(noise, 0.75)])
+fn summary(noise: &[Cut]) -> Option<[f64; 2]> {
+    Some([noise.first()?.usual(0.0), usual_in_slices(noise, 0.75)])
 }
 
 impl OutputRule {
     pub fn new(flags: &RuleOptions, base: Rule) -> Self {
-        let (rule, options, is_stated) = (flags.rule_over(base), flags.options(), flags.is_stated());
-        let (precision, is_like_reference, predicted, confirmed) = Default::default();
         Self {
-            rule,
-            options,
-            is_stated,
-            precision,
-            is_like_reference,
-            predicted,
-            confirmed,
-            least_limit: 0.0,
-            has_quantised_reference: false,
+            rule: flags.rule_over(base),
+            options: flags.options(),
+            is_stated: flags.is_stated(),
+            ..Self::default()
         }
     }
 
-    /// `precision` is the coarsest on either side, and `quantised` has the reference first.
+    /// `precision` is the coarsest on either side.
     pub fn set_formats(
         &mut self,
         model: &dyn Network,
         precision: Option<Precision>,
         reference: Precision,
-        quantised: [bool; 2],
+        is_target_quantised: bool,
     ) {
-        self.precision = precision.filter(|_| quantised == [false; 2]);
-        let from_tables = if precision.is_some_and(has_16_bits) && model.nodes().iter().any(is_curve) {
-            TABLE_ERROR
-        } else {
-            0.0
-        };
-        self.least_limit = precision.map_or(0.0, usual_error).max(from_tables);
-        self.has_quantised_reference = quantised[0];
-        self.is_like_reference = quantised[0] || !quantised[1] && precision == Some(reference);
+        self.precision = precision.filter(|_| !model.is_quantised() && !is_target_quantised);
+        self.is_like_reference = model.is_quantised() || self.precision == Some(reference);
+        let has_tables = precision.is_some_and(has_16_bits) && model.nodes().iter().any(is_curve);
+        self.least_limit = precision.map_or(0.0, usual_error).max(if has_tables { TABLE_ERROR } else { 0.0 });
     }
 
     /// The norm of the error above which a slice fails. The pass rule is not for rows and channels.
-    fn limit(&self, slice: &Slice, predicted: f64) -> f64 {
-        let is_sample = matches!(slice.place, Place::All | Place::Item(_));
-        let of_rule = if is_sample { self.rule.max_rel_l2 * slice.size } else { f64::INFINITY };
+    fn limit(&self, cut: &Cut, size: f64, predicted: f64) -> f64 {
+        let of_rule =
+            if ["", "item"].contains(&&*cut.name) { self.rule.max_rel_l2 * size } else { f64::INFINITY };
         let of_noise =
-            self.precision.map_or(f64::INFINITY, |_| (self.least_limit * slice.size).max(MARGIN * predicted));
-        let of_reference = match self.is_like_reference {
-            true if self.has_quantised_reference => {
-                (NARROW_MARGIN * predicted).min(MOST_FLIPPED * slice.size)
-            }
-            true => NARROW_MARGIN * predicted,
-            false => 0.0,
-        };
+            self.precision.map_or(f64::INFINITY, |_| (self.least_limit * size).max(MARGIN * predicted));
+        let of_reference = if self.is_like_reference { NARROW_MARGIN * predicted } else { 0.0 };
         if self.is_stated { of_rule } else { of_noise.min(of_rule).max(of_reference) }
     }
 
-    /// By what is known so far. `items` is the axis of the batch.
-    pub fn judge(&self, name: &str, sides: [&Tensor; 2], items: Option<usize>) -> Judgement {
-        self.judge_slices(sides, items, self.predicted.get(name).copied(), &[])
+    /// By what is known so far, which leaves nothing undecided.
+    pub fn judge(&self, pair: Pair) -> Judgement {
+        let judgement = self.judge_by(pair, self.predicted.get(pair.name).copied(), &[]);
+        Judgement { failure: judgement.failure.or(judgement.undecided), undecided: None, ..judgement }
     }
 
     /// `noise` is that of this very request, if it has been predicted.
-    fn judge_slices(
-        &self,
-        [expected, actual]: [&Tensor; 2],
-        items: Option<usize>,
-        usual: Option<[f64; 2]>,
-        noise: &[Slice],
-    ) -> Judgement {
-        let (predicted, reference_faults) = (usual.map(|it| it[0]), Vec::new());
+    fn judge_by(&self, pair: Pair, usual: Option<[f64; 2]>, noise: &[Cut]) -> Judgement {
+        let ([expected, actual], predicted) = (pair.sides, usual.map(|it| it[0]));
         if expected.shape() != actual.shape() {
             let failure = Some(format!("the shape is {:?}, not {:?}", actual.shape(), expected.shape()));
-            return Judgement { failure, metrics: None, error: f64::INFINITY, predicted, reference_faults };
+            return Judgement { failure, error: f64::INFINITY, predicted, ..Judgement::default() };
         }
         let metrics = measure(expected, actual, &self.options);
-        if metrics.is_integer || metrics.worst_index.is_none() {
-            let (failure, error) = (self.rule.failure(&metrics), metrics.huge.ordinary_rel_l2);
-            return Judgement { failure, metrics: Some(metrics), error, predicted, reference_faults };
-        }
-        let (slices, [whole, noisy]) = (slices(expected, actual, items), usual.unwrap_or_default());
-        let own = HashMap::<_, _>::from_iter(noise.iter().map(|it| (it.place, it.error)));
+        let (mut judged, mut error, mut worst) = (metrics.clone(), metrics.huge.ordinary_rel_l2, (1.0, None));
+        let has_slices = !metrics.is_integer && metrics.worst_index.is_some();
         // Three draws may by chance say too little of a small slice.
-        let least = usual_in_slices(noise, 0.25);
-        let limit = |it: &Slice| match own.get(&it.place) {
-            Some(error) => self.limit(it, error.max(least * it.size)),
-            None => self.limit(it, it.size * if it.place == Place::All { whole } else { noisy }),
-        };
-        let mut judged = metrics.clone();
-        if slices[0].error <= limit(&slices[0]) && limit(&slices[0]) > self.rule.max_rel_l2 * slices[0].size {
-            (judged.huge.ordinary_cosine, judged.huge.ordinary_rel_l2) = (1.0, 0.0);
+        let (least, mut undecided) = (usual_in_slices(noise, 0.25), None);
+        for (number, cut) in
+            has_slices.then(|| cuts(expected, actual, pair.items)).iter().flatten().enumerate()
+        {
+            for (at, &[wrong, size]) in cut.slices.iter().enumerate() {
+                let own = noise.get(number).map(|it| it.slices[at][0].max(least * size));
+                let limit =
+                    self.limit(cut, size, own.unwrap_or(size * usual.map_or(0.0, |it| it[number.min(1)])));
+                error = error.max(wrong / size);
+                if wrong / limit > worst.0 {
+                    let place = if number == 0 { String::new() } else { format!(" in {} {at}", cut.name) };
+                    worst = (
+                        wrong / limit,
+                        Some(format!("relative L2 {:.2e} > {:.2e}{place}", wrong / size, limit / size)),
+                    );
+                } else if number == 0 && limit > self.rule.max_rel_l2 * size {
+                    (judged.huge.ordinary_cosine, judged.huge.ordinary_rel_l2) = (1.0, 0.0);
+                    let reason =
+                        || format!("{:.2} off, but rounding alone moves the reference as far", wrong / size);
+                    undecided = (wrong > SWAMPED * size).then(reason);
+                }
+            }
         }
-        let beyond = slices.iter().filter(|it| it.error > limit(it));
-        let worst = beyond.max_by(|a, b| (a.error / limit(a)).total_cmp(&(b.error / limit(b))));
-        let failure = self.rule.failure(&judged).or_else(|| {
-            let noise = predicted.zip(self.precision).filter(|_| !self.is_stated);
-            worst.map(|it| {
-                let noise = noise
-                    .map_or(String::new(), |(size, it)| format!("; {it} explains about {size:.1e} overall"));
-                format!(
-                    "relative L2 {:.2e} > {:.2e}{}{noise}",
-                    it.error / it.size,
-                    limit(it) / it.size,
-                    it.place
-                )
-            })
-        });
-        let error = slices.iter().map(|it| it.error / it.size).fold(0.0, f64::max);
-        Judgement { failure, metrics: Some(metrics), error, predicted, reference_faults }
+        let explained = predicted.zip(self.precision).filter(|_| !self.is_stated);
+        let explained =
+            explained.map_or(String::new(), |(size, it)| format!("; {it} explains about {size:.1e} overall"));
+        let failure = self.rule.failure(&judged).or(worst.1.map(|it| it + &explained));
+        let undecided = undecided.filter(|_| failure.is_none());
+        Judgement {
+            failure,
+            undecided,
+            metrics: Some(metrics),
+            error,
+            predicted,
+            reference_faults: Vec::new(),
+        }
     }
 
     /// Predicts the noise in one output of `request`, and remembers its size.
-    pub fn prepare(&mut self, name: &str, like: &Tensor, items: Option<usize>, request: &mut Request) {
-        self.predict(name, like, items, request);
-    }
-
-    fn predict(
-        &mut self,
-        name: &str,
-        like: &Tensor,
-        items: Option<usize>,
-        request: &mut Request,
-    ) -> Option<Vec<Slice>> {
-        let noise = like.dtype().is_float().then(|| request.predict(name, like, items, false))??;
-        let usual = summary(&noise)?;
+    pub fn prepare(&mut self, pair: Pair, request: &mut Request) {
+        let Some(usual) = request.predict(pair, false).and_then(|noise| summary(&noise)) else { return };
         let least = |known: &mut [f64; 2]| *known = [known[0].min(usual[0]), known[1].min(usual[1])];
-        self.predicted.entry(name.into()).and_modify(least).or_insert(usual);
-        Some(noise)
+        self.predicted.entry(pair.name.into()).and_modify(least).or_insert(usual);
     }
 
-    /// Before an output fails, its noise is predicted for this very request, and the reference is doubted. `trim`
-    /// takes from a whole output what was left out of `sides`.
-    pub fn settle(
-        &mut self,
-        name: &str,
-        sides @ [expected, actual]: [&Tensor; 2],
-        items: Option<usize>,
-        request: &mut Request,
-        trim: &dyn Fn(&Tensor) -> Option<Tensor>,
-    ) -> Judgement {
-        let first = self.judge(name, sides, items);
+    /// Before an output fails, its noise is predicted for this very request, and the reference is doubted.
+    pub fn settle(&mut self, pair: Pair, request: &mut Request) -> Judgement {
+        let (first, [expected, actual]) = (self.judge(pair), pair.sides);
         if first.failure.is_none() || first.metrics.is_none() || self.confirmed >= MOST_CONFIRMED {
             return first;
         }
-        let mut noise = self.predict(name, expected, items, request).unwrap_or_default();
+        self.prepare(pair, request);
+        let mut noise = request.predict(pair, false).unwrap_or_default();
         // With no prediction, nothing says that noise could not do it.
         let rule = Self { precision: self.precision.filter(|_| !noise.is_empty()), ..self.clone() };
-        let mut judgement = rule.judge_slices(sides, items, summary(&noise), &noise);
-        let may_be_narrow =
-            judgement.failure.is_some() && !self.is_stated && rule.precision.is_some_and(has_16_bits);
-        if let Some(narrow) = may_be_narrow.then(|| request.predict(name, expected, items, true)).flatten() {
-            noise
-                .iter_mut()
-                .zip(narrow)
-                .for_each(|(it, narrow)| it.error = it.error.max(narrow.error * NARROW_MARGIN / MARGIN));
-            judgement = rule.judge_slices(sides, items, summary(&noise), &noise);
-            self.predicted
-                .extend(summary(&noise).filter(|_| judgement.failure.is_none()).map(|it| (name.into(), it)));
+        let mut judgement = rule.judge_by(pair, summary(&noise), &noise);
+        if judgement.failure.is_some() && !self.is_stated && rule.precision.is_some_and(has_16_bits) {
+            let narrow = request.predict(pair, true).unwrap_or_default();
+            combine(&mut noise, &narrow, |wide, narrow| wide.max(narrow * NARROW_MARGIN / MARGIN));
+            judgement = rule.judge_by(pair, summary(&noise), &noise);
+            let explaining = summary(&noise).filter(|_| judgement.failure.is_none());
+            self.predicted.extend(explaining.map(|it| (pair.name.into(), it)));
         }
-        let is_doubtful = judgement.failure.is_some()
-            || judgement.metrics.as_ref().is_some_and(|it| self.rule.failure(it).is_some());
-        if let Some(opinion) = is_doubtful.then(|| request.second_opinion()).flatten() {
-            let exact = opinion.outputs.iter().find(|it| it.0 == name);
-            let exact = exact.map(|it| trim(&it.1).unwrap_or_else(|| Tensor::clone(&it.1)));
-            if let Some(exact) = exact.filter(|exact| exact::is_nearer(actual, exact, expected)) {
-                judgement = rule.judge_slices([&exact, actual], items, summary(&noise), &noise);
-                judgement.reference_faults.clone_from(&opinion.faults);
-            }
+        let breaks_rule = judgement.metrics.as_ref().is_some_and(|it| self.rule.failure(it).is_some());
+        if let Some(opinion) =
+            (judgement.failure.is_some() || breaks_rule).then(|| request.second_opinion()).flatten()
+            && let Some(exact) = pair.find_in(&opinion.outputs).filter(|it| is_nearer(actual, it, expected))
+        {
+            judgement = rule.judge_by(Pair { sides: [&exact, actual], ..pair }, summary(&noise), &noise);
+            judgement.reference_faults.clone_from(&opinion.faults);
         }
         self.confirmed += usize::from(judgement.failure.is_some());
         judgement
@@ -261,8 +211,6 @@ impl OutputRule {
 
 /// An output's first axis is the batch if an input's is as long.
 pub fn batch_axis<'a>(inputs: impl IntoIterator<Item = &'a Tensor>, output: &Tensor) -> Option<usize> {
-    inputs
-        .into_iter()
-        .any(|it| it.shape().len() > 1 && it.shape().first() == output.shape().first())
-        .then_some(0)
+    let is_batch = |it: &Tensor| it.shape().len() > 1 && it.shape().first() == output.shape().first();
+    inputs.into_iter().any(is_batch).then_some(0)
 }

@@ -14,9 +14,9 @@ const HIGHEST_WIDE_MASK: f64 = -1e8;
 const CONVERTERS_MAX: f64 = 1e4;
 
 /// The precision whose range the values have had to fit. bfloat16 is coarser than float16, but far wider.
-pub fn narrowest(device: Precision, dtypes: impl Iterator<Item = DType> + Clone) -> Precision {
-    let has_half = device == Precision::F16 || dtypes.clone().any(|it| it == DType::F16);
-    if has_half { Precision::F16 } else { coarsest(device, dtypes) }
+pub fn narrowest(device: Precision, dtypes: &[DType]) -> Precision {
+    let has_half = device == Precision::F16 || dtypes.contains(&DType::F16);
+    if has_half { Precision::F16 } else { coarsest(device, dtypes.iter().copied()) }
 }
 
 /// Exact settings: counts, masks of 0 and 1, exponents and scales carry no rounding.
@@ -93,15 +93,16 @@ pub fn first_overflow(expected: &Tensor, actual: &Tensor) -> Option<usize> {
 /// Integer kernels: runtimes round a quantiser's halfway values differently, which moves few results, and by one
 /// step. A kernel for a whole unit also rounds its scales and bias, and in 16 bits is no finer than float16.
 /// Truncating would move half.
-pub fn is_requantised(expected: &Tensor, actual: &Tensor, is_unit: bool) -> bool {
+pub fn is_requantised([expected, actual]: [&Tensor; 2], step: f64, is_unit: bool) -> bool {
     let (largest, usual) = match expected.dtype() {
         DType::U16 | DType::I16 if is_unit => (512.0, 64.0),
-        DType::U8 | DType::I8 | DType::U16 | DType::I16 => (1.0, 0.0),
+        dtype if dtype.is_float() || dtype.size() <= 2 => (1.0, 0.0),
         _ => return false,
     };
-    let errors = || expected.values_f64().zip(actual.values_f64()).map(|(a, b)| (a - b).abs());
+    let errors = || expected.values_f64().zip(actual.values_f64()).map(|(a, b)| ((a - b) / step).abs());
     let most = if is_unit { expected.len().div_ceil(4).max(4) } else { expected.len().div_ceil(100) };
-    errors().all(|it| it <= largest) && errors().filter(|&it| it > usual).count() <= most
+    errors().all(|it| it.round() <= largest && (it - it.round()).abs() < 0.1)
+        && errors().filter(|&it| it.round() > usual).count() <= most
 }
 
 /// Clipping: the share of the values that `grid` cuts off and the relative L2 error of that, if it is over 5% and

@@ -3,7 +3,7 @@
 use accelrig_feeds::Tensor;
 
 use super::draws::{Arithmetic, Draws};
-use super::slices::{Slice, slices};
+use super::slices::{Cut, cuts};
 use crate::exact::{SecondOpinion, second_opinion};
 use crate::layers::{Named, Part};
 
@@ -19,6 +19,25 @@ pub struct Request<'a> {
     draws: [Option<(Named, Vec<Named>, f64)>; 2],
 }
 
+/// One output of a request, beside what it should be.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub name: &'a str,
+    pub sides: [&'a Tensor; 2],
+    /// The axis of the batch.
+    pub items: Option<usize>,
+    /// Takes from a whole output what was left out of `sides`, if anything was.
+    pub trim: &'a dyn Fn(&Tensor) -> Option<Tensor>,
+}
+
+impl Pair<'_> {
+    pub(super) fn find_in(&self, outputs: &Named) -> Option<Tensor> {
+        let (_, whole) = outputs.iter().find(|it| it.0 == self.name)?;
+        Some((self.trim)(whole).unwrap_or_else(|| Tensor::clone(whole)))
+            .filter(|it| it.shape() == self.sides[0].shape())
+    }
+}
+
 impl<'a> Request<'a> {
     pub fn new(part: Part<'a>, arithmetic: Option<Arithmetic<'a>>, is_the_reference: bool) -> Self {
         Self { part, arithmetic, opinion: is_the_reference.then_some(None), draws: [None, None] }
@@ -29,27 +48,29 @@ impl<'a> Request<'a> {
     }
 
     /// Each slice's error, as the root mean square of the draws'.
-    pub(super) fn predict(
-        &mut self,
-        name: &str,
-        like: &Tensor,
-        items: Option<usize>,
-        has_narrow_sums: bool,
-    ) -> Option<Vec<Slice>> {
-        let (part, arithmetic) = (self.part, Arithmetic { has_narrow_sums, ..self.arithmetic? });
+    pub(super) fn predict(&mut self, pair: Pair, has_narrow_sums: bool) -> Option<Vec<Cut>> {
+        let arithmetic = self.arithmetic.filter(|_| pair.sides[0].dtype().is_float())?;
         let (plain, draws, gain) = self.draws[usize::from(has_narrow_sums)].get_or_insert_with(|| {
-            part.executor.expect_samples(DRAWS);
-            let mut draws = Draws::new(arithmetic, part, like);
+            self.part.executor.expect_samples(DRAWS);
+            let mut draws =
+                Draws::new(Arithmetic { has_narrow_sums, ..arithmetic }, self.part, pair.sides[0]);
             let drawn = (0..DRAWS).filter_map(|_| draws.next(true).ok()).collect();
-            (part.run().unwrap_or_default(), drawn, draws.gain)
+            (self.part.run().unwrap_or_default(), drawn, draws.gain)
         });
-        let at = plain.iter().position(|it| it.0 == name)?;
-        let alike = draws.iter().map(|it| &it[at].1).filter(|it| it.shape() == plain[at].1.shape());
-        let mut draws = Vec::from_iter(alike.map(|drawn| slices(&plain[at].1, drawn, items)));
-        let size = |at: usize| {
-            (draws.iter().map(|it| it[at].error.powi(2)).sum::<f64>() / draws.len() as f64).sqrt() / *gain
-        };
-        let errors = Vec::from_iter((0..draws.first()?.len()).map(size));
-        Some(draws.pop()?.into_iter().zip(errors).map(|(slice, error)| Slice { error, ..slice }).collect())
+        let plain = pair.find_in(plain)?;
+        let draws =
+            Vec::from_iter(draws.iter().filter_map(|it| Some(cuts(&plain, &pair.find_in(it)?, pair.items))));
+        let mut noise = cuts(&plain, &plain, pair.items);
+        for drawn in &draws {
+            combine(&mut noise, drawn, |sum, error| sum.hypot(error / *gain / (draws.len() as f64).sqrt()));
+        }
+        (!draws.is_empty()).then_some(noise)
     }
+}
+
+/// Joins each slice's error with that of the same slice in `other`.
+pub(super) fn combine(cuts: &mut [Cut], other: &[Cut], join: impl Fn(f64, f64) -> f64) {
+    let pairs =
+        cuts.iter_mut().zip(other).flat_map(|(ours, theirs)| ours.slices.iter_mut().zip(&theirs.slices));
+    pairs.for_each(|(ours, theirs)| ours[0] = join(ours[0], theirs[0]));
 }

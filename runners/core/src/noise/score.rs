@@ -1,5 +1,6 @@
 //! Errors in units of their noise, and the limits on those.
 
+use super::format::quantile;
 use super::policies::HIGHEST_MASK;
 
 /// The root mean square that the errors of many elements may reach. Two roundings that err alike in all give 2.4.
@@ -20,6 +21,7 @@ pub struct Score {
 }
 
 /// The noise of each element of one tensor.
+#[derive(Default)]
 pub(super) struct Noise {
     pub expected: Vec<f64>,
     pub shape: Vec<usize>,
@@ -51,25 +53,15 @@ pub(super) fn difference(expected: f64, actual: f64) -> f64 {
 
 impl Noise {
     pub fn new(expected: Vec<f64>, shape: &[usize]) -> Self {
-        let (own, changes) = (Vec::new(), vec![[0.0; 2]; expected.len()]);
-        Self {
-            expected,
-            shape: shape.into(),
-            own,
-            highest_floor: f64::INFINITY,
-            shared: [0.0; 2],
-            changes,
-            slopes: 0.0,
-            draws: 0,
-        }
+        let changes = vec![[0.0; 2]; expected.len()];
+        Self { expected, shape: shape.into(), highest_floor: f64::INFINITY, changes, ..Self::default() }
     }
 
     /// `changes` are what one admissible rounding did to each element.
     pub fn add(&mut self, changes: &[f64]) {
-        self.changes
-            .iter_mut()
-            .zip(changes)
-            .for_each(|(sums, change)| sums[self.draws % 2] += change * change);
+        for (sums, change) in self.changes.iter_mut().zip(changes) {
+            sums[self.draws % 2] += change * change;
+        }
         self.draws += 1;
         self.slopes += self.slope(changes).0.powi(2);
     }
@@ -81,13 +73,8 @@ impl Noise {
         let all =
             self.own.iter().zip(&self.changes).map(move |(own, sums)| own + sums[0].max(sums[1]) * weight);
         let sampled = all.clone().zip(&self.expected).step_by(self.expected.len().div_ceil(1024) | 1);
-        let mut usual = Vec::from_iter(
-            sampled.filter(|it| *it.1 != 0.0 && *it.1 > HIGHEST_MASK && it.0 < 1e50).map(|it| it.0),
-        );
-        usual.sort_by(f64::total_cmp);
-        let floor = usual
-            .get(usual.len().saturating_sub(1) * 3 / 4)
-            .map_or(0.0, |it| (it / 4.0).min(self.highest_floor));
+        let usual = sampled.filter(|it| *it.1 != 0.0 && *it.1 > HIGHEST_MASK && it.0 < 1e50).map(|it| it.0);
+        let floor = (quantile(usual, 0.75) / 4.0).min(self.highest_floor);
         all.map(move |variance| if variance < floor { floor } else { variance })
     }
 
@@ -122,31 +109,17 @@ impl Noise {
             runs.zip((0..sums.len()).cycle()).for_each(|(run, at)| sums[at] += run.iter().sum::<f64>());
             let (size, worst) = (count / sums.len(), sums.iter().copied().fold(0.0, f64::max));
             // The elements of a channel share their weights, so they count as few.
-            excesses.push((
-                (worst / size as f64).sqrt() / limit(size.min(16), sums.len()),
-                "error in one channel",
-            ));
+            let excess = (worst / size as f64).sqrt() / limit(size.min(16), sums.len());
+            excesses.push((excess, "error in one channel"));
         }
         let ((slope, signal), [relative, of_noise]) = (self.slope(errors), self.shared);
         let by_chance =
-            (36.0 + of_noise * count as f64) / signal + 9.0 * self.slopes / self.draws.max(1) as f64;
-        let [noise, size] =
-            self.expected.iter().zip(self.variances()).fold([0.0; 2], |sums, (value, variance)| {
-                if value.abs() + variance < 1e30 {
-                    [sums[0] + variance, sums[1] + value * value]
-                } else {
-                    sums
-                }
-            });
+            (25.0 + of_noise * count as f64) / signal + 9.0 * self.slopes / self.draws.max(1) as f64;
         excesses.push((slope.abs() / (relative * relative + by_chance).sqrt(), "error in scale"));
-        let (excess, worst) =
-            excesses.into_iter().fold((0.0, ""), |worst, it| if it.0 > worst.0 { it } else { worst });
-        Score {
-            ratio,
-            excess,
-            worst,
-            share_over: squares.iter().filter(|&&square| square > 1.0).count() as f64 / count as f64,
-            noise: (noise / size).sqrt(),
-        }
+        let (excess, worst) = excesses.into_iter().fold((0.0, ""), |a, b| if b.0 > a.0 { b } else { a });
+        let ordinary = self.expected.iter().zip(self.variances()).filter(|it| it.0.abs() + it.1 < 1e30);
+        let (noise, size) = ordinary.fold((0.0, 0.0), |sums, it| (sums.0 + it.1, sums.1 + it.0 * it.0));
+        let share_over = squares.iter().filter(|&&square| square > 1.0).count() as f64 / count as f64;
+        Score { ratio, excess, worst, share_over, noise: (noise / size).sqrt() }
     }
 }

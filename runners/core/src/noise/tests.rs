@@ -106,9 +106,11 @@ fn an_integer_kernel_moves_few_results_by_one_step() {
     let moved = |count, by: u8| {
         Tensor::from_slice(&[200], &Vec::from_iter((0..200).map(|at| 9 + by * u8::from(at < count)))).unwrap()
     };
-    let is_right = |count, by, is_unit| is_requantised(&moved(0, 0), &moved(count, by), is_unit);
+    let is_right = |count, by, is_unit| is_requantised([&moved(0, 0), &moved(count, by)], 1.0, is_unit);
     assert!(is_right(2, 1, false) && is_right(50, 1, true));
     assert!(!is_right(3, 1, false) && !is_right(100, 1, true) && !is_right(1, 2, true));
+    let is_on_grid = |value| is_requantised([&floats(&[0.5, 1.0]), &floats(&[value, 1.0])], 0.25, true);
+    assert_eq!([0.75, 0.6, 1.0].map(is_on_grid), [true, false, false]);
 }
 
 #[test]

@@ -53,7 +53,7 @@ impl Outcome<'_> {
         row.explained_by = match &judgement.finding {
             Finding::Explained(by) => Some(by.clone()),
             Finding::Loss(_) => Some("quantisation".into()),
-            Finding::NarrowSums(_) => Some("sums in 16 bits".into()),
+            Finding::Habit(_) => Some("the device's habit".into()),
             Finding::Undecided(_) | Finding::Culprit(..) => None,
         };
     }
@@ -66,15 +66,15 @@ impl Outcome<'_> {
         let errors = errors.filter_map(|(it, name)| Some((figure(it.as_ref()?.error.as_ref()?), name)));
         let worst = errors.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
         let (kind, reason) = match &self.finding {
-            Finding::Culprit(..) if self.cast.is_some() => (
+            Finding::Culprit(..) if let Some(dtype) = self.cast.and_then(Node::cast_type) => (
                 CulpritKind::Overflow,
                 format!(
-                    "the converter's Cast beside '{}' overflows float16's range; keep the nodes on both sides of it in float32",
+                    "the converter's Cast beside '{}' overflows {dtype}'s range; keep the nodes on both sides of it in the wider type",
                     node.name()
                 ),
             ),
             Finding::Culprit(kind, reason) => (*kind, reason.clone()),
-            Finding::Explained(it) | Finding::Loss(it) | Finding::NarrowSums(it) | Finding::Undecided(it) => {
+            Finding::Explained(it) | Finding::Loss(it) | Finding::Habit(it) | Finding::Undecided(it) => {
                 (CulpritKind::Operator, it.clone())
             }
         };

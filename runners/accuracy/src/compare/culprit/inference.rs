@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use accelrig_core::layers::{Executor, Live, MOST_NODES, Named, Tracer};
-use accelrig_core::noise::{Format, has_16_bits, is_product, round};
+use accelrig_core::noise::{Format, has_16_bits, is_product, quantile, round};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 use accelrig_graph::Network;
@@ -68,12 +68,11 @@ fn elect(mut votes: Vec<Vote>) -> (Precision, bool) {
     votes.retain(|it| it.error < BOUNDS[2]);
     let (all, products) = (votes.len(), votes.iter().filter(|it| it.is_product).count());
     votes.retain(|it| it.error > BOUNDS[0]);
-    votes.sort_by(|a, b| a.error.total_cmp(&b.error));
     let is_reduced =
         3 * votes.len() > all || 5 * votes.iter().filter(|it| it.is_product).count() > 3 * products;
-    match votes.get(votes.len() / 2).filter(|_| is_reduced) {
-        Some(middle) => (if middle.error < BOUNDS[1] { Precision::F16 } else { Precision::BF16 }, false),
-        None => (Precision::F32, false),
+    match quantile(votes.iter().map(|it| it.error), 0.5) {
+        _ if !is_reduced => (Precision::F32, false),
+        error => (if error < BOUNDS[1] { Precision::F16 } else { Precision::BF16 }, false),
     }
 }
 
@@ -88,9 +87,6 @@ fn scatter(expected: &Tensor, actual: &Tensor) -> Option<f64> {
     {
         return None;
     }
-    let quantile = |mut values: Vec<f64>, quarters: usize| {
-        *values.select_nth_unstable_by(pairs.len() * quarters / 4, f64::total_cmp).1
-    };
-    let factor = quantile(pairs.iter().map(|(a, b)| b / a).collect(), 2);
-    Some(quantile(pairs.iter().map(|(a, b)| (b / a - factor).abs()).collect(), 3))
+    let factor = quantile(pairs.iter().map(|(a, b)| b / a), 0.5);
+    Some(quantile(pairs.iter().map(|(a, b)| (b / a - factor).abs()), 0.75))
 }

@@ -10,13 +10,13 @@ mod quantised;
 mod range;
 mod repro;
 mod structure;
+mod trial;
 mod twins;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_core::layers::{Executor, Live, MOST_NODES, Named, Part};
-
 use accelrig_core::noise::policies::are_drawn_alike;
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Precision;
@@ -60,8 +60,8 @@ pub enum Finding {
     Explained(String),
     /// Explained by quantisation.
     Loss(String),
-    /// Explained if the device sums in 16 bits, which only its other operators can tell.
-    NarrowSums(String),
+    /// Explained if the device's other operators of this type are as inexact, as with sums in 16 bits.
+    Habit(String),
     Undecided(String),
     Culprit(CulpritKind, String),
 }

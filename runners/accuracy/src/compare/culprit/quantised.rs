@@ -12,8 +12,6 @@ use accelrig_graph::{Network, Node};
 
 use super::structure::counterpart;
 
-/// What a quantiser is taken to have where its scale is not known.
-const STEPS: f64 = 255.0;
 /// They compute in floats, on weights that are stored in integers.
 const WEIGHT_ONLY: [&str; 4] = ["DequantizeLinear", "GatherBlockQuantized", "MatMulBnb4", "MatMulNBits"];
 
@@ -47,55 +45,33 @@ fn grid_of(model: &dyn Network, node: &Node) -> Option<Grid> {
         .filter(|_| step.is_normal() && step > 0.0)
 }
 
-/// A quantiser's grid holds across a change of layout: after a DequantizeLinear, and before a QuantizeLinear if nothing
-/// else reads the tensor.
-fn spread<'a>(grids: &mut HashMap<&'a str, (Grid, &'a Node)>, model: &'a dyn Network) {
-    let mut readers = HashMap::<&String, usize>::new();
-    model.nodes().iter().flat_map(|it| it.reads()).for_each(|name| *readers.entry(name).or_default() += 1);
-    let layouts = model.nodes().iter().filter(|it| LAYOUTS.contains(&it.op()));
-    let layouts = layouts.filter_map(|it| it.inputs().first().zip(it.outputs().first()));
-    let forwards = layouts.clone().map(|(from, to)| (from, to, "DequantizeLinear"));
-    let backwards = layouts
-        .rev()
-        .filter(|it| readers.get(it.0) == Some(&1))
-        .map(|(to, from)| (from, to, "QuantizeLinear"));
-    for (from, to, op) in forwards.chain(backwards) {
-        if let Some(&grid) = grids.get(from.as_str()).filter(|it| it.1.op() == op) {
-            grids.entry(to).or_insert(grid);
+/// A tensor has the grid of the DequantizeLinear that gives it, or else of the QuantizeLinear nodes that alone read it.
+/// A change of layout in between makes no difference.
+fn grids(model: &dyn Network) -> HashMap<&str, (Grid, &Node)> {
+    let (mut given, mut read) = (HashMap::new(), HashMap::<&str, Option<_>>::new());
+    let own = |node, op| Some((grid_of(model, Some(node).filter(|it: &&Node| it.op() == op)?)?, node));
+    let across = |node: &Node| LAYOUTS.contains(&node.op());
+    for node in model.nodes() {
+        let before =
+            node.inputs().first().filter(|_| across(node)).and_then(|it| given.get(it.as_str()).copied());
+        given
+            .extend(node.outputs().first().map(String::as_str).zip(own(node, "DequantizeLinear").or(before)));
+    }
+    for node in model.nodes().iter().rev() {
+        let after = node.outputs().first().filter(|_| across(node)).and_then(|it| *read.get(it.as_str())?);
+        for (slot, name) in node.reads().iter().enumerate() {
+            let grid = own(node, "QuantizeLinear").or(after).filter(|_| slot == 0);
+            read.entry(name).and_modify(|known| *known = grid.and(*known)).or_insert(grid);
         }
     }
+    read.into_iter().filter_map(|(name, grid)| Some((name, grid?))).chain(given).collect()
 }
 
 impl<'a> Quantisation<'a> {
     pub fn new(graph: &dyn Network, target: Option<&'a dyn Network>, is_inferred: bool) -> Self {
-        let (target, mut grids) = (target.filter(|it| it.is_quantised()), HashMap::<&str, Option<_>>::new());
+        let target = target.filter(|it| it.is_quantised());
         // Where the reference quantises too, the replay does the same as the target.
-        for (model, node) in target
-            .iter()
-            .filter(|_| !graph.is_quantised())
-            .flat_map(|it| it.nodes().iter().map(move |node| (*it, node)))
-        {
-            let grid =
-                |op| Some((Some(node).filter(|it| it.op() == op).and_then(|it| grid_of(model, it))?, node));
-            for (slot, name) in node.reads().iter().enumerate() {
-                let grid = grid("QuantizeLinear").filter(|_| slot == 0);
-                let is_dequantised =
-                    model.producer(name).is_some_and(|it| model.nodes()[it].op() == "DequantizeLinear");
-                grids
-                    .entry(name)
-                    .and_modify(|known| *known = if is_dequantised { *known } else { known.and(grid) })
-                    .or_insert(grid);
-            }
-            grids.extend(
-                node.outputs()
-                    .first()
-                    .zip(grid("DequantizeLinear"))
-                    .map(|(name, it)| (name.as_str(), Some(it))),
-            );
-        }
-        let mut grids: HashMap<_, _> =
-            grids.into_iter().filter_map(|(name, grid)| Some((name, grid?))).collect();
-        target.inspect(|&it| spread(&mut grids, it));
+        let grids = target.filter(|_| !graph.is_quantised()).map(grids).unwrap_or_default();
         Self { target, is_inferred, grids, formats: Mutex::default() }
     }
 
@@ -117,18 +93,10 @@ impl<'a> Quantisation<'a> {
         let (share, error) = clipping(values, *grid)?;
         let whole = Arc::new(values.clone());
         let is_unmoved = |(at, reader): (usize, &Node)| {
-            let run = |it: Arc<Tensor>| {
-                Part {
-                    nodes: &[at],
-                    inputs: &vec![(name.clone(), it)],
-                    outputs: &reader.outputs()[..1],
-                    ..*part
-                }
-                .run()
-            };
-            let results = run(whole.clone()).ok().zip(run(self.clip(name, whole.clone())).ok());
-            results
-                .is_some_and(|(right, clipped)| distance(&right[0].1, &clipped[0].1) < error.min(0.05) / 2.0)
+            let alone = Part { nodes: &[at], outputs: &reader.outputs()[..1], ..*part };
+            let run = |it| Part { inputs: &vec![(name.clone(), it)], ..alone }.run().ok()?.pop();
+            let results = run(whole.clone()).zip(run(self.clip(name, whole.clone())));
+            results.is_some_and(|(right, clipped)| distance(&right.1, &clipped.1) < error.min(0.05) / 2.0)
         };
         let mut readers =
             part.graph.nodes().iter().enumerate().filter(|it| it.1.reads().contains(name)).peekable();
@@ -145,17 +113,15 @@ impl<'a> Quantisation<'a> {
 
     /// For a tensor of the whole model, as far as its parts have been [learnt](Self::learn).
     pub fn known_format(&self, name: &str) -> Option<Format> {
-        self.grids
-            .get(name)
-            .map(|(grid, _)| Format::Step(grid.step))
-            .or_else(|| self.formats().get(name).cloned())
+        let step = self.grids.get(name).map(|(grid, _)| Format::Step(grid.step));
+        step.or_else(|| self.formats().get(name).cloned())
     }
 
     /// For a tensor of a part that is quantised.
     pub fn format(&self, part: &Part, name: &str, tensor: &Tensor) -> Option<Format> {
         let is_output = part.outputs[0] == name;
         if self.is_inferred && !part.graph.is_weight(name) {
-            return Format::of_values(tensor).or(Some(Format::Range(STEPS)));
+            return Format::of_values(tensor).or(Some(Format::BYTES));
         }
         // A quantiser that only reads the output has not rounded it yet.
         let is_unrounded = self.grids.get(name).is_none_or(|(_, node)| node.op() == "QuantizeLinear");
@@ -164,9 +130,10 @@ impl<'a> Quantisation<'a> {
 
     /// Notes the formats of what `part` reads. False unless the target quantises there and the reference does not.
     pub fn learn(&self, part: &Part) -> bool {
-        let own = || part.nodes.iter().map(|&node| &part.graph.nodes()[node]);
         let region = self.target.map(|target| counterpart(part, target)).unwrap_or_default();
-        if own().any(Node::is_quantised) || !self.is_inferred && !region.iter().any(|it| it.is_quantised()) {
+        if part.operators().any(Node::is_quantised)
+            || !self.is_inferred && !region.iter().any(|it| it.is_quantised())
+        {
             return false;
         }
         let has_integer_inputs =
@@ -175,11 +142,13 @@ impl<'a> Quantisation<'a> {
             region.iter().any(|it| it.reads().contains(name))
                 && self.target.and_then(|it| it.weight(name).ok()?).is_some_and(|it| it.dtype().is_float())
         };
-        for (node, name) in own().flat_map(|node| node.reads().iter().map(move |name| (node, name))) {
+        for (node, name) in
+            part.operators().flat_map(|node| node.reads().iter().map(move |name| (node, name)))
+        {
             let format = match part.graph.weight(name).ok().flatten() {
                 Some(weight) if is_kept(name) || !weight.dtype().is_float() => None,
                 Some(weight) => self.weight_format(part, &region, node, &weight),
-                None => has_integer_inputs.then_some(Format::Range(STEPS)),
+                None => has_integer_inputs.then_some(Format::BYTES),
             };
             self.formats().extend(format.map(|it| (name.clone(), it)));
         }
@@ -203,7 +172,7 @@ impl<'a> Quantisation<'a> {
             (_, Some(integers)) => span(integers).max(63.0),
             // A weight that no tensor can hold is one of four bits.
             _ if is_matrix && stored.iter().any(Result::is_err) => 15.0,
-            _ if self.is_inferred || is_matrix => STEPS,
+            _ if self.is_inferred || is_matrix => 255.0,
             _ => return None,
         };
         let in_columns =

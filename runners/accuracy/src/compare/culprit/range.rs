@@ -1,7 +1,7 @@
 //! Values beyond the range of a quantiser or of float16, and whose doing that is.
 
 use accelrig_core::layers::Live;
-use accelrig_core::noise::policies::{F16_MAX, first_overflow};
+use accelrig_core::noise::policies::F16_MAX;
 use accelrig_feeds::{DType, Tensor};
 use accelrig_ffi::Precision;
 use accelrig_graph::Node;
@@ -22,18 +22,19 @@ impl<'a> Replayer<'a> {
         tensors.find_map(|(name, values)| self.quantisation.clips(part, name, values))
     }
 
-    /// A converter's Cast to float16 that gives the output, or reads an input, beyond that range.
-    pub(super) fn overflowing_cast(
-        &self,
-        Suspect { part, replayed, actual, .. }: &Suspect,
-    ) -> Option<&'a Node> {
-        let is_beyond = |it: &Tensor| any_value(it, |value| value.is_finite() && value.abs() > F16_MAX);
-        let mut casts = self.structure.as_ref()?.casts_within(part).into_iter();
-        casts.rfind(|cast| {
-            let reads_too_much =
-                part.inputs.iter().any(|it| cast.reads().contains(&it.0) && is_beyond(&it.1));
-            let gives_too_much = cast.outputs() == part.outputs && first_overflow(replayed, actual).is_some();
-            cast.cast_type() == Some(DType::F16) && (reads_too_much || gives_too_much)
+    /// A converter's Cast that gives the output, or reads an input, beyond its type's range.
+    pub(super) fn overflowing_cast(&self, Suspect { part, replayed, .. }: &Suspect) -> Option<&'a Node> {
+        self.structure.as_ref()?.casts_within(part).into_iter().rfind(|cast| {
+            let end = match cast.cast_type() {
+                Some(DType::F16) => F16_MAX,
+                Some(DType::I32) => i32::MAX.into(),
+                _ => return false,
+            };
+            // A mask only has to mask still.
+            let is_beyond =
+                |it: &Tensor| it.values_f64().any(|value| (end..1e30).contains(&(value.abs() - 1.0)));
+            part.inputs.iter().any(|it| cast.reads().contains(&it.0) && is_beyond(&it.1))
+                || cast.outputs() == part.outputs && is_beyond(replayed)
         })
     }
 

@@ -24,7 +24,7 @@ pub struct Tally<'a> {
     pub settings: &'a Settings,
     pub outputs: Outputs,
     /// Culprits unless the device's other operators of their type are like them.
-    pub narrow_sums: Ranking,
+    pub habits: Ranking,
     reference_faults: IndexMap<String, String>,
     /// A dump with no model whose values show that.
     pub target_is_quantised: bool,
@@ -47,6 +47,8 @@ pub struct Coverage {
     pub replayed: IndexSet<usize>,
     /// Why a node could not be judged in some sample.
     pub undecided: IndexMap<usize, String>,
+    /// Nodes that give an output in which noise would hide a fault.
+    pub swamped: IndexMap<usize, String>,
     /// Nodes that the device did not compute.
     pub off_device: IndexSet<usize>,
     pub samples: usize,
@@ -55,12 +57,12 @@ pub struct Coverage {
 
 impl<'a> Tally<'a> {
     pub fn new(settings: &'a Settings, layouts_differ: bool) -> Self {
-        let (culprits, losses, coverage, failing_samples, warnings, outputs, narrow_sums, reference_faults) =
+        let (culprits, losses, coverage, failing_samples, warnings, outputs, habits, reference_faults) =
             Default::default();
         Self {
             settings,
             outputs,
-            narrow_sums,
+            habits,
             reference_faults,
             target_is_quantised: false,
             searched_for_fusion: None,

@@ -1,37 +1,38 @@
 //! From the findings to the result and its verdict.
 
 use accelrig_core::names::quoted_list;
-use accelrig_core::noise::has_16_bits;
+use accelrig_core::noise::{has_16_bits, usual_error};
 use accelrig_core::units::plural;
-
 use accelrig_feeds::Result;
+use accelrig_ffi::Precision;
 use accelrig_graph::Network;
 
 use super::{Coverage, Tally, amplifier};
 use crate::compare::{Comparison, Gate, NodeRemark, OutputSummary, Row, Side, Status, Verdict};
 
 impl Tally<'_> {
-    /// Summing in 16 bits is a device's habit. An operator that does so alone among its type is wrong.
-    fn settle_narrow_sums(&mut self, graph: &dyn Network) {
-        let suspects = std::mem::take(&mut self.narrow_sums).largest_first();
+    /// Inexact kernels are a device's habit. An operator that stands out from those of its type is wrong.
+    fn settle_habits(&mut self, graph: &dyn Network) {
+        let suspects = std::mem::take(&mut self.habits).largest_first();
         for suspect in &suspects {
             let alike = Vec::from_iter(suspects.iter().filter(|it| it.op == suspect.op).map(|it| &it.node));
             let all =
                 self.coverage.replayed.iter().filter(|&&it| graph.nodes()[it].op() == suspect.op).count();
-            match 3 * alike.len() > all {
-                true => self.warn(format!(
+            if 3 * alike.len() <= all {
+                self.add_culprit(suspect.clone());
+            } else if suspect.local_error > usual_error(Precision::F32) {
+                self.warn(format!(
                     "the device seems to keep the sums of {} in 16 bits, which adds error: {}",
                     suspect.op,
                     quoted_list(alike)
-                )),
-                false => self.add_culprit(suspect.clone()),
+                ));
             }
         }
     }
 
     fn undecided(&self, graph: &dyn Network) -> Vec<NodeRemark> {
-        let Coverage { undecided, replayed, .. } = &self.coverage;
-        let nodes = undecided.iter().filter(|(node, _)| !replayed.contains(*node));
+        let Coverage { undecided, swamped, replayed, .. } = &self.coverage;
+        let nodes = undecided.iter().filter(|(node, _)| !replayed.contains(*node)).chain(swamped);
         let nodes = nodes.map(|(&node, reason)| (&graph.nodes()[node], reason.clone()));
         let nodes = nodes.filter(|(node, _)| {
             !node.outputs().iter().all(|it| graph.is_weight(it)) && self.culprits.get(node.name()).is_none()
@@ -45,7 +46,7 @@ impl Tally<'_> {
         target: &Side,
         graph: Option<&dyn Network>,
     ) -> Result<Comparison> {
-        graph.inspect(|&graph| self.settle_narrow_sums(graph));
+        graph.inspect(|&graph| self.settle_habits(graph));
         let (tensors, undecided) = (self.rows.take(), graph.map(|it| self.undecided(it)).unwrap_or_default());
         self.warnings.extend(doubts(&tensors));
         let (culprits, count) = (self.culprits.largest_first(), |status| count(&tensors, status));

@@ -43,7 +43,7 @@ pub fn excuse_narrowing(
     device: Option<Precision>,
     setup: &Setup,
 ) -> Result<()> {
-    let precision = device.map(|it| narrowest(it, [theirs.dtype()].into_iter()));
+    let precision = device.map(|it| narrowest(it, &[theirs.dtype()]));
     let Some(precision) = precision.filter(|_| row.status == Status::Fail && !row.is_output) else {
         return Ok(());
     };

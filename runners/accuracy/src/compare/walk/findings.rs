@@ -95,7 +95,7 @@ impl Walk<'_, '_> {
                 self.ending.culprits.push((index, culprit));
             }
             Finding::Loss(_) => self.tally.losses.add(describe()),
-            Finding::NarrowSums(_) => self.tally.narrow_sums.add(describe()),
+            Finding::Habit(_) => self.tally.habits.add(describe()),
             Finding::Explained(_) | Finding::Undecided(_) => {}
         }
         Ok(())

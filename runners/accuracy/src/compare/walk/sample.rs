@@ -208,7 +208,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         let differs: Option<Vec<_>> = operands.map(|(name, _)| self.differs.get(name).copied()).collect();
         let mut errors = outcome.judgements.iter().flatten().filter_map(|it| it.error.as_ref());
         let rounds_itself = errors.any(|it| it.worst_index.is_some());
-        matches!(outcome.finding, Finding::Explained(_) | Finding::NarrowSums(_))
+        matches!(outcome.finding, Finding::Explained(_) | Finding::Habit(_))
             && differs.is_some_and(|it| rounds_itself || it.contains(&true))
     }
 
