@@ -1,7 +1,8 @@
 """Compares the zoo's models where no fault was planted. Every culprit or failure here needs an explanation.
 
 With --repro, each culprit's case is evaluated in float64 NumPy. An alarm is real if the target is far from
-that result, and the reference is at fault if it is the farther of the two.
+that result, and the reference is at fault if it is the farther of the two. Where outputs fail with no
+culprit, the whole model is evaluated so. That alarm is real if the reference is much nearer than the error.
 The qnn targets need `accelrig setup qnn`, which accepts Qualcomm's licence.
 """
 
@@ -14,10 +15,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
+import onnxruntime
 import zoo
 from exact import Array, evaluate, relative_error
 from onnx import numpy_helper
@@ -70,6 +74,10 @@ def numbered_tensors(folder: Path, stem: str) -> list[Array]:
     return [numpy_helper.to_array(onnx.load_tensor(folder / f"{stem}_{index}.pb")) for index in range(count)]
 
 
+def not_evaluated(error: Exception) -> str:
+    return f"not evaluated in float64: {type(error).__name__}: {str(error).partition(chr(10))[0][:120]}"
+
+
 def second_opinion(case: Path) -> str:
     try:
         model, data = onnx.load(case / "model.onnx"), case / "test_data_set_0"
@@ -81,8 +89,21 @@ def second_opinion(case: Path) -> str:
             for outputs in (numbered_tensors(case, "target_output"), numbered_tensors(data, "output"))
         )
     except Exception as error:  # The evaluator lacks some operators, and fails in many ways.
-        return f"not evaluated in float64: {type(error).__name__}: {str(error).partition(chr(10))[0][:120]}"
+        return not_evaluated(error)
     return f"against float64: target {target:.2e}, reference {reference:.2e}"
+
+
+@cache
+def reference_error(model: Path, inputs: Path) -> str:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    request = dict(np.load(inputs))
+    outputs = onnxruntime.InferenceSession(model, options).run(None, request)
+    try:
+        exact = evaluate(onnx.load(model), request)
+    except Exception as error:
+        return not_evaluated(error)
+    return f"against float64: reference {max(map(relative_error, outputs, exact)):.2e}"
 
 
 def figure(value: float | None) -> str:
@@ -126,6 +147,9 @@ def judge(comparison: Comparison, args: argparse.Namespace, results: Path) -> st
     if finished.returncode in (0, 1) and saved.exists():
         report = json.loads(saved.read_text())
         verdict, lines = str(report["verdict"]), list(details(report))
+        if args.repro and not report["culprits"] and "fail" in describe_outputs(report):
+            reference = comparison.inputs.with_name(f"{comparison.reference}.onnx")
+            lines.append(reference_error(reference, comparison.inputs))
         undecided = len(report["undecided"]) if "undecided" in report else "-"
         print(
             ROW.format(

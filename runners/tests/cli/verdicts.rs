@@ -149,6 +149,32 @@ fn sums_in_16_bits_are_a_habit_or_a_fault() {
 }
 
 #[test]
+fn float32_is_held_to_correct_rounding_unless_the_device_never_is() {
+    let scratch = after(
+        "text = 'g (float[64,64] x) => (float[64,64] y) { a = Mul(x, w) b = Mul(a, w) c = Mul(b, w) y = Mul(c, w) }'
+        with_weights('m.onnx', text, w=(w := normal(64) / 9 + 1)), np.save('x.npy', x := normal(64, 64))
+        for name, errors in dict(none=[0] * 4, all=[2e-7] * 4, one=[0, 2e-7, 0, 0], gross=[1e-5] * 4).items():
+            value = x
+            np.savez(name, **{it: (value := np.float32(np.float64(value) * w * (1 + error))) for it, error in zip('abcy', errors)})",
+    );
+    for (target, count) in [("none", 0), ("all", 0), ("one", 1), ("gross", 4)] {
+        let report =
+            scratch.compare(&format!("m.onnx {target}.npz --input_data x.npy --precision f32"), count.min(1));
+        assert_eq!((culprits(&report).len(), &report["warnings"]), (count as usize, &json!([])), "{target}");
+    }
+}
+
+#[test]
+fn faults_that_cancel_are_no_fusion() {
+    let scratch = after(
+        "save_model('m.onnx', 'g (float[8,32] x) => (float[8,32] y) { a = Erf(x) y = Mul(x, a) }'), np.save('x.npy', x := normal(8, 32))
+        a = np.vectorize(__import__('math').erf)(x)
+        np.savez('off.npz', a=np.float32(a * 1.005), y=np.float32(x * a))",
+    );
+    assert_eq!(culprits(&scratch.compare("m.onnx off.npz --input_data x.npy --precision f16", 1)).len(), 2);
+}
+
+#[test]
 fn a_folded_result_is_paired_by_what_it_means() {
     let scratch = after(
         "w, gain, ends = normal(16, 16), normal(16), 'g (float[8,16] x) => (float[8,16] y)'
@@ -278,6 +304,13 @@ fn a_converters_cast_is_blamed_where_it_overflows() {
     );
     let report = scratch.compare("m.onnx half.onnx --input_data x.npy", 1);
     assert_eq!((kinds(&report), &report["culprits"][0]["op"]), (json!(["overflow"]), &json!("Cast")));
+    scratch.python(
+        "ends = 'g (int64[2] x) => (int64[2] y)'
+save_model('m.onnx', ends + '{ y = Neg(x) }'), np.save('x.npy', np.int64([7, 1 << 33]))
+save_model('narrow.onnx', ends + '{ [down] n = Cast<to=6>(x) m = Neg(n) y = Cast<to=7>(m) }')",
+    );
+    let report = scratch.compare("m.onnx narrow.onnx --input_data x.npy", 1);
+    assert_eq!((kinds(&report), culprits(&report)), (json!(["overflow"]), vec!["down"]));
 }
 
 #[test]
@@ -374,12 +407,17 @@ fn large_values_hide_no_error_beside_them() {
 }
 
 #[test]
-fn an_output_of_pure_rounding_passes() {
+fn an_output_of_pure_rounding_is_undecided() {
     let scratch = after(
         "with_weights('m.onnx', 'g (float[16,8] x) => (float[16,8] y) { a = Add(x, one) b = Sub(a, x) y = Sub(b, one) }', one=np.float32(1.1))
         np.save('x.npy', normal(16, 8)), np.savez('zero.npz', y=np.zeros((16, 8), 'f')), np.savez('more.npz', y=normal(16, 8) / 1e4)",
     );
-    scratch.compare("m.onnx zero.npz --input_data x.npy --precision f32", 0);
+    let report = scratch.compare("m.onnx zero.npz --input_data x.npy --precision f32", 0);
+    assert_eq!(report["outputs"][0]["status"], "inherited");
+    assert!(report["undecided"][0]["reason"].as_str().unwrap().contains("rounding alone"));
+    // With no operators to vouch for it, it proves nothing.
+    scratch.python("save_model('zero.onnx', 'g (float[16,8] x) => (float[16,8] y) { y = Sub(x, x) }')");
+    scratch.run("real-data zero.onnx x.npy --check --reference m.onnx").exits(1).prints("rounding alone");
     scratch.compare("m.onnx more.npz --input_data x.npy --precision f32", 1);
 }
 

@@ -37,10 +37,13 @@ impl Outputs {
         let is_new = !self.summaries.contains_key(name);
         let summary = self.summaries.entry(name.into()).or_default();
         let rel_l2 = Some(row.distance()).filter(|it| it.is_finite());
-        if is_new || (row.status, rel_l2) > (summary.status, summary.rel_l2) {
+        let is_worst = is_new || (row.status, rel_l2) > (summary.status, summary.rel_l2);
+        if is_worst {
             (summary.status, summary.reason, summary.rel_l2) = (row.status, row.reason.clone(), rel_l2);
         }
-        summary.expected_rel_l2 = row.expected_rel_l2.or(summary.expected_rel_l2);
+        if is_worst || summary.expected_rel_l2.is_none() {
+            summary.expected_rel_l2 = row.expected_rel_l2.or(summary.expected_rel_l2);
+        }
         let Some((metrics, shape)) = row.metrics.as_ref().zip(row.shapes[0].as_ref()) else { return };
         let (predictions, flips) = match metrics.top1_agreement {
             _ if metrics.is_integer => (metrics.elements, metrics.integer_differences),
