@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use accelrig_accuracy::compare::{Status, Verdict};
+use accelrig_accuracy::compare::{Gate, Status, Verdict};
 use accelrig_accuracy::jobs::CompareReport;
 use accelrig_bench::jobs::{CapacityReport, SelfTestReport};
 use accelrig_bench::result::BenchReport;
@@ -84,8 +84,9 @@ fn checked_bench(report: BenchReport) -> Result<BenchReport> {
 
 /// A page must never say "pass" over a failure.
 fn checked_comparison(report: CompareReport) -> Result<CompareReport> {
-    let has_failure =
-        !report.culprits.is_empty() || report.tensors.iter().any(|row| row.status == Status::Fail);
+    let has_failure = !report.culprits.is_empty()
+        || report.outputs.iter().any(|output| output.status == Status::Fail)
+        || report.gate == Gate::All && report.tensors.iter().any(|row| row.status == Status::Fail);
     if report.verdict == Verdict::Pass && has_failure {
         Err(damaged("it passes, yet lists failures"))
     } else {
