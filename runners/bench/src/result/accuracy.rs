@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 pub struct Accuracy {
     pub output: String,
     pub items: u64,
-    pub top1_correct: u64,
     /// Null where the model gives a class rather than scores.
+    pub classes: Option<usize>,
+    pub top1_correct: u64,
+    /// Null where `classes` is.
     pub top5_correct: Option<u64>,
     /// Fractions of `items`.
     pub top1: f64,
@@ -16,6 +18,11 @@ pub struct Accuracy {
 }
 
 impl Accuracy {
+    /// With fewer, every label is among the best five, so top-5 says nothing. An older result does not tell.
+    pub fn has_over_five_classes(&self) -> bool {
+        self.classes.is_none_or(|classes| classes > 5)
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.items = self.items.saturating_add(other.items);
         self.top1_correct = self.top1_correct.saturating_add(other.top1_correct);

@@ -151,7 +151,8 @@ impl AsText<'_, BenchReport> {
             writeln!(f, "Spread: see the service times{verdict}")?;
         }
         if let Some(accuracy) = &self.checks.accuracy {
-            for (rank, correct) in [(1, Some(accuracy.top1_correct)), (5, accuracy.top5_correct)] {
+            let top5 = accuracy.top5_correct.filter(|_| accuracy.has_over_five_classes());
+            for (rank, correct) in [(1, Some(accuracy.top1_correct)), (5, top5)] {
                 let Some(correct) = correct else { continue };
                 let percent = 100.0 * correct as f64 / accuracy.items as f64;
                 writeln!(f, "Top-{rank} accuracy: {percent:.2}% ({correct} of {})", accuracy.items)?;

@@ -16,7 +16,7 @@ pub struct Scorer {
     scored: usize,
     top1: u64,
     top5: u64,
-    has_scores: bool,
+    classes: Option<usize>,
 }
 
 impl Scorer {
@@ -52,7 +52,7 @@ impl Scorer {
             scored: 0,
             top1: 0,
             top5: 0,
-            has_scores: false,
+            classes: None,
         })
     }
 
@@ -89,16 +89,17 @@ impl Scorer {
             };
             self.top1 += u64::from(rank < 1);
             self.top5 += u64::from(rank < 5);
-            self.has_scores = !gives_class;
+            self.classes = (!gives_class).then_some(width);
         }
         Ok(())
     }
 
     pub fn result(&self) -> Option<Accuracy> {
-        let (items, top5) = (self.scored as u64, self.has_scores.then_some(self.top5));
+        let (items, top5) = (self.scored as u64, self.classes.map(|_| self.top5));
         (items > 0).then(|| Accuracy {
             output: self.output.name.clone(),
             items,
+            classes: self.classes,
             top1_correct: self.top1,
             top5_correct: top5,
             top1: self.top1 as f64 / items as f64,
