@@ -21,7 +21,8 @@ pub struct Report<T> {
 impl<T: View> Report<T> {
     #[doc(hidden)]
     pub fn new(result: T, context: &Context) -> Self {
-        Self { result, provenance: Provenance::of(context) }
+        let created_unix_s = Some(jiff::Timestamp::now().as_second());
+        Self { result, provenance: Provenance { created_unix_s, ..Provenance::of(context) } }
     }
 
     /// Whether the job ran to its end, and every check that was asked for passed.
@@ -32,7 +33,9 @@ impl<T: View> Report<T> {
     /// What `--json` writes.
     pub fn to_json(&self) -> Result<String> {
         let result = self.result.view();
-        self.provenance.to_json(result.kind(), &result)
+        // A dump's JSON is its manifest.
+        let created_unix_s = self.provenance.created_unix_s.filter(|_| result.dump_tree().is_none());
+        Provenance { created_unix_s, ..self.provenance.clone() }.to_json(result.kind(), &result)
     }
 
     /// What `--html` writes: one page that needs no network.

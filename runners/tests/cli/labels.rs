@@ -37,6 +37,20 @@ fn accuracy_is_the_same_at_any_batch_and_from_any_file() {
 }
 
 #[test]
+fn top_5_is_shown_only_for_over_five_classes() {
+    let scratch = Scratch::with_model("g (float[N,C] x) => (float[N,C] y) { y = Identity(x) }", "");
+    scratch.write("labels.txt", "0\n1\n");
+    for (classes, is_shown) in [(2, false), (5, false), (6, true)] {
+        let flags =
+            format!("--dim N=2 --dim C={classes} -n 1 --labels labels.txt --json r.json --html r.html");
+        let run = scratch.run(&format!("real-data m.onnx x=rand {flags}"));
+        assert_eq!(run.succeeds().prints("Top-1").stdout.contains("Top-5"), is_shown);
+        assert_eq!(String::from_utf8(scratch.read("r.html")).unwrap().contains("top-5"), is_shown);
+        assert_eq!(scratch.json("r.json")["accuracy"]["classes"], classes);
+    }
+}
+
+#[test]
 fn labels_that_do_not_fit_are_refused() {
     let scratch = ranked_scores();
     for (content, phrase) in

@@ -80,7 +80,7 @@ fn positive(result: &Value, pointer: &str) -> Option<f64> {
 }
 
 /// The margin of error of a result's speed, as a fraction.
-fn speed_noise(result: &Value) -> f64 {
+pub fn speed_noise(result: &Value) -> f64 {
     if let Some(parts) = result["parts"].as_array() {
         return parts.iter().map(speed_noise).fold(0.0, f64::max);
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use accelrig_feeds::Result;
 
-pub use baseline::{Baseline, BaselineVerdict, Change, read_result};
+pub use baseline::{Baseline, BaselineVerdict, Change, read_result, speed_noise};
 pub use slo::{Slo, SloVerdict};
 
 #[derive(Clone, Debug)]

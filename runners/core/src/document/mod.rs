@@ -37,6 +37,9 @@ pub struct Provenance {
     #[serde(default)]
     pub command: Vec<String>,
     pub host: Option<Host>,
+    /// When the job ended. Manifests have none, and nor have the results of earlier releases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_unix_s: Option<i64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -96,7 +99,7 @@ struct Envelope<'a, T> {
 
 impl Provenance {
     pub fn of(context: &Context) -> Self {
-        Self { command: context.command().to_vec(), host: Some(Host::this()) }
+        Self { command: context.command().to_vec(), host: Some(Host::this()), created_unix_s: None }
     }
 
     pub fn to_json(&self, kind: &str, content: &impl Serialize) -> Result<String> {

@@ -2,9 +2,6 @@
 
 use std::ops::Range;
 
-use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
-use plotters::coord::types::RangedCoordf64;
-
 use super::parts::grouped;
 
 /// Values beyond this are drawn at the edge, which keeps the arithmetic of the ticks finite.
@@ -60,27 +57,30 @@ impl Axis {
         };
         Self { span, ..self.clone() }
     }
-}
 
-impl Ranged for Axis {
-    type FormatOption = NoDefaultFormatting;
-    type ValueType = f64;
-
-    fn map(&self, value: &f64, (first, last): (i32, i32)) -> i32 {
-        let share = (self.place(*value) - self.span.start) / (self.span.end - self.span.start);
-        first + (share.clamp(0.0, 1.0) * f64::from(last - first)).round() as i32
+    /// How far along the axis a value is, from 0 to 100.
+    pub fn percent(&self, value: f64) -> f64 {
+        let share = (self.place(value) - self.span.start) / (self.span.end - self.span.start);
+        (1e4 * share.clamp(0.0, 1.0)).round() / 100.0
     }
 
-    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        let (most, Range { start, end }) = (hint.max_num_points(), self.span.clone());
-        if most == 0 {
-            return Vec::new();
-        } else if !self.is_log() {
-            let ticks = RangedCoordf64::from(start.max(0.0)..end).key_points(most).into_iter();
-            return ticks
-                .filter(|it| self.scale == Scale::Linear || it.fract() == 0.0 && *it > 0.0)
-                .collect();
-        }
+    /// About `most` round values, each with its place in percent and its label.
+    pub fn ticks(&self, most: usize) -> Vec<(f64, String)> {
+        let values = if self.is_log() { self.log_ticks(most) } else { self.linear_ticks(most) };
+        values.into_iter().map(|value| (self.percent(value), (self.label)(value))).collect()
+    }
+
+    fn linear_ticks(&self, most: usize) -> Vec<f64> {
+        let is_ordinal = self.scale == Scale::Ordinal;
+        let least = (self.span.end / most as f64).max(if is_ordinal { 1.0 } else { 0.0 });
+        let decade = 10_f64.powf(least.log10().floor());
+        let step = decade * [1.0, 2.0, 5.0].into_iter().find(|it| it * decade >= least).unwrap_or(10.0);
+        let ticks = (usize::from(is_ordinal)..=most).map(|count| count as f64 * step);
+        ticks.filter(|tick| self.span.contains(tick)).collect()
+    }
+
+    fn log_ticks(&self, most: usize) -> Vec<f64> {
+        let Range { start, end } = self.span;
         let steps: &[f64] = match end - start {
             ..1.0 if self.scale == Scale::Log => &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0],
             ..2.7 if self.scale == Scale::Log => &[1.0, 2.0, 5.0],
@@ -91,17 +91,6 @@ impl Ranged for Axis {
         let decades = (first as i32..=end as i32).step_by(stride.max(1));
         let ticks = decades.flat_map(|power| steps.iter().map(move |step| step * 10_f64.powi(power)));
         ticks.filter(|tick| self.span.contains(&tick.log10())).collect()
-    }
-
-    fn range(&self) -> Range<f64> {
-        let value = |place: f64| if self.is_log() { 10_f64.powf(place.clamp(-305.0, 305.0)) } else { place };
-        value(self.span.start)..value(self.span.end)
-    }
-}
-
-impl ValueFormatter<f64> for Axis {
-    fn format_ext(&self, value: &f64) -> String {
-        (self.label)(*value)
     }
 }
 

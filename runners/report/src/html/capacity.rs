@@ -2,45 +2,56 @@
 
 use accelrig_bench::capacity::{CONFIDENCE, Probe};
 use accelrig_bench::jobs::{CapacityReport, ProbeRow, Tuning};
+use accelrig_core::units::plural;
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
 
 use super::axis::{Axis, Scale, plain, round_time};
-use super::chart::{AMBER, BLUE, Chart, GREEN, GREY, Mark, Point, RED, TALL};
-use super::parts::{
-    Source, badge, duration, execution, figure, grouped, provenance, tiles, verdict, warnings,
-};
+use super::chart::{AMBER, BLUE, Chart, GREEN, GREY, Mark, Point, RED, Size};
+use super::parts::{Badge, Section, Tone, duration, execution, figure, grouped, tiles, verdict, warnings};
 use crate::text::{AsText, trace_use};
 
 fn name(tuning: &Tuning) -> String {
     printable(&tuning.to_string())
 }
 
-pub fn section(source: &Source, search: &CapacityReport) -> Markup {
-    html! {
-        section.capacity {
-            h1 {
-                "Capacity "
-                @if !search.complete { (badge(false, "INCOMPLETE")) }
-                @if search.max_rate.is_none() { (badge(false, "NO RATE")) }
-                @if let Some(best) = &search.best { small { "best with " (name(best)) } }
-            }
-            p.lead {
-                b { (printable(&search.model.path)) } " on "
-                (printable(&search.device)) " (" (printable(&search.precision)) "), holding " b { (search.slo) } " under " (printable(&search.arrivals)) " arrivals"
-            }
-            @if let Some(rate) = search.max_rate { (answer(search, rate)) }
-            @if let Some(share) = search.trace_replayed { p { "Trace: " (trace_use(share, search.capped_by_trace)) } }
-            @if let Some(reason) = &search.reason { (verdict(false, reason)) }
-            @if let Some(check) = &search.verify { (verdict(check.passed(), &AsText(check).to_string())) }
-            (execution(&search.execution))
-            (warnings(&search.warnings))
-            div.card { (chart(search)) }
-            h2 { "Settings" small { "in items a second; only the chosen rate is confirmed" } }
-            (settings(search))
-            (provenance(source))
+pub fn section(search: &CapacityReport) -> Section {
+    let CapacityReport { model, device, precision, slo, arrivals, .. } = search;
+    let body = html! {
+        @if let Some(rate) = search.max_rate {
+            (answer(search, rate))
+            @if let Some(best) = &search.best { p { "Best setting: " b { (name(best)) } } }
         }
+        @if let Some(reason) = &search.reason { (verdict(false, reason)) }
+        @if let Some(share) = search.trace_replayed { p { "Trace: " (trace_use(share, search.capped_by_trace)) } }
+        @if let Some(check) = &search.verify { (verdict(check.passed(), &AsText(check).to_string())) }
+        (execution(&search.execution))
+        (warnings(&search.warnings))
+        @if !search.probes.is_empty() { div.card { (chart(search)) } }
+        @if !search.settings.is_empty() { (settings(search)) }
+    };
+    Section {
+        kind: "Capacity",
+        badges: Badge::list([
+            (!search.complete, Tone::Bad, "INCOMPLETE"),
+            (search.max_rate.is_none(), Tone::Bad, "NO RATE"),
+            (search.execution.simulated, Tone::Doubt, "simulated"),
+        ]),
+        subject: format!(
+            "{} on {device} ({precision}), with the limit {slo} under {arrivals} arrivals",
+            model.path
+        ),
+        finding: finding(search),
+        body,
     }
+}
+
+fn finding(search: &CapacityReport) -> String {
+    let Some(rate) = search.max_rate else { return search.reason.clone().unwrap_or_default() };
+    let fleet = search.devices_needed.zip(search.demand);
+    let fleet = fleet
+        .map(|(count, demand)| format!("; {} for {} items / sec", plural(count, "device"), plain(demand)));
+    format!("{} items / sec a device{}", figure(rate), fleet.unwrap_or_default())
 }
 
 fn answer(search: &CapacityReport, rate: f64) -> Markup {
@@ -69,7 +80,7 @@ fn chart(search: &CapacityReport) -> Markup {
         |test: fn(&Probe) -> bool| search.probes.iter().filter(move |row| test(&row.probe)).map(point);
     let x = Axis::new("offered items / sec", Scale::Linear, plain);
     let y = Axis::new("latency at the limit's percentile", Scale::Log, round_time);
-    let mut chart = Chart::new("Throughput against latency", TALL, x, y);
+    let mut chart = Chart::new("Throughput against latency", Size::Tall, x, y);
     chart.add("frontier", GREY, Mark::Faint, search.frontier.iter().map(point));
     chart.add("held the limit", BLUE, Mark::Dots, those(|probe| probe.held));
     chart.add("missed it", AMBER, Mark::Dots, those(|probe| !probe.held && !probe.saturated));
@@ -80,12 +91,14 @@ fn chart(search: &CapacityReport) -> Markup {
         Point::new(rate, latency as f64, tip)
     });
     chart.add("chosen", GREEN, Mark::Rings, chosen);
-    chart
-        .figure("Each mark is a probe. A short one can hold the limit by luck; the chosen rate is confirmed.")
+    let outcome =
+        if search.max_rate.is_some() { "the chosen rate is confirmed" } else { "no rate was chosen" };
+    chart.figure(&format!("Each mark is a trial. A short one can hold the limit by luck; {outcome}."))
 }
 
 fn settings(search: &CapacityReport) -> Markup {
     html! {
+        h2 { "Settings" small { "rates in items a second; an estimate comes from a simulated queue" } }
         div.card.scroll {
             table {
                 thead {
@@ -96,7 +109,9 @@ fn settings(search: &CapacityReport) -> Markup {
                         tr {
                             td.wide {
                                 (name(&setting.tuning)) " "
-                                @if search.best.as_ref() == Some(&setting.tuning) { (badge(true, "chosen")) }
+                                @if search.max_rate.and(search.best.as_ref()) == Some(&setting.tuning) {
+                                    (Badge(Tone::Good, "chosen".into()))
+                                }
                             }
                             @for rate in [Some(setting.peak_rate), setting.estimated_rate] {
                                 td.number { (figure(rate.unwrap_or(f64::NAN))) }

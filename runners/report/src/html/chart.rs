@@ -1,30 +1,28 @@
-//! Charts, drawn as SVG by plotters. Only our own words reach it: names go in the legend and the tips.
+//! Charts, as SVG whose places are in percent. So a chart fills any width, and its text keeps its size.
 
-use maud::{Markup, PreEscaped, html};
-use plotters::coord::ranged1d::Ranged;
-use plotters::element::DashedPathElement;
-use plotters::prelude::{
-    ChartBuilder, Circle, Color, Cross, DrawingAreaErrorKind, IntoDrawingArea, IntoFont, LineSeries,
-    RGBColor, Rectangle, SVGBackend,
-};
+use maud::{Markup, html};
 
 use super::axis::Axis;
 use super::parts::data;
 
-pub const BLUE: RGBColor = RGBColor(37, 99, 235);
-pub const AMBER: RGBColor = RGBColor(217, 119, 6);
-pub const RED: RGBColor = RGBColor(220, 38, 38);
-pub const GREY: RGBColor = RGBColor(100, 116, 139);
-pub const GREEN: RGBColor = RGBColor(5, 150, 105);
-/// One for each run. Red is kept for limits and failures.
-pub const PALETTE: [RGBColor; 7] =
-    [BLUE, AMBER, GREEN, RGBColor(147, 51, 234), RGBColor(219, 39, 119), RGBColor(6, 182, 212), GREY];
-const GRID: RGBColor = RGBColor(229, 233, 240);
+/// A variable of the style sheet, which has a light and a dark shade of each.
+pub type Colour = &'static str;
 
-/// In units of half a pixel, because plotters rounds to whole ones.
-pub const WIDE: (u32, u32) = (2240, 500);
-pub const TALL: (u32, u32) = (2240, 760);
-pub const HALF: (u32, u32) = (1080, 500);
+pub const BLUE: Colour = "blue";
+pub const AMBER: Colour = "amber";
+pub const RED: Colour = "red";
+pub const GREY: Colour = "grey";
+pub const GREEN: Colour = "green";
+/// One for each run. Red is kept for limits and failures, and grey for what has no colour of its own.
+pub const PALETTE: [Colour; 7] = [BLUE, AMBER, GREEN, "purple", "pink", "cyan", "olive"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Size {
+    Wide,
+    Tall,
+    /// Beside others, where there is room.
+    Small,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {
@@ -43,7 +41,7 @@ pub enum Mark {
 #[derive(Clone)]
 pub struct Point {
     pub at: (f64, f64),
-    /// Shown when the pointer is near.
+    /// Shown when the pointer is near, or the arrow keys reach it.
     pub tip: String,
     /// The tensor that a click looks up.
     pub tensor: Option<usize>,
@@ -58,31 +56,29 @@ impl Point {
 pub struct Series {
     /// For the legend; an empty one is left out.
     name: String,
-    colour: RGBColor,
+    colour: Colour,
     mark: Mark,
     points: Vec<Point>,
 }
 
 pub struct Chart {
     title: &'static str,
-    size: (u32, u32),
+    size: Size,
     axes: [Axis; 2],
     series: Vec<Series>,
 }
 
-pub fn css(RGBColor(red, green, blue): RGBColor) -> String {
-    format!("color:#{red:02x}{green:02x}{blue:02x}")
+pub fn css(colour: Colour) -> String {
+    format!("color:var(--{colour})")
 }
 
-type Tip<'a> = (i32, i32, &'a str, Option<usize>);
-
 impl Chart {
-    pub fn new(title: &'static str, size: (u32, u32), x: Axis, y: Axis) -> Self {
+    pub fn new(title: &'static str, size: Size, x: Axis, y: Axis) -> Self {
         Self { title, size, axes: [x, y], series: Vec::new() }
     }
 
     /// Points that the axes cannot show are left out.
-    pub fn add(&mut self, name: &str, colour: RGBColor, mark: Mark, points: impl IntoIterator<Item = Point>) {
+    pub fn add(&mut self, name: &str, colour: Colour, mark: Mark, points: impl IntoIterator<Item = Point>) {
         let [x, y] = &self.axes;
         let fits = |it: &Point| (mark == Mark::Limit || x.can_show(it.at.0)) && y.can_show(it.at.1);
         let points: Vec<_> = points.into_iter().filter(fits).collect();
@@ -91,30 +87,25 @@ impl Chart {
         }
     }
 
-    pub fn add_limit(&mut self, name: &str, colour: RGBColor, level: f64) {
+    pub fn add_limit(&mut self, name: &str, colour: Colour, level: f64) {
         self.add(name, colour, Mark::Limit, [Point::new(f64::NAN, level, String::new())]);
     }
 
     pub fn figure(&self, note: &str) -> Markup {
-        let mut svg = String::new();
-        let tips = self.series.iter().any(|it| it.mark != Mark::Limit).then(|| self.draw(&mut svg));
         html! {
             figure.chart {
                 figcaption { (self.title) }
-                ul.legend {
-                    @for it in self.series.iter().filter(|it| !it.name.is_empty()) {
-                        li { span.key style=(css(it.colour)) { (it.mark.symbol()) } (it.name) }
+                @if self.series.iter().all(|it| it.mark == Mark::Limit) {
+                    p.empty { "The result holds no figures for this chart." }
+                } @else {
+                    ul.legend {
+                        @for it in self.series.iter().filter(|it| !it.name.is_empty()) {
+                            li { span.key style=(css(it.colour)) { (it.mark.style().1) } (it.name) }
+                        }
                     }
+                    (self.plot())
+                    @if !note.is_empty() { p.note { (note) } }
                 }
-                @match tips {
-                    Some(Ok(tips)) => {
-                        div.plot role="img" aria-label=(self.title) { (PreEscaped(&svg)) }
-                        (data("tips", &tips))
-                    }
-                    Some(Err(cause)) => p.warning { "This chart could not be drawn: " (cause) },
-                    None => p.empty { "The result holds no figures for this chart." },
-                }
-                @if !note.is_empty() { p.note { (note) } }
             }
         }
     }
@@ -128,76 +119,96 @@ impl Chart {
         [self.axes[0].fitted(corners.clone().map(|it| it.0)), self.axes[1].fitted(corners.map(|it| it.1))]
     }
 
-    fn draw(&self, svg: &mut String) -> Result<Vec<Tip<'_>>, DrawingAreaErrorKind<std::io::Error>> {
-        let [x, y] = self.fitted_axes();
-        let (across, floor) = (x.range(), y.range().start);
-        let area = SVGBackend::with_string(svg, self.size).into_drawing_area();
-        let mut chart = ChartBuilder::on(&area)
-            .margin_top(16)
-            .margin_right(40)
-            .x_label_area_size(80)
-            .y_label_area_size(160)
-            .build_cartesian_2d(x, y)?;
-        let font = || ("sans-serif", 29).into_font().color(&GREY);
-        chart
-            .configure_mesh()
-            .max_light_lines(0)
-            .x_labels(self.size.0 as usize / 130)
-            .y_labels(7)
-            .bold_line_style(GRID.stroke_width(2))
-            .axis_style(GRID.stroke_width(2))
-            .set_all_tick_mark_size(8)
-            .label_style(font())
-            .axis_desc_style(font())
-            .x_desc(self.axes[0].title)
-            .y_desc(self.axes[1].title)
-            .draw()?;
-
+    fn plot(&self) -> Markup {
+        let axes = self.fitted_axes();
+        let (across, up) = (axes[0].ticks(if self.size == Size::Small { 6 } else { 12 }), axes[1].ticks(7));
+        let widest = up.iter().map(|(_, label)| label.chars().count()).max().unwrap_or(0);
         let mut tips = Vec::new();
-        for Series { colour, mark, points, .. } in &self.series {
-            let (places, stroke) = (points.iter().map(|it| it.at), colour.stroke_width(3));
-            let dashes = |path: Vec<_>| [DashedPathElement::new(path, 12, 10, stroke)];
-            let radius = if points.len() > 100 { 4 } else { 7 };
-            match mark {
-                Mark::Line | Mark::Dashes if points.len() == 1 => {
-                    chart.draw_series(places.map(|at| Circle::new(at, radius, colour.filled())))
-                }
-                Mark::Line => chart.draw_series(LineSeries::new(places, stroke)),
-                Mark::Faint => chart.draw_series(LineSeries::new(places, colour.mix(0.35).stroke_width(3))),
-                Mark::Dashes => chart.draw_series(dashes(places.collect())),
-                Mark::Limit => chart
-                    .draw_series(places.flat_map(|(_, y)| dashes(vec![(across.start, y), (across.end, y)]))),
-                Mark::Dots => chart.draw_series(places.map(|at| Circle::new(at, radius, colour.filled()))),
-                Mark::Rings => {
-                    chart.draw_series(places.map(|at| Circle::new(at, 14, colour.stroke_width(4))))
-                }
-                Mark::Crosses => chart.draw_series(places.map(|at| Cross::new(at, 8, stroke))),
-                Mark::Octaves => chart.draw_series(places.map(|(x, y)| {
-                    let mut bar = Rectangle::new([(x / 2.0, y), (x, floor)], colour.mix(0.85).filled());
-                    bar.set_margin(0, 0, 1, 1);
-                    bar
-                })),
-            }?;
-            for point in points.iter().filter(|it| !it.tip.is_empty()) {
-                let middle = if *mark == Mark::Octaves { 0.5_f64.sqrt() } else { 1.0 };
-                let (x, y) = chart.backend_coord(&(point.at.0 * middle, point.at.1));
-                tips.push((x, y, point.tip.as_str(), point.tensor));
+        for series in &self.series {
+            let middle = if series.mark == Mark::Octaves { 0.5_f64.sqrt() } else { 1.0 };
+            for point in series.points.iter().filter(|it| !it.tip.is_empty()) {
+                let (x, y) = place(&axes, (point.at.0 * middle, point.at.1));
+                tips.push((x, y, &point.tip, point.tensor));
             }
         }
-        area.present()?;
-        Ok(tips)
+        html! {
+            div.plot.tall[self.size == Size::Tall] style={ "--labels:" (widest) "ch" } tabindex="0" role="application"
+                aria-label={ (self.title) ". The arrow keys read its points." } {
+                span.y-title { (axes[1].title) }
+                span.x-title { (axes[0].title) }
+                div.frame {
+                    svg aria-hidden="true" {
+                        g.x {
+                            @for (x, label) in &across {
+                                line x1={ (x) "%" } x2={ (x) "%" } y2="100%" {}
+                                text x={ (x) "%" } y="100%" dy="16" { (label) }
+                            }
+                            line x2="100%" y1="100%" y2="100%" {}
+                        }
+                        g.y {
+                            @for (height, label) in &up {
+                                @let y = format!("{:.2}%", 100.0 - height);
+                                line x2="100%" y1=(y) y2=(y) {}
+                                text x="-6" y=(y) dy="4" { (label) }
+                            }
+                        }
+                        @for series in &self.series { (series.draw(&axes)) }
+                    }
+                }
+            }
+            (data("tips", &tips))
+        }
+    }
+}
+
+/// In percent from the top left corner.
+fn place([across, up]: &[Axis; 2], (x, y): (f64, f64)) -> (f64, f64) {
+    (across.percent(x), (1e4 - 100.0 * up.percent(y)).round() / 100.0)
+}
+
+impl Series {
+    fn draw(&self, axes: &[Axis; 2]) -> Markup {
+        let places = Vec::from_iter(self.points.iter().map(|it| place(axes, it.at)));
+        let is_line = matches!(self.mark, Mark::Line | Mark::Faint | Mark::Dashes) && places.len() > 1;
+        html! {
+            g class=(self.mark.style().0) style=(css(self.colour)) {
+                @if is_line {
+                    svg viewBox="0 0 100 100" preserveAspectRatio="none" {
+                        polyline points=(String::from_iter(places.iter().map(|(x, y)| format!("{x},{y} ")))) {}
+                    }
+                } @else {
+                    @for (point, (x, y)) in self.points.iter().zip(&places) {
+                        @let [left, top] = [x, y].map(|it| format!("{it}%"));
+                        @match self.mark {
+                            Mark::Limit => line x2="100%" y1=(top) y2=(top) {},
+                            Mark::Crosses => svg x=(left) y=(top) { path d="M-4-4 4 4M-4 4 4-4" {} },
+                            Mark::Rings => circle cx=(left) cy=(top) r="7" {},
+                            Mark::Octaves => {
+                                @let from = axes[0].percent(point.at.0 / 2.0);
+                                @let [width, height] = [x - from, 100.0 - y].map(|it| format!("{it:.2}%"));
+                                rect x={ (from) "%" } y=(top) width=(width) height=(height) {}
+                            }
+                            _ => circle cx=(left) cy=(top) r=(if places.len() > 100 { 2 } else { 4 }) {},
+                        }
+                    }
+                }
+            }
+        }
     }
 }
 
 impl Mark {
-    fn symbol(self) -> &'static str {
+    /// Its class in the style sheet, and its symbol in a legend.
+    fn style(self) -> (&'static str, &'static str) {
         match self {
-            Self::Line | Self::Faint => "━",
-            Self::Dashes | Self::Limit => "╍",
-            Self::Dots => "●",
-            Self::Rings => "◯",
-            Self::Crosses => "✕",
-            Self::Octaves => "▮",
+            Self::Line => ("solid", "━"),
+            Self::Faint => ("pale", "━"),
+            Self::Dashes => ("dashes", "╍"),
+            Self::Limit => ("limit", "⋯"),
+            Self::Dots => ("dots", "●"),
+            Self::Rings => ("rings", "◯"),
+            Self::Crosses => ("crosses", "✕"),
+            Self::Octaves => ("octaves", "▮"),
         }
     }
 }

@@ -2,19 +2,27 @@
 
 use accelrig_core::compile::CompileReport;
 use accelrig_feeds::text::printable;
-use maud::{Markup, html};
+use maud::html;
 
-use super::parts::{Source, execution, provenance, simulated, warnings};
+use super::parts::{Badge, Section, Tone, duration, execution, warnings};
 
-pub fn section(source: &Source, it: &CompileReport) -> Markup {
-    html! {
-        section.devices {
-            h1 { "Compiled model " (simulated(it.execution.simulated)) }
-            p.lead { b { (printable(&it.output.path)) } " for " (printable(&it.device)) " (" (printable(&it.precision)) ")" }
-            p.note { "SHA-256 " code { (printable(&it.output.sha256)) } }
-            (execution(&it.execution))
-            (warnings(&it.warnings))
-            (provenance(source))
+pub fn section(report: &CompileReport) -> Section {
+    let CompileReport { model, output, device, precision, .. } = report;
+    let body = html! {
+        dl.card.facts {
+            dt { "Saved as" } dd { (printable(&output.path)) }
+            dt { "SHA-256" } dd { (printable(&output.sha256)) }
+            @if let Some(hardware) = &report.hardware { dt { "Hardware" } dd { (printable(hardware)) } }
+            dt { "Time taken" } dd { (duration(Some((report.elapsed_s * 1e9) as u64))) }
         }
+        (execution(&report.execution))
+        (warnings(&report.warnings))
+    };
+    Section {
+        kind: "Compiled model",
+        badges: Badge::list([(report.execution.simulated, Tone::Doubt, "simulated")]),
+        subject: format!("{} for {device} ({precision})", model.path),
+        finding: format!("saved as {}", output.path),
+        body,
     }
 }

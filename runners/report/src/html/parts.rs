@@ -3,20 +3,44 @@
 //! Maud escapes markup. A string from a result also goes through `printable`, which spells out the characters
 //! that would hide or reorder it.
 
-use accelrig_bench::result::BenchReport;
-use accelrig_core::document::{Execution, Provenance, SIMULATED};
+use accelrig_core::document::Execution;
 use accelrig_core::units::{significant, time};
 use accelrig_feeds::text::printable;
-use maud::{Markup, PreEscaped, html};
+use maud::{Markup, PreEscaped, Render, html};
 use serde::Serialize;
 
-use crate::view::AnyResult;
+/// What a page shows of one result, or of several benchmarks. Its strings are plain text, as the result has them.
+pub struct Section {
+    pub kind: &'static str,
+    pub badges: Vec<Badge>,
+    /// What ran, and where.
+    pub subject: String,
+    /// The answer in a few words, for the summary of several results.
+    pub finding: String,
+    pub body: Markup,
+}
 
-/// One result on a page, and where it comes from.
-pub struct Source<'a> {
-    pub name: &'a str,
-    pub provenance: &'a Provenance,
-    pub result: AnyResult<'a>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Good,
+    Bad,
+    Doubt,
+}
+
+pub struct Badge(pub Tone, pub String);
+
+impl Badge {
+    /// Those whose condition holds.
+    pub fn list<const N: usize>(candidates: [(bool, Tone, &str); N]) -> Vec<Self> {
+        candidates.into_iter().filter(|it| it.0).map(|(_, tone, word)| Self(tone, word.into())).collect()
+    }
+}
+
+impl Render for Badge {
+    fn render(&self) -> Markup {
+        let Self(tone, word) = self;
+        html! { span.badge.good[*tone == Tone::Good].bad[*tone == Tone::Bad].doubt[*tone == Tone::Doubt] { (word) } }
+    }
 }
 
 /// In three digits. NaN stands for a figure that there is none of.
@@ -51,8 +75,14 @@ pub fn data(class: &str, content: &impl Serialize) -> Markup {
     html! { script type="application/json" class=(class) { (PreEscaped(json)) } }
 }
 
-pub fn badge(is_good: bool, word: &str) -> Markup {
-    html! { span.badge.good[is_good].bad[!is_good] { (word) } }
+/// In UTC, so that a page reads the same wherever it is made.
+pub fn date(unix_s: f64) -> Option<String> {
+    let time = jiff::Timestamp::from_second(unix_s as i64).ok()?;
+    Some(time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+}
+
+pub fn badges(all: &[Badge]) -> Markup {
+    html! { @for badge in all { " " (badge) } }
 }
 
 pub fn tiles(tiles: &[(&str, String)]) -> Markup {
@@ -66,49 +96,6 @@ pub fn warnings(warnings: &[String]) -> Markup {
 /// The outcome of a check, in the lines that the terminal shows.
 pub fn verdict(holds: bool, text: &str) -> Markup {
     html! { div.warning.good[holds].bad[!holds] { @for line in text.lines() { div { (printable(line)) } } } }
-}
-
-pub fn provenance(source: &Source) -> Markup {
-    let (model, versions, seed) = match source.result {
-        AnyResult::Bench(BenchReport { setup, .. }) => {
-            (Some(&setup.model), Some(&setup.versions), Some(setup.seed))
-        }
-        AnyResult::Capacity(result) => (Some(&result.model), Some(&result.versions), Some(result.seed)),
-        AnyResult::Compare(result) => (result.model.as_ref(), Some(&result.versions), Some(result.seed)),
-        AnyResult::Compile(result) => (Some(&result.model), Some(&result.versions), None),
-        AnyResult::Devices(_) => (None, None, None),
-        AnyResult::Dump(result) => (Some(&result.model), Some(&result.versions), Some(result.manifest.seed)),
-        AnyResult::SelfTest(result) => (Some(&result.model), Some(&result.versions), Some(result.seed)),
-    };
-    html! {
-        details.provenance {
-            summary { "How " (printable(source.name)) " was made" }
-            dl {
-                dt { "Command" }
-                dd { @for word in &source.provenance.command { code { (printable(word)) } " " } }
-                @if let Some(model) = model {
-                    dt { "Model" } dd { (printable(&model.path)) ", SHA-256 " (printable(&model.sha256)) }
-                }
-                @if let Some(host) = &source.provenance.host {
-                    dt { "Host" }
-                    dd {
-                        (printable(&host.name))
-                        @if let Some(cpu) = &host.cpu { ", " (printable(cpu)) }
-                        @if let Some(cores) = host.cores { ", " (cores) " cores" }
-                    }
-                }
-                @if let Some(versions) = versions {
-                    dt { "Versions" }
-                    dd { "accelrig " (printable(&versions.accelrig)) ", runtime " (printable(&versions.runtime)) }
-                }
-                @if let Some(seed) = seed { dt { "Seed" } dd { (seed) } }
-            }
-        }
-    }
-}
-
-pub fn simulated(is_simulated: bool) -> Markup {
-    html! { @if is_simulated { span.badge.doubt title=(SIMULATED) { "simulated" } " " } }
 }
 
 pub fn execution(it: &Execution) -> Markup {

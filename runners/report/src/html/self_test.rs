@@ -2,36 +2,45 @@
 
 use accelrig_bench::jobs::SelfTestReport;
 use accelrig_feeds::text::printable;
-use maud::{Markup, html};
+use maud::html;
 
-use super::parts::{Source, badge, execution, provenance, simulated};
+use super::parts::{Badge, Section, Tone, execution, warnings};
 
-fn verdict(passed: bool) -> Markup {
-    badge(passed, if passed { "pass" } else { "fail" })
-}
-
-pub fn section(source: &Source, test: &SelfTestReport) -> Markup {
-    html! {
-        section.devices {
-            h1 { "Self-test of " (printable(&test.device)) " " (verdict(test.passed)) " " (simulated(test.execution.simulated)) }
-            (execution(&test.execution))
-            @for warning in &test.warnings { p { "Warning: " (printable(warning)) } }
-            div.card.scroll {
-                table {
-                    thead { tr { th { "Feeding" } th { "Check" } th { "Result" } th { "Cause" } } }
-                    tbody {
-                        @for check in &test.checks {
-                            tr {
-                                th { (check.feeding.name()) }
-                                td { (printable(&check.name)) }
-                                td { (verdict(check.failure.is_none())) }
-                                td.wide { @if let Some(cause) = &check.failure { (printable(cause)) } }
+pub fn section(test: &SelfTestReport) -> Section {
+    let body = html! {
+        (execution(&test.execution))
+        (warnings(&test.warnings))
+        div.card.scroll {
+            table {
+                thead { tr { th { "Feeding" } th { "Check" } th { "Result" } } }
+                tbody {
+                    @for check in &test.checks {
+                        tr {
+                            th { (check.feeding.name()) }
+                            td.wide {
+                                (printable(&check.name))
+                                @if let Some(cause) = &check.failure { p.reason { (printable(cause)) } }
+                            }
+                            td {
+                                @if check.failure.is_none() { (Badge(Tone::Good, "pass".into())) }
+                                @else { (Badge(Tone::Bad, "fail".into())) }
                             }
                         }
                     }
                 }
             }
-            (provenance(source))
         }
+    };
+    let passed = test.checks.iter().filter(|check| check.failure.is_none()).count();
+    Section {
+        kind: "Self-test",
+        badges: Badge::list([
+            (test.passed, Tone::Good, "PASS"),
+            (!test.passed, Tone::Bad, "FAIL"),
+            (test.execution.simulated, Tone::Doubt, "simulated"),
+        ]),
+        subject: format!("{} ({}), with {}", test.device, test.precision, test.model.path),
+        finding: format!("{passed} of {} checks passed", test.checks.len()),
+        body,
     }
 }

@@ -150,7 +150,7 @@ fn write_remarks(f: &mut Formatter<'_>, title: &str, remarks: &[NodeRemark]) -> 
 }
 
 /// The cells of an output's line: its error, the error expected, flipped predictions, and both sides' accuracy.
-pub fn output_cells(output: &OutputSummary) -> [String; 4] {
+fn output_cells(output: &OutputSummary) -> [String; 4] {
     let [error, expected] = [output.rel_l2, output.expected_rel_l2].map(|it| figure(it.unwrap_or(f64::NAN)));
     let flips = output.flips.map_or("-".into(), |flips| format!("{flips} of {}", output.predictions));
     let accuracy = output.accuracy.map(|[ours, theirs]| {

@@ -39,7 +39,8 @@ def results_are_the_commands():
     printed = command("compare", DIGITS, "broken.onnx", "--dim", "batch=2", "--json", "c.json", code=1)
     result = accelrig.compare(Path(DIGITS), "broken.onnx", dim={"batch": 2}, json="own.json")
     saved = json.loads(Path("c.json").read_text())
-    assert result.to_dict() | {"command": 0} == saved | {"command": 0}
+    own = {"command": 0, "created_unix_s": 0}
+    assert result.to_dict() | own == saved | own
     assert result.to_dict() == json.loads(Path("own.json").read_text())
     assert (result.verdict, result.passed, bool(result)) == ("fail", False, False)
     assert (

@@ -4,7 +4,7 @@ use maud::Markup;
 
 use super::rows::Row;
 use crate::html::axis::{Axis, Scale, plain};
-use crate::html::chart::{AMBER, BLUE, Chart, GREY, Mark, Point, RED, WIDE};
+use crate::html::chart::{AMBER, BLUE, Chart, GREY, Mark, Point, RED, Size};
 use crate::html::parts::figure;
 
 /// About one for each pixel across.
@@ -38,7 +38,7 @@ pub fn chart(rows: &[Row], limit: Option<f64>) -> Markup {
 
     let x = Axis::new("tensor, in graph order", Scale::Ordinal, plain);
     let mut chart =
-        Chart::new("Error along the graph", WIDE, x, Axis::new("relative L2", Scale::Decades, label));
+        Chart::new("Error along the graph", Size::Wide, x, Axis::new("relative L2", Scale::Decades, label));
     let finite = |error: Option<f64>| error.filter(|it| it.is_finite());
     // Shapes and constants are exact, and would pull the line down between every two other tensors.
     let is_exact = |row: &Row| row.accumulated == Some(0.0);

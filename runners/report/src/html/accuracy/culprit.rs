@@ -1,19 +1,15 @@
 //! A culprit, with its neighbourhood and the sizes of its errors.
 
-use std::collections::HashMap;
-
 use accelrig_accuracy::compare::{Culprit, ErrorHistogram, Neighbour};
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
 
-use super::rows::Row;
+use super::rows::{Row, Rows};
 use crate::html::axis::{Axis, Scale, plain};
-use crate::html::chart::{AMBER, Chart, HALF, Mark, Point};
+use crate::html::chart::{AMBER, Chart, Mark, Point, Size};
 use crate::html::parts::{figure, grouped};
 
 const MOST_NEIGHBOURS: usize = 6;
-
-pub type Rows<'a> = HashMap<&'a str, &'a Row>;
 
 pub fn card(culprit: &Culprit, rows: &Rows, is_open: bool) -> Markup {
     let local = local_error(culprit);
@@ -36,7 +32,7 @@ pub fn card(culprit: &Culprit, rows: &Rows, is_open: bool) -> Markup {
             div.pair {
                 @if let Some(around) = &culprit.neighbourhood {
                     figure.neighbourhood {
-                        figcaption { "Neighbourhood, with accumulated error" }
+                        figcaption { "Neighbourhood, with each relative L2" }
                         (neighbours(&around.inputs, rows, "reads nothing"))
                         div.arrow { "↓" }
                         div.level {
@@ -85,7 +81,7 @@ fn neighbours(all: &[Neighbour], rows: &Rows, if_none: &str) -> Markup {
 fn histogram(errors: &ErrorHistogram) -> Markup {
     let x = Axis::new("|target − replay|", Scale::Decades, plain);
     let mut chart =
-        Chart::new("Its own errors, by size", HALF, x, Axis::new("elements", Scale::Decades, plain));
+        Chart::new("Its own errors, by size", Size::Small, x, Axis::new("elements", Scale::Decades, plain));
     let bars = errors.bins.iter().enumerate().map(|(at, bin)| {
         let from = figure(if at == 0 { 0.0 } else { bin.below / 2.0 });
         let tip = format!("{} off by {from} to {}", grouped(bin.count), figure(bin.below));

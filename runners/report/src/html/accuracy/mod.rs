@@ -2,16 +2,16 @@
 
 mod along;
 mod culprit;
-
+mod outputs;
 mod rows;
 
-use accelrig_accuracy::compare::{Comparison, Culprit, NodeRemark, SideInfo, Verdict};
+use accelrig_accuracy::compare::{Comparison, Culprit, Gate, NodeRemark, Verdict};
+use accelrig_core::units::plural;
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
 
-use super::parts::{Source, badge, data, execution, grouped, provenance, simulated, tiles, warnings};
-
-use crate::text::compare::{output_cells, worst_outputs};
+use super::parts::{Badge, Section, Tone, data, execution, grouped, tiles, warnings};
+use crate::text::AsText;
 
 const MOST_CULPRITS: usize = 20;
 const MOST_LOSSES: usize = 20;
@@ -24,81 +24,83 @@ const COLUMNS: [(&str, &str); 8] = [
     ("name", "Tensor"),
     ("op", "Operator"),
     ("status", "Status"),
-    ("accumulated", "Accumulated"),
-    ("local", "Local"),
+    ("accumulated", "Relative L2"),
+    ("local", "Local error"),
     ("cosine", "Cosine"),
     ("max_abs", "Max abs"),
 ];
 
-pub fn section(source: &Source, comparison: &Comparison) -> Markup {
-    let rows = rows::rows(comparison);
-    let by_name = rows.iter().map(|row| (&*row.name, row)).collect();
-    let on_graph = rows.iter().take_while(|row| row.status != "unmatched").count();
+pub fn section(comparison: &Comparison) -> Section {
     let passes = comparison.verdict == Verdict::Pass;
-
-    html! {
-        section.accuracy {
-            h1 { "Accuracy " (badge(passes, if passes { "PASS" } else { "FAIL" })) " " (simulated(comparison.execution.simulated)) small { (printable(&comparison.causes.join(", "))) } }
-            p.lead { (side(&comparison.target)) " against the reference " (side(&comparison.reference)) }
-            (outputs(comparison))
-            (counts(comparison))
-            (execution(&comparison.execution))
-            (warnings(&comparison.warnings))
-            (samples("Missing samples", &comparison.missing_samples))
-            (samples("Failing samples", &comparison.failing_samples))
-            div.card { (along::chart(&rows[..on_graph], Some(comparison.rule.max_rel_l2))) }
-            @if !comparison.culprits.is_empty() { h2 { "Culprits" small { "the largest local error first" } } }
-            @for (rank, blamed) in comparison.culprits.iter().take(MOST_CULPRITS).enumerate() {
-                (culprit::card(blamed, &by_name, rank == 0))
-            }
-            @if comparison.culprits.len() > MOST_CULPRITS {
-                p.note { "And " (grouped(comparison.culprits.len() - MOST_CULPRITS)) " more, in the table below." }
-            }
-            (remarks("No operator is at fault. The error grows most at", comparison.amplifier.as_slice()))
-            (remarks("The reference is at fault, not the target", &comparison.reference_faults))
-            (remarks("Undecided", &comparison.undecided))
-            @if let Some(node) = &comparison.first_divergence {
-                p.note { "The first tensor to fail comes from " code { (printable(node)) } "." }
-            }
-            (losses(&comparison.quantisation_loss))
-            (explorer())
-            p.note {
-                "Accumulated and local errors are relative L2, in each tensor's worst sample "
-                "and without mask-sized values. "
-                "∞ marks a failure that no norm covers, such as a NaN or a wrong shape."
-                " A cosine below " (comparison.rule.min_cosine) " fails too."
-            }
-            (data("rows", &rows))
-            (provenance(source))
-        }
+    Section {
+        kind: "Accuracy",
+        badges: Badge::list([
+            (passes, Tone::Good, "PASS"),
+            (!passes, Tone::Bad, "FAIL"),
+            (comparison.execution.simulated, Tone::Doubt, "simulated"),
+        ]),
+        subject: format!(
+            "{} against the reference {}",
+            AsText(&comparison.target),
+            AsText(&comparison.reference)
+        ),
+        finding: finding(comparison),
+        body: html! { div.accuracy { (body(comparison)) } },
     }
 }
 
-fn side(side: &SideInfo) -> Markup {
-    let details = [Some(&*side.kind), side.device.as_deref(), side.precision.as_deref()];
-    html! { b { (printable(&side.path)) } " (" (printable(&Vec::from_iter(details.into_iter().flatten()).join(", "))) ")" }
+/// Why it fails, or what a pass rests on.
+fn finding(comparison: &Comparison) -> String {
+    let mut parts = vec![match comparison.verdict {
+        Verdict::Fail => comparison.causes.join(", "),
+        Verdict::Pass => format!("{} compared", plural(comparison.compared, "tensor")),
+    }];
+    parts.extend(comparison.culprits.first().map(|culprit| format!("look first at {}", culprit.node)));
+    if !comparison.undecided.is_empty() {
+        parts.push(format!("{} undecided", plural(comparison.undecided.len(), "operator")));
+    }
+    if comparison.gate == Gate::Outputs {
+        parts.push("only culprits and outputs decide".into());
+    }
+    parts.join("; ")
 }
 
-fn outputs(comparison: &Comparison) -> Markup {
+fn body(comparison: &Comparison) -> Markup {
+    let rows = rows::rows(comparison);
+    let by_name = rows.iter().map(|row| (&*row.name, row)).collect();
+    let on_graph = rows.iter().take_while(|row| row.status != "unmatched").count();
     html! {
-        @if !comparison.outputs.is_empty() {
-            div.card.scroll {
-                table.outputs {
-                    thead { tr { th { "Output" } th { "Status" } @for title in ["Relative L2", "Expected", "Flips"] { th.number { (title) } } th {} } }
-                    tbody {
-                        @for output in worst_outputs(comparison).into_iter().take(MOST_LISTED) {
-                            @let [error, expected, flips, accuracy] = output_cells(output);
-                            tr {
-                                td { (printable(&output.name)) } td { span class={ "badge " (output.status.name()) } { (output.status.name()) } }
-                                td.number { (error) } td.number { (expected) } td.number { (flips) }
-                                td.wide { (printable(output.reason.as_deref().unwrap_or_default())) " " (accuracy) }
-                            }
-                        }
-                    }
-                }
-                @if comparison.outputs.len() > MOST_LISTED { p.note { "And " (grouped(comparison.outputs.len() - MOST_LISTED)) " more, in the table below." } }
-            }
+        p.finding { (printable(&finding(comparison))) }
+        (outputs::table(comparison, &by_name))
+        (counts(comparison))
+        (execution(&comparison.execution))
+        (warnings(&comparison.warnings))
+        (samples("Missing samples", &comparison.missing_samples))
+        (samples("Failing samples", &comparison.failing_samples))
+        div.card { (along::chart(&rows[..on_graph], Some(comparison.rule.max_rel_l2))) }
+        @if !comparison.culprits.is_empty() { h2 { "Culprits" small { "the largest local error first" } } }
+        @for (rank, blamed) in comparison.culprits.iter().take(MOST_CULPRITS).enumerate() {
+            (culprit::card(blamed, &by_name, rank == 0))
         }
+        @if comparison.culprits.len() > MOST_CULPRITS {
+            p.note { "And " (grouped(comparison.culprits.len() - MOST_CULPRITS)) " more, in the table below." }
+        }
+        (remarks("No operator is at fault. The error grows most at", comparison.amplifier.as_slice()))
+        (remarks("The reference is at fault, not the target", &comparison.reference_faults))
+        (remarks("Undecided", &comparison.undecided))
+        @if let Some(node) = &comparison.first_divergence {
+            p.note { "The first tensor to fail comes from " code { (printable(node)) } "." }
+        }
+        (losses(&comparison.quantisation_loss))
+        (explorer())
+        p.note {
+            "Relative L2 is a tensor's error against the reference, with all that it inherits. "
+            "Local error is the relative L2 that its own operator adds. "
+            "Both are of the worst sample, and leave out mask-sized values. "
+            "∞ marks a failure that no norm covers, such as a NaN or a wrong shape. "
+            "A cosine below " (comparison.rule.min_cosine) " fails too."
+        }
+        (data("rows", &rows))
     }
 }
 
@@ -149,12 +151,12 @@ fn losses(losses: &[Culprit]) -> Markup {
             }
             div.card.scroll {
                 table.losses {
-                    thead { tr { th { "Node" } th { "Operator" } th.number { "Local" } th {} } }
+                    thead { tr { th { "Node" } th { "Operator" } th.number { "Local error" } th {} } }
                     tbody {
                         @for loss in losses.iter().take(MOST_LOSSES) {
                             tr {
                                 td.wide { (printable(&loss.node)) } td { (printable(&loss.op)) }
-                                td.number { (culprit::local_error(loss)) } td { (printable(&loss.reason)) }
+                                td.number { (culprit::local_error(loss)) } td.wide { (printable(&loss.reason)) }
                             }
                         }
                     }
@@ -170,14 +172,14 @@ fn explorer() -> Markup {
         noscript { p.warning { "The tree and the table need JavaScript." } }
         h2 { "Model by name scope" small { "each scope shows its worst tensor" } }
         div.card {
-            div.line.heading { span.label { "Scope" } span.heat { "Accumulated" } span.heat { "Local" } }
+            div.line.heading { span.label { "Scope" } span.heat { "Relative L2" } span.heat { "Local error" } }
             div.tree {}
         }
-        h2 { "Tensors" }
+        h2 { "Tensors" small { "a name opens its worst values" } }
         div.card.tensors {
             div.controls {
-                input type="search" placeholder="Search names, operators and reasons" aria-label="Search";
-                select aria-label="Status" { option value="" { "every status" } }
+                input type="search" placeholder="Search names, operators and reasons" aria-label="Search" autocomplete="off";
+                select aria-label="Status" autocomplete="off" { option value="" { "all tensors" } }
                 output {}
             }
             div.scroll {

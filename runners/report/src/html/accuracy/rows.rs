@@ -3,8 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use accelrig_accuracy::compare::{self, Comparison, Culprit, Status};
+use accelrig_core::metrics::Metrics;
 use accelrig_feeds::text::printable;
 use serde::{Serialize, Serializer};
+
+/// By name.
+pub type Rows<'a> = HashMap<&'a str, &'a Row>;
 
 #[derive(Default, Serialize)]
 pub struct Row {
@@ -20,6 +24,66 @@ pub struct Row {
     pub local: Option<f64>,
     pub cosine: Option<f64>,
     pub max_abs: Option<f64>,
+    /// `input` or `output`, of the model; otherwise empty.
+    pub role: &'static str,
+    /// The reference's type and shape, and the target's if they differ.
+    pub form: String,
+    pub worst: Option<Worst>,
+    /// The reference's mean and deviation, then the target's.
+    pub spread: Option<[f32; 4]>,
+    /// Elements in all, outside the tolerance, NaN on each side, and infinite on each side.
+    pub counts: Option<[u64; 6]>,
+    pub explained_by: Option<String>,
+}
+
+/// The element that differs most: its index, the reference's value and the target's.
+#[derive(Serialize)]
+pub struct Worst(String, String, String);
+
+impl Worst {
+    fn of(metrics: &Metrics, shape: Option<&[usize]>) -> Option<Self> {
+        let (flat, (reference, target)) = metrics.worst_index.zip(metrics.worst_values)?;
+        let elements =
+            |shape: &[usize]| shape.iter().try_fold(1_u64, |all, &size| all.checked_mul(size as u64));
+        let mut index = vec![flat];
+        if let Some(shape) =
+            shape.filter(|shape| elements(shape) == Some(metrics.elements) && flat < metrics.elements)
+        {
+            let mut rest = flat;
+            index = vec![0; shape.len()];
+            for (place, &size) in index.iter_mut().zip(shape).rev() {
+                (*place, rest) = (rest % size as u64, rest / size as u64);
+            }
+        }
+        // JSON has one null for NaN and infinity, so the counts must tell which it was.
+        let shown = |value: f64, nan: u64, infinite: u64| match (value.is_finite(), nan, infinite) {
+            (true, ..) if metrics.is_integer => value.to_string(),
+            (true, ..) if reference as f32 == target as f32 || (value as f32).is_infinite() => {
+                format!("{value:?}")
+            }
+            (true, ..) => format!("{:?}", value as f32),
+            (false, _, 0) => "NaN".into(),
+            (false, 0, _) => "±∞".into(),
+            (false, ..) => "NaN or ±∞".into(),
+        };
+        Some(Self(
+            format!("{index:?}"),
+            shown(reference, metrics.reference_nan, metrics.reference_inf),
+            shown(target, metrics.target_nan, metrics.target_inf),
+        ))
+    }
+}
+
+fn form(tensor: &compare::Row) -> String {
+    let [reference, target] = [0, 1].map(|side| {
+        let shape = tensor.shapes[side].as_ref().map(|shape| format!("{shape:?}"));
+        printable(&Vec::from_iter(tensor.dtypes[side].iter().cloned().chain(shape)).join(" "))
+    });
+    match (&*reference, &*target) {
+        ("", _) => target,
+        _ if target.is_empty() || target == reference => reference,
+        _ => format!("{reference}; on the target {target}"),
+    }
 }
 
 /// As a string that JavaScript's `Number` reads.
@@ -35,8 +99,9 @@ fn finite(value: f64) -> Option<f64> {
 impl Row {
     fn of(tensor: &compare::Row) -> Self {
         let sample = tensor.sample.as_ref().map(|name| format!("[sample {name}]"));
+        let metrics = tensor.metrics.as_deref();
         // The figures that the rule judges, which mask values do not swamp.
-        let ordinary = tensor.metrics.as_ref().map(|metrics| &metrics.huge);
+        let ordinary = metrics.map(|metrics| &metrics.huge);
         // Infinity marks a failure that no norm covers, such as a NaN or a wrong shape.
         let uncovered = (tensor.status == Status::Fail).then_some(f64::INFINITY);
         Self {
@@ -51,6 +116,27 @@ impl Row {
             local: tensor.local_error.and_then(finite),
             cosine: ordinary.and_then(|figures| finite(figures.ordinary_cosine)),
             max_abs: ordinary.and_then(|figures| finite(figures.ordinary_max_abs)),
+            role: match (tensor.is_output, tensor.is_input) {
+                (true, _) => "output",
+                (_, true) => "input",
+                _ => "",
+            },
+            form: form(tensor),
+            worst: metrics.and_then(|it| Worst::of(it, tensor.shapes[0].as_deref())),
+            spread: metrics.map(|it| {
+                [it.reference_mean, it.reference_std, it.target_mean, it.target_std].map(|it| it as f32)
+            }),
+            counts: metrics.map(|it| {
+                [
+                    it.elements,
+                    it.outside_tolerance,
+                    it.reference_nan,
+                    it.target_nan,
+                    it.reference_inf,
+                    it.target_inf,
+                ]
+            }),
+            explained_by: tensor.explained_by.as_deref().map(printable),
         }
     }
 

@@ -1,4 +1,4 @@
-// Tips for the charts. Text from a result only ever enters the page as a text node.
+// Tips for the charts, by pointer and by keyboard. Text from a result only ever enters the page as a text node.
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -7,42 +7,65 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function addTips(figure) {
-  const svg = figure.querySelector('svg');
-  const tips = JSON.parse(figure.querySelector('.tips').textContent);
-  const box = element('div', 'tip');
-  const spot = element('div', 'spot');
-  let nearest = null;
+function addTips(plot) {
+  const frame = plot.querySelector('.frame');
+  // Each has its place in percent, its text, and the tensor that it looks up.
+  const tips = JSON.parse(plot.parentElement.querySelector('.tips').textContent).sort((a, b) => a[0] - b[0]);
+  const reading = element('div', 'reading');
+  reading.setAttribute('aria-live', 'polite');
+  frame.append(reading);
+  let current = -1;
 
-  function show(event) {
-    const { left, top, width } = svg.getBoundingClientRect();
-    const scale = width / svg.viewBox.baseVal.width;
-    let least = 40;
-    nearest = null;
-    for (const tip of tips) {
-      const distance = Math.hypot(left + tip[0] * scale - event.clientX, top + tip[1] * scale - event.clientY);
-      if (distance <= least) [least, nearest] = [distance, tip];
-    }
-    if (!nearest) return hide();
-    const [x, y, text, tensor] = nearest;
-    box.textContent = text;
-    box.classList.toggle('flipped', x * scale > width / 2);
-    for (const it of [box, spot]) Object.assign(it.style, { left: `${x * scale}px`, top: `${y * scale}px` });
-    svg.style.cursor = tensor === null ? '' : 'pointer';
-    svg.after(spot, box);
+  function show(index) {
+    if (index === current) return;
+    current = index;
+    const [x, y, text, tensor = null] = tips[index] ?? [];
+    plot.style.cursor = tensor === null ? '' : 'pointer';
+    if (!tips[index]) return reading.replaceChildren();
+    const box = element('div', x > 50 ? 'tip flipped' : 'tip', text);
+    const spot = element('div', 'spot');
+    for (const it of [box, spot]) Object.assign(it.style, { left: `${x}%`, top: `${y}%` });
+    reading.replaceChildren(spot, box);
   }
 
-  function hide() {
-    box.remove();
-    spot.remove();
-    svg.style.cursor = '';
+  function showNearest({ clientX, clientY }) {
+    const { left, top, width, height } = frame.getBoundingClientRect();
+    let [least, nearest] = [40, -1];
+    tips.forEach(([x, y], index) => {
+      const distance = Math.hypot(left + (x * width) / 100 - clientX, top + (y * height) / 100 - clientY);
+      if (distance <= least) [least, nearest] = [distance, index];
+    });
+    show(nearest);
   }
 
-  svg.addEventListener('pointermove', show);
-  svg.addEventListener('pointerleave', hide);
-  svg.addEventListener('click', (event) => {
-    show(event);
-    if (nearest && nearest[3] !== null) lookUp(svg, nearest[3]);
+  // Marks of several series can share a tip, which is read once.
+  function step(size) {
+    let next = current + size;
+    while (tips[next] && tips[next][2] === tips[current]?.[2]) next += Math.sign(size);
+    show(Math.max(0, Math.min(tips.length - 1, next)));
+  }
+
+  function follow() {
+    const tensor = tips[current]?.[3] ?? null;
+    if (tensor !== null) lookUp(plot, tensor);
+  }
+
+  plot.addEventListener('pointermove', showNearest);
+  for (const leaving of ['pointerleave', 'blur']) plot.addEventListener(leaving, () => show(-1));
+  plot.addEventListener('focus', () => plot.matches(':focus-visible') && show(0));
+  plot.addEventListener('click', (event) => {
+    showNearest(event);
+    follow();
+  });
+  plot.addEventListener('keydown', (event) => {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    const leap = Math.ceil(tips.length / 10);
+    const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -leap, ArrowDown: leap, Home: -Infinity, End: Infinity };
+    if (event.key in steps) step(steps[event.key]);
+    else if (event.key === 'Enter') follow();
+    else if (event.key === 'Escape') show(-1);
+    else return;
+    event.preventDefault();
   });
 }
 
@@ -51,4 +74,4 @@ function lookUp(source, index) {
   source.dispatchEvent(new CustomEvent('lookup', { detail: index, bubbles: true }));
 }
 
-document.querySelectorAll('.chart .plot').forEach((plot) => addTips(plot.parentElement));
+document.querySelectorAll('.plot').forEach(addTips);

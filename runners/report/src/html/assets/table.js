@@ -12,69 +12,67 @@ function ordering(key, direction) {
   };
 }
 
-function tableRow(row) {
-  const name = element('td', 'wide', element('span', 'name', row.name));
-  if (row.node && !row.name.startsWith(row.node)) name.append(element('div', 'faint', `from ${row.node}`));
-  if (row.reason) name.append(element('div', 'faint', row.reason));
-  const figures = [heat(row.accumulated), heat(row.local), row.cosine?.toFixed(6) ?? '–', figure(row.max_abs)];
-  return element(
-    'tr',
-    '',
-    element('td', 'number faint', row.index + 1),
-    name,
-    element('td', '', row.op),
-    element('td', '', element('span', `badge ${row.status}`, row.status)),
-    ...figures.map((it) => element('td', 'number', it)),
-  );
+// Every word must occur. A name in quotes finds that tensor alone.
+function searching(text) {
+  const exact = text.match(/^"(.*)"$/s)?.[1];
+  const words = text.toLowerCase().split(/\s+/);
+  return (row) => (exact === undefined ? words.every((word) => row.text.includes(word)) : row.name === exact);
 }
 
-function addTable(section, rows) {
+function addTable(section, rows, id) {
   const card = section.querySelector('.tensors');
-  const [search, status, count, body, more] = ['input', 'select', 'output', 'tbody', '.more'].map((it) =>
+  const [search, filter, count, body, more] = ['input', 'select', 'output', 'tbody', '.more'].map((it) =>
     card.querySelector(it),
   );
-  const texts = rows.map((row) => [row.name, row.node, row.op, row.reason].join('\n').toLowerCase());
-  let [sortKey, direction] = ['status', 1];
-  let sorted = [...rows].sort(ordering(sortKey, direction));
+  // The controls and the rows are both drawn from this. It is kept in the history, so Back restores both.
+  const view = { search: '', filter: '', key: 'status', direction: 1, limit: ROWS_AT_A_TIME, ...history.state?.[id] };
 
-  function show(limit = ROWS_AT_A_TIME, only = null) {
-    const words = search.value.toLowerCase().split(/\s+/);
-    const matches = (row) =>
-      (!status.value || row.status === status.value) && words.every((word) => texts[row.index].includes(word));
-    const found = only ?? sorted.filter(matches);
-    body.replaceChildren(...found.slice(0, limit).map(tableRow));
+  function draw() {
+    [search.value, filter.value] = [view.search, view.filter];
+    // The file may have been written anew since, and lack that choice.
+    filter.value ||= '';
+    card.querySelector('[aria-sort]')?.removeAttribute('aria-sort');
+    card.querySelector(`th.${view.key}`).setAttribute('aria-sort', view.direction > 0 ? 'ascending' : 'descending');
+    const found = rows.filter((row) => !filter.value || isOfKind(row, filter.value)).filter(searching(view.search));
+    body.replaceChildren(...found.sort(ordering(view.key, view.direction)).slice(0, view.limit).map(tensorRow));
     count.textContent = `${found.length.toLocaleString('en')} of ${rows.length.toLocaleString('en')}`;
-    more.hidden = found.length <= limit;
-    more.onclick = () => show(3 * limit);
+    more.hidden = found.length <= view.limit;
   }
 
-  card.querySelector('th.status').setAttribute('aria-sort', 'ascending');
-  for (const name of STATUSES.filter((it) => rows.some((row) => row.status === it))) status.add(new Option(name));
-  for (const control of [search, status]) control.addEventListener('input', () => show());
+  function change(changes) {
+    Object.assign(view, { limit: ROWS_AT_A_TIME }, changes);
+    draw();
+    history.replaceState({ ...history.state, [id]: view }, '');
+  }
+
+  for (const kind of [...STATUSES, 'output'].filter((it) => rows.some((row) => isOfKind(row, it)))) {
+    filter.add(new Option(kind));
+  }
+  search.addEventListener('input', () => change({ search: search.value }));
+  filter.addEventListener('input', () => change({ filter: filter.value }));
+  more.addEventListener('click', () => change({ limit: 3 * view.limit }));
   for (const button of card.querySelectorAll('th button')) {
-    button.addEventListener('click', () => {
-      const worstFirst = ['accumulated', 'local', 'max_abs'].includes(button.value) ? -1 : 1;
-      [sortKey, direction] = [button.value, button.value === sortKey ? -direction : worstFirst];
-      card.querySelector('[aria-sort]')?.removeAttribute('aria-sort');
-      button.parentElement.setAttribute('aria-sort', direction > 0 ? 'ascending' : 'descending');
-      sorted = [...rows].sort(ordering(sortKey, direction));
-      show();
-    });
+    const key = button.value;
+    const worstFirst = ['accumulated', 'local', 'max_abs'].includes(key) ? -1 : 1;
+    button.addEventListener('click', () => change({ key, direction: key === view.key ? -view.direction : worstFirst }));
   }
   section.addEventListener('lookup', ({ detail: index }) => {
-    [search.value, status.value] = [rows[index].name, ''];
-    show(1, [rows[index]]);
+    change({ search: `"${rows[index].name}"`, filter: '' });
+    const name = body.querySelector('.name');
+    name.click();
+    name.focus({ preventScroll: true });
     card.scrollIntoView({ block: 'center' });
   });
-  show();
+  draw();
 }
 
-for (const section of document.querySelectorAll('.accuracy')) {
+document.querySelectorAll('.accuracy').forEach((section, id) => {
   const rows = JSON.parse(section.querySelector('.rows').textContent);
   rows.forEach((row, index) => {
     row.index = index;
+    row.text = [row.name, row.node, row.op, row.reason].join('\n').toLowerCase();
     for (const key of ['accumulated', 'local']) row[key] &&= Number(row[key]);
   });
   fillScope(section.querySelector('.tree'), scopesOf(rows), LINES_AT_A_TIME);
-  addTable(section, rows);
-}
+  addTable(section, rows, id);
+});

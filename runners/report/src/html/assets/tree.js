@@ -8,15 +8,20 @@ function figure(value) {
   if (value === null) return '–';
   if (value === Infinity) return '∞';
   if (value === 0) return '0';
-  return value >= 0.001 && value < 1000 ? value.toPrecision(3) : value.toExponential(2).replace('+', '');
+  return Math.abs(value) >= 0.001 && Math.abs(value) < 999.5 ? value.toPrecision(3) : value.toExponential(2).replace('+', '');
 }
 
-// From pale yellow at 1e-6 to red at 1.
+// A culprit has failed, whatever its tensor's own status.
+function isOfKind(row, kind) {
+  return row.status === kind || row.role === kind || (kind === 'fail' && row.status === 'culprit');
+}
+
+// From faint yellow at 1e-6 to red at 1, and translucent, to suit a light or a dark page.
 function heat(error) {
   const cell = element('span', 'heat', figure(error));
   if (error > 1e-6) {
     const share = Math.min(1, 1 + Math.log10(error) / 6);
-    cell.style.background = `hsl(${55 - 55 * share} 90% ${95 - 27 * share}%)`;
+    cell.style.background = `hsl(${55 - 55 * share} 90% 50% / ${0.08 + 0.42 * share})`;
   }
   return cell;
 }
@@ -47,7 +52,7 @@ function scopesOf(rows) {
       scope = scope.scopes.get(part);
       scope.count += 1;
       scope.culprits += row.status === 'culprit';
-      scope.failed += row.status === 'fail';
+      scope.failed += isOfKind(row, 'fail');
       scope.accumulated = worse(scope.accumulated, row.accumulated);
       scope.local = worse(scope.local, row.local);
       scope.opened ||= opened.has(row);
@@ -62,6 +67,7 @@ function leafLine({ label, row }) {
   name.title = row.name;
   name.addEventListener('click', () => lookUp(name, row.index));
   const text = element('span', 'label', name, element('span', 'op', row.op));
+  if (row.role) text.append(element('span', 'badge role', row.role), ' ');
   if (row.status !== 'pass') text.append(element('span', `badge ${row.status}`, row.status));
   return element('div', 'line leaf', text, heat(row.accumulated), heat(row.local));
 }

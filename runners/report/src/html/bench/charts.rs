@@ -1,14 +1,13 @@
-//! The charts of benchmarks.
+//! Latency by percentile, and a run's course over time.
 
 use accelrig_bench::confidence::samples_needed;
 use accelrig_bench::measure::{Distribution, TimeSlice};
-use accelrig_bench::result::BenchReport;
 use accelrig_feeds::text::printable;
 use maud::Markup;
 
-use super::Run;
+use super::run::Run;
 use crate::html::axis::{Axis, Scale, plain, round_time};
-use crate::html::chart::{AMBER, BLUE, Chart, GREY, HALF, Mark, PALETTE, Point, RED, WIDE};
+use crate::html::chart::{Chart, GREY, Mark, PALETTE, Point, RED, Size};
 use crate::html::parts::{duration, figure, grouped};
 
 const POINTS_A_DECADE: f64 = 24.0;
@@ -43,36 +42,46 @@ fn curve(name: &str, times: &Distribution) -> [Vec<Point>; 2] {
     [supported, rest]
 }
 
-fn label((source, report): &Run) -> String {
-    format!("{}{}", printable(source.name), if report.throughput.complete { "" } else { " (incomplete)" })
-}
-
 pub fn percentiles(runs: &[Run]) -> Markup {
     let x = Axis::new("percentile", Scale::Decades, percentile_name);
     let mut chart =
-        Chart::new("Latency by percentile", WIDE, x, Axis::new("latency", Scale::Log, round_time));
+        Chart::new("Latency by percentile", Size::Wide, x, Axis::new("latency", Scale::Log, round_time));
     let curves: Vec<_> = match runs {
-        [(_, only)] => vec![
-            ("latency".into(), &only.histograms.latency, BLUE),
-            ("service time, without the wait".into(), &only.histograms.service, GREY),
+        [only] => vec![
+            ("latency".into(), &only.report.histograms.latency, only.colour),
+            ("service time, without the wait".into(), &only.report.histograms.service, GREY),
         ],
-        _ => runs
-            .iter()
-            .zip(PALETTE)
-            .map(|(run, colour)| (label(run), &run.1.histograms.latency, colour))
-            .collect(),
+        _ => runs.iter().map(|run| (run.label(), &run.report.histograms.latency, run.colour)).collect(),
     };
     for (name, times, colour) in curves {
         let [supported, rest] = curve(&name, times);
         chart.add(if supported.is_empty() { &name } else { "" }, colour, Mark::Dashes, rest);
         chart.add(&name, colour, Mark::Line, supported);
     }
-    for limit in runs.last().iter().flat_map(|(_, it)| &it.checks.slo) {
-        chart.add_limit(&format!("limit: {}", limit.slo), RED, limit.slo.limit_ns as f64);
-    }
+    add_limits(&mut chart, runs);
     chart.figure(
         "A curve is dashed where too few requests support the percentile, and ends at the slowest request.",
     )
+}
+
+/// Each limit once, and named by its runs unless all have it.
+fn add_limits(chart: &mut Chart, runs: &[Run]) {
+    let mut drawn = Vec::new();
+    for slo in runs.iter().flat_map(|run| &run.report.checks.slo).map(|verdict| verdict.slo) {
+        if drawn.contains(&slo) {
+            continue;
+        }
+        drawn.push(slo);
+        let owners =
+            Vec::from_iter(runs.iter().filter(|run| run.report.checks.slo.iter().any(|it| it.slo == slo)));
+        let names = Vec::from_iter(owners.iter().map(|run| &*run.name)).join(", ");
+        let (name, colour) = match owners[..] {
+            _ if owners.len() == runs.len() => (format!("limit: {slo}"), RED),
+            [only] => (format!("limit of {names}: {slo}"), only.colour),
+            _ => (format!("limit of {names}: {slo}"), RED),
+        };
+        chart.add_limit(&name, colour, slo.limit_ns as f64);
+    }
 }
 
 /// A level for each stretch, so that nothing is implied between them.
@@ -92,14 +101,15 @@ fn steps(name: &str, course: &[TimeSlice], value: fn(&TimeSlice) -> f64) -> Vec<
 pub fn over_time(runs: &[Run]) -> [Markup; 2] {
     let x = || Axis::new("time since the start", Scale::Linear, round_time);
     let mut latency =
-        Chart::new("Latency over time", HALF, x(), Axis::new("latency", Scale::Log, round_time));
+        Chart::new("Latency over time", Size::Small, x(), Axis::new("latency", Scale::Log, round_time));
     let mut rate =
-        Chart::new("Throughput over time", HALF, x(), Axis::new("items / sec", Scale::Linear, plain));
-    for (place, run) in runs.iter().enumerate() {
-        let (name, mut lines) = (if runs.len() > 1 { label(run) } else { String::new() }, Vec::new());
-        lines.push((name.clone(), &run.1.time_series, PALETTE[place]));
-        for (index, part) in run.1.sharing.parts.iter().enumerate() {
-            let colour = PALETTE[if runs.len() > 1 { place } else { index % PALETTE.len() }];
+        Chart::new("Throughput over time", Size::Small, x(), Axis::new("items / sec", Scale::Linear, plain));
+    for run in runs {
+        let (name, mut lines) = (if runs.len() > 1 { run.label() } else { String::new() }, Vec::new());
+        lines.push((name.clone(), &run.report.time_series, run.colour));
+        for (index, part) in run.report.sharing.parts.iter().enumerate() {
+            // The first colour stands for the whole run.
+            let colour = if runs.len() > 1 { run.colour } else { PALETTE[1 + index % (PALETTE.len() - 1)] };
             lines.push((format!("{name} {}", printable(&part.title(index))), &part.time_series, colour));
         }
         for (name, course, colour) in lines {
@@ -109,43 +119,6 @@ pub fn over_time(runs: &[Run]) -> [Markup; 2] {
         }
     }
     [latency.figure("The median of each stretch, and faintly its slowest request."), rate.figure("")]
-}
-
-pub fn trend(runs: &[Run]) -> [Markup; 2] {
-    let x = || Axis::new("run", Scale::Ordinal, plain);
-    let points = |value: &dyn Fn(&BenchReport) -> Option<f64>, shown: fn(f64) -> String| -> Vec<Point> {
-        let point = |(at, run): (usize, &Run)| {
-            value(run.1)
-                .map(|value| Point::new((at + 1) as f64, value, format!("{}\n{}", label(run), shown(value))))
-        };
-        runs.iter().enumerate().filter_map(point).collect()
-    };
-
-    let mut rate =
-        Chart::new("Throughput across runs", HALF, x(), Axis::new("items / sec", Scale::Linear, plain));
-    let rates = |complete: bool| {
-        points(&|it| (it.throughput.complete == complete).then_some(it.throughput.items_per_sec), figure)
-    };
-    rate.add("", BLUE, Mark::Faint, rates(true));
-    rate.add("complete", BLUE, Mark::Dots, rates(true));
-    rate.add("incomplete", RED, Mark::Crosses, rates(false));
-
-    let mut latency =
-        Chart::new("Latency across runs", HALF, x(), Axis::new("latency", Scale::Log, round_time));
-    for (name, colour) in [("p50", BLUE), ("p99", AMBER)] {
-        let times = |wanted: bool| {
-            let time = |it: &BenchReport| {
-                let time = if name == "p50" { it.latency.latency_ns.p50 } else { it.latency.latency_ns.p99 };
-                time.filter(|_| wanted == (it.throughput.complete && !it.is_unsupported(name)))
-                    .map(|time| time as f64)
-            };
-            points(&time, |time| duration(Some(time as u64)))
-        };
-        latency.add("", colour, Mark::Faint, times(true));
-        latency.add(name, colour, Mark::Dots, times(true));
-        latency.add(&format!("{name}, unsupported or incomplete"), colour, Mark::Crosses, times(false));
-    }
-    [rate.figure(""), latency.figure("")]
 }
 
 #[cfg(test)]
