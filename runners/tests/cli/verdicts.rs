@@ -165,16 +165,6 @@ fn float32_is_held_to_correct_rounding_unless_the_device_never_is() {
 }
 
 #[test]
-fn faults_that_cancel_are_no_fusion() {
-    let scratch = after(
-        "save_model('m.onnx', 'g (float[8,32] x) => (float[8,32] y) { a = Erf(x) y = Mul(x, a) }'), np.save('x.npy', x := normal(8, 32))
-        a = np.vectorize(__import__('math').erf)(x)
-        np.savez('off.npz', a=np.float32(a * 1.005), y=np.float32(x * a))",
-    );
-    assert_eq!(culprits(&scratch.compare("m.onnx off.npz --input_data x.npy --precision f16", 1)).len(), 2);
-}
-
-#[test]
 fn a_folded_result_is_paired_by_what_it_means() {
     let scratch = after(
         "w, gain, ends = normal(16, 16), normal(16), 'g (float[8,16] x) => (float[8,16] y)'
@@ -412,13 +402,18 @@ fn an_output_of_pure_rounding_is_undecided() {
         "with_weights('m.onnx', 'g (float[16,8] x) => (float[16,8] y) { a = Add(x, one) b = Sub(a, x) y = Sub(b, one) }', one=np.float32(1.1))
         np.save('x.npy', normal(16, 8)), np.savez('zero.npz', y=np.zeros((16, 8), 'f')), np.savez('more.npz', y=normal(16, 8) / 1e4)",
     );
-    let report = scratch.compare("m.onnx zero.npz --input_data x.npy --precision f32", 0);
+    scratch.run("offline-dump --model_path m.onnx --input_data x.npy; rm -r output/*/model").succeeds();
+    scratch.python("edit_tensor('output', 'b', lambda b: 0 * b + np.float32(1.1)), edit_tensor('output', 'y', lambda y: 0 * y)");
+    let report = scratch.compare("m.onnx output", 0);
     assert_eq!(report["outputs"][0]["status"], "inherited");
     assert!(report["undecided"][0]["reason"].as_str().unwrap().contains("rounding alone"));
     // With no operators to vouch for it, it proves nothing.
     scratch.python("save_model('zero.onnx', 'g (float[16,8] x) => (float[16,8] y) { y = Sub(x, x) }')");
     scratch.run("real-data zero.onnx x.npy --check --reference m.onnx").exits(1).prints("rounding alone");
-    scratch.compare("m.onnx more.npz --input_data x.npy --precision f32", 1);
+    for (target, status) in [("zero", "unchecked"), ("more", "fail")] {
+        let report = scratch.compare(&format!("m.onnx {target}.npz --input_data x.npy --precision f32"), 1);
+        assert_eq!(report["outputs"][0]["status"], status);
+    }
 }
 
 #[test]

@@ -80,21 +80,18 @@ impl Trial<'_> {
         arithmetic.score(self.part, self.replayed, self.sides).is_ok_and(|score| score.excess <= 1.0)
     }
 
-    /// Another order of rounding scatters the results, and a wrong constant scales them.
-    fn is_scattered(&self) -> bool {
-        self.sides[0].len() < 8 || self.error.rel_l2_after_scale > 0.7 * self.error.rel_l2
-    }
-
+    /// They scatter the results, where a wrong constant scales them.
     fn has_narrow_sums(&self) -> bool {
         let narrow = Arithmetic { has_narrow_sums: true, ..self.arithmetic };
-        has_16_bits(narrow.precision) && self.is_scattered() && self.is_explained_by(narrow)
+        let is_scattered = self.error.rel_l2_after_scale > 0.7 * self.error.rel_l2;
+        has_16_bits(narrow.precision) && is_scattered && self.is_explained_by(narrow)
     }
 
     /// The device computed the output in one step from an earlier tensor.
     fn fused(&self) -> Option<String> {
         let Self { part, sides: [expected, actual], arithmetic, .. } = *self;
         let is_slight = self.error.rel_l2 < INACCURATE;
-        self.forks.0.iter().filter(|_| self.is_scattered()).find_map(|fork| {
+        self.forks.0.iter().find_map(|fork| {
             let (nodes, inputs) =
                 (part.graph.nodes_between(part.outputs, &|name| name == fork.0), vec![fork.clone()]);
             let longer = Part { nodes: &nodes, inputs: &inputs, ..part };
