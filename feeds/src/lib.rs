@@ -32,6 +32,7 @@ pub use error::{Error, Fault, Result};
 pub use feed_entry::FeedEntry;
 pub use feed_file::FeedFile;
 pub use file_names::FileNames;
+pub use format::torch::is_torch_file;
 pub use half::{bf16, f16};
 pub use hash::{sha256, sha256_of_files};
 pub use memory::check_memory;

@@ -6,6 +6,7 @@ pub(crate) mod npz;
 pub(crate) mod parts;
 pub(crate) mod safetensors;
 pub(crate) mod tensor_proto;
+pub(crate) mod torch;
 
 use std::fs::File;
 use std::io;
@@ -39,7 +40,7 @@ impl Format {
 
     /// The format that the first bytes announce. Empty files and well-known impostors are errors.
     pub fn of_content(file: &InputFile, handle: &File) -> io::Result<Option<Self>> {
-        let mut head = vec![0; file.len.min(64) as usize];
+        let mut head = vec![0; file.len.min(512) as usize];
         handle.read_exact_at(&mut head, 0)?;
         Ok(match head.as_slice() {
             [] => return Err(invalid("is empty")),
@@ -48,6 +49,12 @@ impl Format {
             }
             head if head.starts_with(b"version https://git-lfs") => {
                 return Err(invalid("is a git-lfs pointer, not the data; run `git lfs pull`"));
+            }
+            head if torch::is_torch_file(head) => {
+                return Err(invalid(
+                    "is a PyTorch file (torch.save), whose pickled objects are never loaded; save tensors with \
+                     np.save(path, tensor.numpy()), or a model with torch.onnx.export",
+                ));
             }
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Npz),
             head if head.starts_with(npy_header::MAGIC) => Some(Self::Npy),

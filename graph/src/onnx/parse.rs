@@ -42,8 +42,10 @@ fn other_format(bytes: &Bytes) -> Option<&'static str> {
         "is empty, not an ONNX model"
     } else if head.starts_with(b"\x93NUMPY") {
         "is a NumPy array, not an ONNX model"
+    } else if accelrig_feeds::is_torch_file(head) {
+        "is a PyTorch file (torch.save), not an ONNX model; convert it with torch.onnx.export"
     } else if head.starts_with(b"PK\x03\x04") {
-        "is a zip archive (such as an .npz or a PyTorch checkpoint), not an ONNX model"
+        "is a zip archive (such as an .npz), not an ONNX model"
     } else if head.starts_with(b"version https://git-lfs") {
         "is a Git LFS pointer, not the model itself; run `git lfs pull`"
     } else if is_text && head.trim_ascii_start().starts_with(b"<") {

@@ -13,7 +13,8 @@ const HEADINGS: &[&str] = &["label", "labels", "class", "target", "y", "class_id
 /// These count rows. Taken for classes, they would give a plausible and wrong accuracy.
 const ROW_HEADINGS: &[&str] =
     &["", "unnamed:_0", "id", "index", "idx", "no", "no.", "row", "sample", "sample_id", "image_id"];
-const TENSOR_EXTENSIONS: &[&str] = &["npy", "npz", "pb", "popef", "safetensors"];
+/// PyTorch's are among them so that they are refused as what they are.
+const TENSOR_EXTENSIONS: &[&str] = &["npy", "npz", "pb", "popef", "pt", "pth", "safetensors"];
 /// A label takes eight bytes in memory, and next to none in a compressed file.
 const MOST_LABELS: usize = 100_000_000;
 
