@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use accelrig_feeds::{AtomicFile, Error, Result, create_folder};
 
 use crate::cache_folder;
-use crate::runtimes::one_line;
+use crate::runtimes::{check_library, one_line};
 
 macro_rules! sources {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../shim/", $name)))),*] };
@@ -100,7 +100,9 @@ pub fn set_up() -> Result<PathBuf> {
     let folder = staging.join(std::process::id().to_string());
     let build = Build { sdk: &sdk, compiler: words("CXX"), flags: words("CXXFLAGS"), folder };
     let recipe = format!("{:?} {:?}\n", build.compiler, build.flags);
-    let is_current = sdk.shim().is_file() && fs::read_to_string(&recipe_path).is_ok_and(|old| old == recipe);
+    let is_current = sdk.shim().is_file()
+        && check_library(&sdk.shim()).is_ok()
+        && fs::read_to_string(&recipe_path).is_ok_and(|old| old == recipe);
     if !is_current || !sdk.missing_parts().is_empty() {
         let _ = writeln!(io::stderr(), "Building the IPU shim against {}", sdk.root.display());
         let _ = fs::remove_file(&recipe_path);

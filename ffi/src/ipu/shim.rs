@@ -8,7 +8,7 @@ use accelrig_feeds::{DType, Error, Result};
 
 use super::bindings::{self as c, Api};
 use super::setup::Sdk;
-use crate::runtimes::{loading_error, one_line};
+use crate::runtimes::{check_library, loading_error, one_line};
 
 /// Opened once and never closed, because an abandoned session's threads still run its code.
 pub struct Shim {
@@ -34,6 +34,7 @@ impl Shim {
             let missing = format!("the IPU shim for this Poplar SDK is not built: no {}", path.display());
             return Err(Error::system(missing).advice("run `accelrig setup ipu`"));
         }
+        check_library(&path).map_err(|damage| damage.advice("run `accelrig setup ipu` to mend it"))?;
         // SAFETY: the file's folder is named by the hash of the source that these bindings describe.
         let api = unsafe { Api::new(&path) }.map_err(|cause| {
             let advice =

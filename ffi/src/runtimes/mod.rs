@@ -1,6 +1,7 @@
 //! Finding the runtimes' libraries, and installing them.
 
 mod folders;
+mod integrity;
 mod packages;
 mod python;
 mod search;
@@ -12,6 +13,7 @@ use std::sync::{Mutex, Once, PoisonError};
 
 use accelrig_feeds::{Error, Result};
 
+pub(crate) use integrity::check_library;
 use packages::{Package, Wheel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ impl Runtime {
         self.package().library_name
     }
 
-    /// Puts the pinned version into the cache unless it is there, and returns its library.
+    /// Puts the pinned version into the cache unless it is there and whole, and returns its library.
     pub fn set_up(self) -> Result<PathBuf> {
         setup::install(self.package())
     }
@@ -77,13 +79,15 @@ impl Runtime {
     pub(crate) fn open<T>(self, on_missing: OnMissing, open: impl Fn(&Path) -> Result<T>) -> Result<T> {
         prepare_environment();
         let package = self.package();
+        let open = |path: &Path| check_library(path).and_then(|()| open(path));
         let tried = match search::find(package, &open)? {
             search::Outcome::Opened(library) => return Ok(library),
+            _ if on_missing == OnMissing::SetUp && !is_offline() => return open(&self.set_up()?),
+            search::Outcome::Damaged(damage) => {
+                return Err(damage.advice(format!("run `accelrig setup {}` to mend it", package.name)));
+            }
             search::Outcome::Missing(tried) => tried.join(", "),
         };
-        if on_missing == OnMissing::SetUp && !is_offline() {
-            return open(&self.set_up()?);
-        }
         Err(Error::system(format!(
             "{} was not found; looked in: {tried}\nrun `accelrig setup {}`, or set {} to its {}",
             package.title, package.name, package.variable, package.library_name

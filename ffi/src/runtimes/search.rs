@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use accelrig_feeds::{Error, Result};
 
 use super::folders::{install_folder, library_in};
+use super::integrity::{Depth, check_folder};
 use super::{Package, python, variable};
 
 /// Prints a package's folder without importing it, and without looking in the current folder.
@@ -14,6 +15,8 @@ const LOCATE_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p];
 
 pub enum Outcome<T> {
     Opened(T),
+    /// The copy in the cache. One from elsewhere, of whatever version, must not take its place unnoticed.
+    Damaged(Error),
     /// The places that were tried.
     Missing(Vec<String>),
 }
@@ -33,6 +36,10 @@ pub fn find<T>(package: &Package, open: &impl Fn(&Path) -> Result<T>) -> Result<
     }
 
     let cached = install_folder(package).ok();
+    let installed = cached.as_ref().filter(|folder| library_in(package, folder).is_some());
+    if let Some(Err(damage)) = installed.map(|folder| check_folder(folder, Depth::Lengths)) {
+        return Ok(Outcome::Damaged(damage));
+    }
     let places: [(String, &dyn Fn() -> Vec<PathBuf>); 3] = [
         (cached.as_ref().map_or("the cache".into(), |folder| folder.display().to_string()), &|| {
             cached.iter().cloned().collect()

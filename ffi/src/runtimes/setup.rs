@@ -8,11 +8,15 @@ use std::process::{Command, Stdio};
 use accelrig_feeds::{AtomicFile, Error, Result, create_folder, sha256_of_files};
 
 use super::folders::{install_folder, library_in};
+use super::integrity::{Depth, Record, check_folder};
 use super::{Package, Wheel, cache_folder, one_line, python};
 
 pub fn install(package: &Package) -> Result<PathBuf> {
     let folder = install_folder(package)?;
-    if let Some(library) = library_in(package, &folder) {
+    let installed = || {
+        library_in(package, &folder).map(|library| check_folder(&folder, Depth::Contents).map(|()| library))
+    };
+    if let Some(Ok(library)) = installed() {
         return Ok(library);
     }
     let cache = cache_folder()?;
@@ -22,8 +26,12 @@ pub fn install(package: &Package) -> Result<PathBuf> {
     let lock_path = cache.join(format!("{}.lock", package.name));
     let lock = File::create(&lock_path).map_err(|cause| Error::writing(&lock_path, cause))?;
     lock.lock().map_err(|cause| Error::writing(&lock_path, cause))?;
-    if library_in(package, &folder).is_none() {
+    let found = installed();
+    if !matches!(found, Some(Ok(_))) {
         let (title, version) = (package.title, package.version);
+        if let Some(Err(damage)) = found {
+            let _ = writeln!(io::stderr(), "warning: {damage}");
+        }
         let _ = writeln!(io::stderr(), "Setting up {title} {version} in {} (once)", folder.display());
         if let Some(terms) = package.terms {
             let _ = writeln!(io::stderr(), "{terms}");
@@ -104,6 +112,7 @@ fn unpack(
     let sources =
         [Path::new(package.module).join(package.library_folder), format!("{}.libs", package.module).into()];
     let is_in_source = |path: &PathBuf| sources.iter().any(|source| path.parent() == Some(source));
+    let mut record = Record::default();
     for index in 0..archive.len() {
         let mut member = archive.by_index(index)?;
         let Some(path) = member.enclosed_name().filter(is_in_source) else {
@@ -116,7 +125,8 @@ fn unpack(
             let mut file = AtomicFile::create(&folder.join(&*name))?;
             io::copy(&mut member, &mut file)?;
             file.commit()?;
+            record.add(name.into_owned(), member.size(), member.crc32());
         }
     }
-    Ok(())
+    Ok(record.save(folder)?)
 }

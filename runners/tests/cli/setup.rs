@@ -71,3 +71,29 @@ fn a_wheel_with_another_hash_is_not_installed() {
         assert_eq!(scratch.list("cache"), ["onnxruntime.lock"]);
     }
 }
+
+#[test]
+fn a_damaged_runtime_is_named_and_mended() {
+    let (scratch, bare) = bare_machine();
+    // With no record of its files, as an earlier release left it.
+    let copy = "mkdir cache; cp -RL \"$ACCELRIG_CACHE\"/onnxruntime-* cache; rm -f cache/*/*.json";
+    scratch.run(copy).succeeds();
+    let run =
+        |line: &str| scratch.run(&format!("{bare} LIBRARY=$(echo cache/*/libonnxruntime.so.*); {line}"));
+    let (bench, set_up) = ("bench-callbacks examples/digits.popef", "accelrig setup onnxruntime");
+    let offline = format!("ACCELRIG_OFFLINE=1 {bench}");
+
+    run(&format!("truncate -s 1000000 $LIBRARY; {offline}"))
+        .fails(3, &["libonnxruntime.so", "cut short", set_up]);
+    run(&format!("ORT_DYLIB_PATH=$LIBRARY {bench}")).fails(3, &["ORT_DYLIB_PATH", "cut short"]);
+    run("accelrig devices").succeeds().prints("cut short");
+    run(set_up).succeeds().remarks("cut short").prints("is ready");
+    run(&offline).succeeds();
+
+    run("printf damage | dd of=$LIBRARY bs=1 seek=1000000 conv=notrunc").succeeds();
+    run(&format!("PIP_NO_INDEX=1 {set_up}"))
+        .fails(3, &["pip failed"])
+        .remarks("has changed since it was set up");
+    run(&format!("rm cache/*/libonnxruntime_providers_shared.so; {offline}"))
+        .fails(3, &["is missing", set_up]);
+}

@@ -11,7 +11,7 @@ use crate::onnxruntime::api::{EpDevice, NewerApi};
 use crate::onnxruntime::error::cause_of;
 use crate::onnxruntime::{Library, ProviderSpec, built_in};
 use crate::quiet::without_stdout;
-use crate::runtimes::OnMissing;
+use crate::runtimes::{OnMissing, check_library};
 
 /// Never unloaded: its sessions may be alive until the process ends.
 pub struct Plugin {
@@ -70,7 +70,9 @@ impl Plugin {
                     );
                 }
                 (Some(plugin), ..) => return Ok(plugin),
-                (_, Some(path), _) => register(path)
+                (_, Some(path), _) => check_library(path)
+                    .map_err(Error::input)
+                    .and_then(|()| register(path))
                     .map_err(|error| error.context(format!("--provider_library {}", path.display())))?,
                 (_, None, Some(known)) => known.runtime.open(OnMissing::Fail, register)?,
                 (_, None, None) => {
