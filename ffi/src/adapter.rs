@@ -18,6 +18,9 @@ pub(crate) trait Blocking: Send + Sync {
     fn run_borrowed(&self, _inputs: &[&Tensor]) -> Option<Result<Vec<Tensor>>> {
         None
     }
+
+    /// As [`Device::abort`].
+    fn abort(&self) {}
 }
 
 /// Runs one request at a time across all models that share `run_lock`, for runtimes that crash otherwise.
@@ -34,6 +37,10 @@ impl<B: Blocking> Blocking for Exclusive<B> {
     fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()> {
         let _guard = self.run_lock.lock().unwrap_or_else(PoisonError::into_inner);
         self.runtime.execute(stream, slot)
+    }
+
+    fn abort(&self) {
+        self.runtime.abort();
     }
 }
 
@@ -66,6 +73,10 @@ impl<B: Blocking> Device for Workers<B> {
 
     fn run_borrowed(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         self.runtime.run_borrowed(inputs).unwrap_or_else(|| run_copies(self, inputs))
+    }
+
+    fn abort(&self) {
+        self.runtime.abort();
     }
 
     fn serve(&self, feeder: &dyn Feeder) {

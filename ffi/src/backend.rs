@@ -17,6 +17,11 @@ pub trait Backend: Sync {
         self.names()[0]
     }
 
+    /// The runtime's name, for messages.
+    fn title(&self) -> &'static str {
+        self.names()[0]
+    }
+
     /// Parses `name:detail`. The result must display as one of [`names`](Self::names), or as that and `:detail`.
     fn parse(&self, name: &str, detail: Option<&str>) -> std::result::Result<DeviceSpec, String>;
 
@@ -25,6 +30,11 @@ pub trait Backend: Sync {
 
     /// The rows of `accelrig devices`. Installs nothing.
     fn survey(&self) -> Vec<Availability>;
+
+    /// Does ahead of [`load`](Self::load) what no time limit should count, such as downloading the runtime.
+    fn start(&self, _device: &DeviceSpec, _options: &LoadOptions) -> Result<()> {
+        Ok(())
+    }
 
     fn load(&self, device: &DeviceSpec, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>>;
 
@@ -89,6 +99,8 @@ pub struct Capabilities {
     pub holds_many_models: bool,
     /// It reads the external data of a model that is in memory.
     pub maps_external_data: bool,
+    /// It gives up on loading by itself, after [`LoadOptions::timeout`] or [`LoadOptions::compile_timeout`].
+    pub limits_loading: bool,
     /// It refuses external data that is behind a symbolic link.
     pub refuses_links: bool,
     /// Its SDK writes the PopEF feeds that the vendor's tools read.

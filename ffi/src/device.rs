@@ -23,6 +23,9 @@ pub trait Device: Send + Sync {
     fn run_borrowed(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         run_copies(self, inputs)
     }
+
+    /// Makes the requests that are running fail soon, if the runtime can stop them. Later ones may fail too.
+    fn abort(&self) {}
 }
 
 /// The source and the destination of requests. Called from the device's threads, several at once.

@@ -22,6 +22,10 @@ impl Backend for AscendBackend {
         &["ascend"]
     }
 
+    fn title(&self) -> &'static str {
+        "AscendCL"
+    }
+
     fn syntax(&self) -> &'static str {
         "ascend[:RANK]"
     }
@@ -38,6 +42,7 @@ impl Backend for AscendBackend {
             compiles: true,
             compiled_extension: Some("om"),
             dumps_natively: true,
+            limits_loading: true,
             number_format: Some(Precision::F16),
             ..Capabilities::default()
         }

@@ -18,6 +18,10 @@ impl Backend for IpuBackend {
         &["ipu", "poprt"]
     }
 
+    fn title(&self) -> &'static str {
+        "Model Runtime"
+    }
+
     fn syntax(&self) -> &'static str {
         "ipu[:ID]"
     }
@@ -32,6 +36,7 @@ impl Backend for IpuBackend {
             compiles: true,
             compiled_extension: Some("popef"),
             narrows_outputs: true,
+            limits_loading: true,
             writes_popef: true,
             ..Capabilities::default()
         }

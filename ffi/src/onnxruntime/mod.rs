@@ -120,6 +120,10 @@ impl Backend for OrtBackend {
         &["cpu", "ort", "onnxruntime"]
     }
 
+    fn title(&self) -> &'static str {
+        "ONNX Runtime"
+    }
+
     fn syntax(&self) -> &'static str {
         "cpu, ort:<provider>[:N]"
     }
@@ -156,6 +160,13 @@ impl Backend for OrtBackend {
             }
             Err(error) => vec![Availability::unusable("cpu, ort:<provider>", error)],
         }
+    }
+
+    fn start(&self, device: &DeviceSpec, options: &LoadOptions) -> Result<()> {
+        if let Provider::Plugin(choice) = Provider::of(device, options)? {
+            plugin::check_name(&choice, options)?;
+        }
+        library(OnMissing::SetUp).map(drop)
     }
 
     fn load(&self, device: &DeviceSpec, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {

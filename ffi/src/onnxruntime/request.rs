@@ -23,8 +23,10 @@ pub struct Sessions {
     output_names: Names,
     /// The type and shape of each output that the runtime can write into a buffer of ours.
     fixed_outputs: Vec<Option<(DType, Vec<usize>)>>,
-    /// What a [`Prebound`] request runs with; `None` where there must be no such request.
-    prebound_options: Option<RunOptions>,
+    /// Shared by every request, so that all can be stopped at once.
+    run_options: RunOptions,
+    /// Other providers must have no [`Prebound`] request.
+    is_on_cpu: bool,
 }
 
 struct Names {
@@ -132,7 +134,8 @@ impl Sessions {
     pub fn new(sessions: Vec<Session>, model: &Model, is_on_cpu: bool) -> Result<Self> {
         Ok(Self {
             sessions,
-            prebound_options: is_on_cpu.then(RunOptions::new).transpose().map_err(vendor_error)?,
+            run_options: RunOptions::new().map_err(vendor_error)?,
+            is_on_cpu,
             input_names: Names::new(model.inputs.iter().map(|spec| &spec.name))?,
             output_names: Names::new(model.outputs.iter().map(|spec| &spec.name))?,
             fixed_outputs: fixed_outputs(model),
@@ -146,7 +149,7 @@ impl Sessions {
         check(unsafe {
             (ort::api().Run)(
                 self.sessions[stream].ptr().cast_mut(),
-                ptr::null(),
+                self.run_options.ptr(),
                 inputs.as_ptr(),
                 binding.inputs.handles.as_ptr().cast(),
                 inputs.len(),
@@ -182,7 +185,7 @@ impl Sessions {
 
     /// For a slot whose every tensor is wrapped.
     #[inline]
-    fn run_prebound(&self, stream: usize, binding: &mut Binding, options: &RunOptions) -> Result<()> {
+    fn run_prebound(&self, stream: usize, binding: &mut Binding) -> Result<()> {
         let session = &self.sessions[stream];
         let prebound = match &mut binding.prebound[stream] {
             Some(prebound) => prebound,
@@ -193,7 +196,7 @@ impl Sessions {
             }),
         };
         // SAFETY: no value has changed since it was bound.
-        unsafe { prebound.run(session, options) }
+        unsafe { prebound.run(session, &self.run_options) }
     }
 
     /// Copies out what the runtime allocated. An output that came as the model declares it is wrapped from
@@ -215,7 +218,12 @@ impl Sessions {
 impl Blocking for Sessions {
     /// Only on the CPU, whose sessions take several callers at once, and whose kernels leave their inputs alone.
     fn run_borrowed(&self, inputs: &[&Tensor]) -> Option<Result<Vec<Tensor>>> {
-        self.prebound_options.is_some().then(|| self.run_in_place(inputs))
+        self.is_on_cpu.then(|| self.run_in_place(inputs))
+    }
+
+    /// The runtime looks at the flag between operators, and within a Loop's body too.
+    fn abort(&self) {
+        let _ = self.run_options.terminate();
     }
 
     fn bind(&self, slot: &mut Slot) -> Result<()> {
@@ -239,11 +247,8 @@ impl Blocking for Sessions {
         if counts != [self.input_names.pointers.len(), self.fixed_outputs.len(), self.sessions.len()] {
             return Err(Error::system("the slot was bound for another model"));
         }
-        if let Some(options) = &self.prebound_options
-            && binding.outputs.wraps_all(outputs)
-            && binding.inputs.wraps_all(inputs)
-        {
-            if self.run_prebound(stream, binding, options).is_ok() {
+        if self.is_on_cpu && binding.outputs.wraps_all(outputs) && binding.inputs.wraps_all(inputs) {
+            if self.run_prebound(stream, binding).is_ok() {
                 return Ok(());
             }
             // As below, an output may have outgrown its buffer.

@@ -1,9 +1,8 @@
 //! Frozen TensorFlow graphs, through OpenVINO's front end for them.
 
-use std::io::Write;
 use std::ptr;
 
-use accelrig_feeds::{Error, Result};
+use accelrig_feeds::{Error, Result, TemporaryFolder};
 use accelrig_graph::TfGraph;
 
 use super::bindings as c;
@@ -26,10 +25,10 @@ pub fn as_read(model: &Model) -> Result<Model> {
 
 /// The front end reads only files, and keeps nothing of one open.
 pub fn read(library: &Library, graph: &TfGraph) -> Result<Handle<c::ov_model_t>> {
-    let failed = |cause| Error::writing(&std::env::temp_dir(), cause);
-    let mut file = tempfile::Builder::new().prefix("accelrig-").suffix(".pb").tempfile().map_err(failed)?;
-    file.write_all(graph.bytes()).map_err(failed)?;
-    let (api, path) = (&library.api, c_string(file.path())?);
+    let folder = TemporaryFolder::new()?;
+    let file = folder.path().join("graph.pb");
+    std::fs::write(&file, graph.bytes()).map_err(|cause| Error::writing(&file, cause))?;
+    let (api, path) = (&library.api, c_string(&file)?);
     // SAFETY: the path outlives the call, and a graph has no separate weights.
     library.create(api.ov_model_free, |out| unsafe {
         api.ov_core_read_model(library.core, path.as_ptr(), ptr::null(), out)

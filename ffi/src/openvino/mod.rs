@@ -49,6 +49,10 @@ impl Backend for OpenVinoBackend {
         &["openvino"]
     }
 
+    fn title(&self) -> &'static str {
+        "OpenVINO"
+    }
+
     fn syntax(&self) -> &'static str {
         "openvino[:CPU|GPU|NPU]"
     }

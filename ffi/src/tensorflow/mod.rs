@@ -30,6 +30,10 @@ impl Backend for TensorFlowBackend {
         &["tensorflow"]
     }
 
+    fn title(&self) -> &'static str {
+        "TensorFlow"
+    }
+
     fn parse(&self, _: &str, detail: Option<&str>) -> std::result::Result<DeviceSpec, String> {
         detail.map_or(Ok(DeviceSpec::TensorFlow), |_| Err("tensorflow has no numbered devices".into()))
     }
@@ -45,6 +49,12 @@ impl Backend for TensorFlowBackend {
             }
             Err(error) => Availability::unusable(DeviceSpec::TensorFlow, error),
         }]
+    }
+
+    /// Its library is large, and slow to open. One that is missing is left to the step that needs it.
+    fn start(&self, _: &DeviceSpec, _: &LoadOptions) -> Result<()> {
+        let _ = Library::get();
+        Ok(())
     }
 
     fn load(&self, _: &DeviceSpec, model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {

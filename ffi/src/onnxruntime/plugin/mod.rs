@@ -19,6 +19,7 @@ use crate::{Availability, Capabilities, CompiledModel, Device, LoadOptions, Mode
 pub use known::KNOWN_PLUGINS;
 use known::KnownPlugin;
 use registry::Plugin;
+pub use registry::check_name;
 use target::{FirstSession, Target};
 
 /// In a cache entry, or a temporary folder.
