@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use accelrig_core::{Observer, PhaseLength};
@@ -27,6 +27,12 @@ pub struct Console {
     text_on_standard_error: AtomicBool,
     is_measuring: AtomicBool,
     failure: OnceLock<Error>,
+    runtime_calls: Mutex<Vec<Weak<RuntimeCall>>>,
+}
+
+pub struct RuntimeCall {
+    pub runtime: &'static str,
+    pub stage: String,
 }
 
 impl Console {
@@ -55,6 +61,15 @@ impl Console {
     pub fn is_measuring(&self) -> bool {
         self.is_measuring.load(Relaxed)
     }
+
+    /// Those that have not returned.
+    pub fn runtime_calls(&self) -> Vec<Arc<RuntimeCall>> {
+        self.listed_calls().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn listed_calls(&self) -> MutexGuard<'_, Vec<Weak<RuntimeCall>>> {
+        self.runtime_calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Observer for Console {
@@ -82,6 +97,13 @@ impl Observer for Console {
         Box::new(move |done| bar.set_position(done))
     }
 
+    fn enter_runtime(&self, runtime: &'static str, stage: &str) -> Box<dyn Send> {
+        let (call, mut calls) = (Arc::new(RuntimeCall { runtime, stage: stage.into() }), self.listed_calls());
+        calls.retain(|earlier| earlier.strong_count() > 0);
+        calls.push(Arc::downgrade(&call));
+        Box::new(call)
+    }
+
     fn ask(&self, question: &str) -> Option<String> {
         is_interactive().then(|| ask(question)).flatten()
     }
@@ -104,7 +126,11 @@ pub fn warn(text: impl Display) {
 }
 
 pub fn error(error: &Error) {
-    let _ = write!(io::stderr(), "error: {}", printable_lines(&error.to_string()));
+    error_to(io::stderr(), error);
+}
+
+pub fn error_to(mut stream: impl Write, error: &Error) {
+    let _ = stream.write_all(format!("error: {}", printable_lines(&error.to_string())).as_bytes());
 }
 
 /// Whether a person can see a question and answer it.

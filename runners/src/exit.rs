@@ -1,6 +1,6 @@
 //! The exit codes.
 
-use accelrig_feeds::{Error, Fault};
+use accelrig_feeds::{AtomicFile, Error, Fault};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -14,6 +14,12 @@ pub enum Exit {
 impl Exit {
     pub fn of_check(passed: bool) -> Self {
         if passed { Self::Success } else { Self::CheckFailed }
+    }
+
+    /// Removes unfinished files, and skips the runtimes' exit handlers, which would wait for a device that may hang.
+    pub fn at_once(self) -> ! {
+        AtomicFile::discard_all();
+        signal_hook::low_level::exit(self as i32)
     }
 }
 

@@ -30,11 +30,13 @@
 mod cli;
 mod commands;
 mod console;
+mod crash;
 mod debugger;
 mod exit;
 pub mod jobs;
 mod process;
 mod shell;
+mod signals;
 
 pub use accelrig_core::{Context, Observer, PhaseLength};
 pub use accelrig_feeds::{Error, Fault, Result};

@@ -1,31 +1,31 @@
-//! The life of the process: arguments in, exit code out, and Ctrl-C.
+//! The life of the process: arguments in, and exit code out.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use accelrig_core::Context;
-use accelrig_feeds::{AtomicFile, Error};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use accelrig_feeds::Error;
 
 use crate::cli::{self, Parsed};
-use crate::commands;
 use crate::console::{self, Console};
 use crate::exit::Exit;
+use crate::{commands, crash, signals};
 
 /// Runs `command` with the process's arguments; with `None`, the first argument names the command.
 pub fn main(command: Option<&str>) -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
         console::error(&Error::system(format!("internal error, please report it: {panic}")));
-        leave(Exit::SystemFailed);
+        Exit::SystemFailed.at_once();
     }));
     let (console, context) = (Arc::<Console>::default(), Context::default());
-    watch_signals(console.clone(), context.clone());
+    crash::watch(console.clone());
+    signals::watch(console.clone(), context.clone());
     let exit = run(command, std::env::args_os().collect(), &console, context);
     // Every device and slot is gone by now, unless one had to be abandoned.
-    let is_shut_down = accelrig_ffi::shut_down();
+    let is_shut_down = accelrig_ffi::shut_down() && console.runtime_calls().is_empty();
     if !is_shut_down || matches!(exit, Exit::SystemFailed | Exit::Interrupted) {
-        leave(exit);
+        exit.at_once();
     }
     ExitCode::from(exit as u8)
 }
@@ -46,24 +46,4 @@ pub fn run(
         console::error(&error);
         Exit::from(&error)
     })
-}
-
-/// Skips the runtimes' exit handlers, which would wait for a device that may hang.
-fn leave(exit: Exit) -> ! {
-    AtomicFile::discard_all();
-    signal_hook::low_level::exit(exit as i32)
-}
-
-/// Ctrl-C ends the process at once, unless there are figures to report.
-fn watch_signals(console: Arc<Console>, context: Context) {
-    // Catching SIGXFSZ turns a file-size limit into an ordinary write error.
-    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ]) else { return };
-    std::thread::spawn(move || {
-        for _ in signals.forever().filter(|&signal| signal != SIGXFSZ) {
-            if !console.is_measuring() {
-                leave(Exit::Interrupted);
-            }
-            context.cancel();
-        }
-    });
 }

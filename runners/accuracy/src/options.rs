@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use accelrig_core::DeviceOptions;
 use accelrig_core::document::ResultFiles;
 use accelrig_core::inputs::{InputOptions, LabelOrder};
 use accelrig_core::metrics::RuleOptions;
-use accelrig_core::{DEFAULT_TIMEOUT, DeviceOptions};
+use accelrig_core::watchdog::TimeLimits;
 use accelrig_feeds::DType;
 use accelrig_ffi::{DeviceSpec, LoadOptions};
 
@@ -25,7 +26,7 @@ pub struct DumpOptions {
     pub dump_inputs: bool,
     pub include: Vec<String>,
     pub exclude: Vec<String>,
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     pub device: DeviceOptions,
     pub inputs: InputOptions,
 }
@@ -56,7 +57,7 @@ pub struct CompareOptions {
     pub marks: Marks,
     /// `SRC=DST` pairs of names for the same tensor: `--mark_io_mapping`.
     pub mapping: Vec<String>,
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     pub rule: RuleOptions,
     pub inputs: InputOptions,
     pub saved: ResultFiles,
@@ -81,10 +82,15 @@ impl DumpOptions {
             dump_inputs: false,
             include: Vec::new(),
             exclude: Vec::new(),
-            timeout: DEFAULT_TIMEOUT,
+            timeout: None,
             device: DeviceOptions::default(),
             inputs: InputOptions::default(),
         }
+    }
+
+    #[doc(hidden)]
+    pub fn limits(&self) -> TimeLimits {
+        TimeLimits::new(self.timeout, self.device.compile_timeout)
     }
 }
 
@@ -107,7 +113,7 @@ impl CompareOptions {
             kl: false,
             marks: Marks::All,
             mapping: Vec::new(),
-            timeout: DEFAULT_TIMEOUT,
+            timeout: None,
             rule: RuleOptions::default(),
             inputs: InputOptions::default(),
             saved: ResultFiles::default(),
@@ -119,10 +125,14 @@ impl CompareOptions {
         }
     }
 
+    pub(crate) fn limits(&self) -> TimeLimits {
+        TimeLimits::new(self.timeout, self.device.compile_timeout)
+    }
+
     /// For the target.
     pub(crate) fn load_options(&self) -> LoadOptions {
         let mut options = self.device.load_options();
-        options.timeout = self.timeout;
+        options.timeout = self.limits().request().time;
         options
     }
 }

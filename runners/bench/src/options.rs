@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use accelrig_core::DeviceOptions;
 use accelrig_core::document::ResultFiles;
 use accelrig_core::inputs::{InputOptions, LabelOrder};
 use accelrig_core::metrics::RuleOptions;
-use accelrig_core::{DEFAULT_TIMEOUT, DeviceOptions};
+use accelrig_core::watchdog::TimeLimits;
 use accelrig_feeds::{Error, Result};
 
 use crate::gate::{GateOptions, Slo};
@@ -100,15 +101,15 @@ pub struct MeasureOptions {
 }
 
 /// How requests are counted and waited for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RequestOptions {
     /// Requests to run first, and not count. `None` is 3 a stream.
     pub warmup: Option<u64>,
     /// The input whose first axis counts as the batch.
     pub anchor: Option<String>,
-    /// The longest that one request may take.
-    pub timeout: Duration,
+    /// The longest that one request may take, by default 60 s. If it is given, it also limits loading.
+    pub timeout: Option<Duration>,
 }
 
 /// Checks every output under load against the reference runtime's.
@@ -209,12 +210,20 @@ impl CapacityOptions {
 }
 
 impl MeasureOptions {
+    pub(crate) fn limits(&self) -> TimeLimits {
+        self.request.limits(&self.devices)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         require(!self.devices.is_empty(), "devices must not be empty")
     }
 }
 
 impl RequestOptions {
+    pub(crate) fn limits(&self, devices: &[DeviceOptions]) -> TimeLimits {
+        TimeLimits::new(self.timeout, devices.iter().filter_map(|device| device.compile_timeout).max())
+    }
+
     pub(crate) fn warmup_for(&self, streams: usize) -> u64 {
         self.warmup.unwrap_or(3 * streams as u64)
     }
@@ -224,12 +233,6 @@ impl Default for MeasureOptions {
     fn default() -> Self {
         let (inflight, request, inputs, saved, hlog) = Default::default();
         Self { devices: vec![DeviceOptions::default()], streams: 1, inflight, request, inputs, saved, hlog }
-    }
-}
-
-impl Default for RequestOptions {
-    fn default() -> Self {
-        Self { warmup: None, anchor: None, timeout: DEFAULT_TIMEOUT }
     }
 }
 

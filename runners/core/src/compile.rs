@@ -1,7 +1,7 @@
 //! Saves a model in a device's own compiled form.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use accelrig_feeds::{AtomicFile, Result, sha256};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use crate::model::ModelFile;
 use crate::names::signature;
 use crate::paths::has_extension;
 use crate::trust::NamedFiles;
+use crate::watchdog::TimeLimits;
 use crate::{Context, DeviceOptions};
 
 pub struct CompileOptions {
@@ -21,6 +22,7 @@ pub struct CompileOptions {
     pub saved: ResultFiles,
     pub device: DeviceOptions,
     pub shapes: ShapeOptions,
+    pub timeout: Option<Duration>,
 }
 
 /// Its fields are the keys of the JSON.
@@ -43,6 +45,7 @@ pub struct CompileReport {
 }
 
 pub fn compile(options: &CompileOptions, context: &Context) -> Result<CompileReport> {
+    let context = context.with_limits(TimeLimits::new(options.timeout, options.device.compile_timeout));
     context.job(&NamedFiles::default().models([&options.model]), |context| run(options, context))
 }
 
@@ -50,7 +53,9 @@ fn run(options: &CompileOptions, context: &Context) -> Result<CompileReport> {
     let model = ModelFile::open(&options.model, context)?.fitted_to(std::slice::from_ref(&options.device));
     let inputs = [vec![options.model.clone()], model.side_files()].concat();
     outputs::check([&options.output].into_iter().chain(options.saved.paths()), &inputs, context)?;
-    let (device, load_options) = (options.device.or(model.default_device())?, options.device.load_options());
+    let (device, mut load_options) =
+        (options.device.or(model.default_device())?, options.device.load_options());
+    load_options.timeout = context.watchdog().limits().request().time;
 
     // The shapes are those that a benchmark with the same flags would run.
     let shapes = InputOptions::default().with_shapes(options.shapes.clone());
@@ -59,7 +64,11 @@ fn run(options: &CompileOptions, context: &Context) -> Result<CompileReport> {
     runnable.outputs = fix_outputs(&model.declared_inputs(), &runnable.inputs, &runnable.outputs);
 
     let began = Instant::now();
-    let compiled = accelrig_ffi::compile(&device, &runnable, &load_options)
+    let (spec, source, own_options) = (device.clone(), runnable.clone(), load_options.clone());
+    let stage = format!("compiling {}", options.model.display());
+    let compiled = context
+        .watchdog()
+        .prepare(&device, &load_options, &stage, move || accelrig_ffi::compile(&spec, &source, &own_options))
         .map_err(|error| error.context(options.model.display()))?;
     let (elapsed_s, info, id) = (began.elapsed().as_secs_f64(), &compiled.info, model.id(context)?);
     AtomicFile::save(&options.output, &compiled.bytes)?;

@@ -7,46 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{Error, Result};
 
+use crate::observer::{Observer, Silent};
 use crate::trust::{NamedFiles, Trust};
-
-/// Hears what a job has to say while it runs. Each method does nothing by default, and may be called from
-/// any thread.
-pub trait Observer: Send + Sync {
-    /// A remark that is not part of the result, such as a default that was chosen.
-    fn note(&self, _text: &str) {}
-
-    /// A warning that no result holds, usually because the job then failed.
-    fn warning(&self, _text: &str) {}
-
-    /// Lines that are known before the result is, such as the shapes that will run.
-    fn announce(&self, _lines: &str) {}
-
-    /// A warm-up or a measurement begins. The closure is told how much is done, and is dropped at the end.
-    fn begin_phase(&self, _title: &'static str, _length: PhaseLength) -> Box<dyn FnMut(u64)> {
-        Box::new(|_| ())
-    }
-
-    /// `None` if nobody answers. The job then takes a default, and warns of it.
-    fn ask(&self, _question: &str) -> Option<String> {
-        None
-    }
-
-    /// From now on a cancelled job ends promptly, and returns the figures so far.
-    fn measuring_begins(&self) {}
-
-    /// An output file is standard output, so nothing else may be written there.
-    fn standard_output_taken(&self) {}
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum PhaseLength {
-    Requests(u64),
-    Nanoseconds(u64),
-}
-
-struct Silent;
-
-impl Observer for Silent {}
+use crate::warnings;
+use crate::watchdog::{TimeLimits, Watchdog};
 
 /// The surroundings of a job. The default prints nothing, and checks no hashes.
 ///
@@ -57,7 +21,9 @@ pub struct Context {
     cancelled: Arc<AtomicBool>,
     sha256: Vec<OsString>,
     command: Vec<String>,
+    limits: TimeLimits,
     job: Arc<JobState>,
+    watchdog: Watchdog,
 }
 
 #[derive(Default)]
@@ -69,8 +35,8 @@ struct JobState {
 
 impl Default for Context {
     fn default() -> Self {
-        let (cancelled, sha256, command, job) = Default::default();
-        Self { observer: Arc::new(Silent), cancelled, sha256, command, job }
+        let (cancelled, sha256, command, limits, job, watchdog) = Default::default();
+        Self { observer: Arc::new(Silent), cancelled, sha256, command, limits, job, watchdog }
     }
 }
 
@@ -105,18 +71,30 @@ impl Context {
 /// For the jobs themselves.
 #[doc(hidden)]
 impl Context {
+    /// For the jobs that start from the returned context.
+    #[must_use]
+    pub fn with_limits(&self, limits: TimeLimits) -> Self {
+        Self { limits, ..self.clone() }
+    }
+
     /// Checks `files` before anything parses them, runs `work`, and checks that they have not changed.
-    /// A job within a job shares the outer one's trust.
+    /// A job within a job shares the outer one's trust, but has a watchdog of its own.
     pub fn job<T>(&self, files: &NamedFiles, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         self.check_cancelled()?;
+        let watchdog = Watchdog::new(self.limits, self.observer.clone(), self.cancelled.clone());
+        let mut context = Self { watchdog, ..self.clone() };
+        let watched = |context: &Self| context.watchdog.watch(|| work(context));
         if self.job.is_running {
-            return work(self);
+            return watched(&context);
         }
-        let context =
-            Self { job: Arc::new(JobState { is_running: true, ..JobState::default() }), ..self.clone() };
-        let outcome = context.trust().begin(files, &self.sha256).and_then(|()| work(&context));
-        context.take_warnings().iter().for_each(|warning| self.observer.warning(warning));
+        context.job = Arc::new(JobState { is_running: true, ..JobState::default() });
+        let outcome = context.trust().begin(files, &self.sha256).and_then(|()| watched(&context));
+        warnings::grouped(context.take_warnings()).iter().for_each(|warning| self.observer.warning(warning));
         outcome.and_then(|result| context.trust().confirm().map(|()| result))
+    }
+
+    pub fn watchdog(&self) -> &Watchdog {
+        &self.watchdog
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

@@ -6,9 +6,6 @@ use std::time::Duration;
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{Capabilities, DeviceSpec, LoadOptions, Precision};
 
-/// How long a job waits for a device to answer.
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-
 /// Each field is the flag of the same name.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

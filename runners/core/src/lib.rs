@@ -13,12 +13,16 @@ pub mod metrics;
 pub mod model;
 pub mod names;
 pub mod noise;
+mod observer;
 pub mod outputs;
 pub mod paths;
 pub mod sdk_feeds;
 pub mod survey;
 pub mod trust;
 pub mod units;
+pub mod warnings;
+pub mod watchdog;
 
-pub use context::{Context, Observer, PhaseLength};
-pub use device::{DEFAULT_TIMEOUT, DeviceOptions, rank_refusal};
+pub use context::Context;
+pub use device::{DeviceOptions, rank_refusal};
+pub use observer::{Observer, PhaseLength};

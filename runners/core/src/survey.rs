@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Context;
+
 /// Its fields are the keys of the JSON.
 #[derive(Serialize, Deserialize)]
 pub struct Survey {
@@ -18,7 +20,8 @@ pub struct SurveyedDevice {
     pub simulated: bool,
 }
 
-pub fn survey() -> Survey {
+pub fn survey(context: &Context) -> Survey {
+    let _inside = context.observer().enter_runtime("a runtime", "listing its devices");
     let rows = accelrig_ffi::survey().into_iter().map(|row| SurveyedDevice {
         device: row.device,
         usable: row.usable,

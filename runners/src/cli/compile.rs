@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use accelrig_core::compile::CompileOptions;
 use clap::Args;
 
-use super::options::{DeviceArgs, ShapeArgs};
+use super::options::{DeviceArgs, ShapeArgs, TimeoutArgs};
 use crate::cli::ResultArgs;
 
 #[derive(Args)]
@@ -17,6 +17,8 @@ pub struct CompileArgs {
     pub output: PathBuf,
     #[command(flatten)]
     pub saved: ResultArgs,
+    #[command(flatten)]
+    pub wait: TimeoutArgs,
     #[command(flatten)]
     pub device: DeviceArgs,
     #[command(flatten)]
@@ -31,6 +33,7 @@ impl CompileArgs {
             saved: self.saved.options(),
             device: self.device.options(),
             shapes: self.shapes.options(),
+            timeout: self.wait.timeout,
         }
     }
 }

@@ -11,7 +11,7 @@ use super::options::{InputArgs, ProviderArgs, TimeoutArgs};
 use crate::cli::ResultArgs;
 
 #[derive(Args)]
-#[command(mut_arg("timeout", |flag| flag.help("Fail a check that takes this long")))]
+#[command(mut_arg("timeout", |flag| flag.help("Fail a check that takes this long [default: 60s]")))]
 pub struct SurveyArgs {
     /// Instead of listing, run the conformance checks on a device, and print a report to send.
     #[arg(long, num_args = 2, value_names = ["DEVICE", "MODEL"], action = ArgAction::Set)]

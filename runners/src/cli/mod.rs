@@ -35,7 +35,7 @@ pub use compile::CompileArgs;
 pub use devices::SurveyArgs;
 pub use dump::DumpArgs;
 pub use model::{Level, ModelCommand, ModifyArgs, PrintArgs};
-use options::ShapeArgs;
+use options::{ShapeArgs, TimeoutArgs};
 pub use report::{ReportArgs, ResultArgs};
 pub use rule::RuleArgs;
 pub use shell::{ListArgs, NodeArgs, PairArgs, ShellArgs, ShellCommand};
@@ -132,6 +132,8 @@ pub struct PackArgs {
     pub feed: Vec<OsString>,
     #[arg(short, long, value_name = "OUT.popef")]
     pub output: PathBuf,
+    #[command(flatten)]
+    pub wait: TimeoutArgs,
     #[command(flatten)]
     pub shapes: ShapeArgs,
 }

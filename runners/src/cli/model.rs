@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 
+use super::options::TimeoutArgs;
+
 #[derive(Subcommand)]
 pub enum ModelCommand {
     /// Describe an ONNX, .popef, frozen .pb or .om model, or atc's JSON of one.
@@ -73,4 +75,6 @@ pub struct ModifyArgs {
     /// Seeds rand, which then gives the values of numpy.random.seed and rand.
     #[arg(long, value_name = "N", default_value_t = 2023)]
     pub seed: u32,
+    #[command(flatten)]
+    pub wait: TimeoutArgs,
 }

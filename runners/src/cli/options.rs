@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use accelrig_core::DeviceOptions;
 use accelrig_core::inputs::{InputOptions, LabelOrder, ShapeOptions};
+use accelrig_core::watchdog::TimeLimits;
 use accelrig_ffi::{DeviceSpec, Precision};
 use clap::Args;
 
@@ -48,7 +49,7 @@ pub struct DeviceArgs {
     /// Threads for each stream [default: the cores, shared among the streams].
     #[arg(long, value_name = "N", value_parser = up_to(4096))]
     pub threads: Option<usize>,
-    /// Give up when atc or poprt takes this long [default: 1h].
+    /// Give up when compiling or loading the model takes this long [default: 1h].
     #[arg(long = "compile_timeout", value_name = "TIME", value_parser = positive_duration)]
     pub compile_timeout: Option<Duration>,
     #[command(flatten)]
@@ -70,9 +71,9 @@ pub struct ProviderArgs {
 /// A command that waits for something else gives the flag another help.
 #[derive(Args)]
 pub struct TimeoutArgs {
-    /// Give up when an NPU or IPU takes this long to load the model or to answer.
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
-    pub timeout: Duration,
+    /// Give up when a runtime takes this long to load or to run the model [default: 60s to run, 1h to load].
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    pub timeout: Option<Duration>,
 }
 
 /// msprobe's flags for its hardware.
@@ -84,6 +85,13 @@ pub struct VendorArgs {
     /// Bytes to reserve for each output of an NPU model that does not state their size [default: 90000000].
     #[arg(long = "output_size", value_name = "BYTES,...", value_delimiter = ',', value_parser = count)]
     pub output_size: Vec<u64>,
+}
+
+impl TimeoutArgs {
+    /// For a command that has no `--compile_timeout`.
+    pub fn limits(&self) -> TimeLimits {
+        TimeLimits::new(self.timeout, None)
+    }
 }
 
 impl ShapeArgs {

@@ -8,6 +8,7 @@ use accelrig_feeds::{Error, Result};
 use accelrig_ffi::Precision;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
+use super::options::TimeoutArgs;
 use super::rule::RuleArgs;
 
 #[derive(Args)]
@@ -30,6 +31,8 @@ pub struct ShellArgs {
     /// Where results are written [default: temp in the precision_data folder].
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub wait: TimeoutArgs,
     #[command(flatten)]
     pub rule: RuleArgs,
 }

@@ -30,7 +30,6 @@ pub struct WorkloadArgs {
 }
 
 #[derive(Args)]
-#[command(mut_arg("timeout", |flag| flag.help("Give up when one request takes this long")))]
 pub struct RequestArgs {
     /// Requests to run first, and not count [default: 3 a stream].
     #[arg(long, value_name = "N")]

@@ -89,7 +89,7 @@ fn devices(args: &SurveyArgs, console: &Console, context: &Context) -> Result<Ex
     }
     let listed = context
         .job(&NamedFiles::default().data(files_named(&args.inputs.input_data)), |context| {
-            outputs::check(saved.paths(), &[], context).map(|()| survey())
+            outputs::check(saved.paths(), &[], context).map(|()| survey(context))
         })?;
     show(&Finished::new(listed, &saved, context), console)
 }

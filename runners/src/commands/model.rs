@@ -6,7 +6,7 @@ use std::path::Path;
 use accelrig_core::inputs::files_named;
 use accelrig_core::trust::NamedFiles;
 use accelrig_core::units::plural;
-use accelrig_core::{Context, outputs};
+use accelrig_core::{Context, outputs, warnings};
 use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result, Stream};
 
@@ -22,9 +22,11 @@ pub fn run(command: &ModelCommand, console: &Console, context: &Context) -> Resu
         }
         ModelCommand::Modify(args) => {
             let values = files_named(&Vec::from_iter(args.update.iter().map(OsString::from)));
-            context.job(&files.models([args.source.path()]).data(values), |context| {
-                modify(args, console, context)
-            })
+            context
+                .with_limits(args.wait.limits())
+                .job(&files.models([args.source.path()]).data(values), |context| {
+                    modify(args, console, context)
+                })
         }
     }
 }
@@ -58,15 +60,16 @@ fn modify(args: &ModifyArgs, console: &Console, context: &Context) -> Result<()>
             .and_then(|it| it.cut(&model))
             .map_err(|it| it.context("--extract"))?,
     };
-    for name in updates.names().filter(|name| !model.is_weight(name)) {
-        console::warn(format!("--update: '{name}' is not a weight of the extracted part"));
-    }
+    let unused = updates.names().filter(|name| !model.is_weight(name));
+    let unused = unused.map(|name| format!("--update: '{name}' is not a weight of the extracted part"));
+    warnings::grouped(unused).iter().for_each(console::warn);
 
     let output = args.output_model.clone().unwrap_or_else(|| path.with_added_extension("updated.onnx"));
     let data = (model.has_external_data() && Stream::at(&output).is_none())
         .then(|| output.with_added_extension("data"));
     let inputs = [vec![path.clone()], original.external_files(), updates.files].concat();
     outputs::check([&output].into_iter().chain(&data), &inputs, context)?;
+    context.watchdog().check()?;
     context.trust().confirm()?;
     model.save(&output)?;
 

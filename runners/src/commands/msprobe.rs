@@ -24,9 +24,11 @@ pub fn run(args: &MsprobeCompareArgs, console: &Console, context: &Context) -> R
         (args.tree.options(&args.target_path), CompareOptions::new(&args.golden_path, &args.target_path));
     (compare.rule, compare.optimise_reference, compare.keep_all_rows) =
         (args.rule.options(), dump.optimise, true);
-    compare.device.precision = dump.device.precision;
+    (compare.device.precision, compare.device.compile_timeout) =
+        (dump.device.precision, dump.device.compile_timeout);
+    compare.timeout = dump.timeout;
     let files = name_sides([&args.golden_path, &args.target_path]).data(files_named(&dump.inputs.input_data));
-    let (verdict, result) = context.job(&files, |context| match args.mode {
+    let (verdict, result) = context.with_limits(dump.limits()).job(&files, |context| match args.mode {
         CompareMode::OfflineModel => models(dump, compare, console, context),
         CompareMode::OfflineData => dumps(&dump.output_path, &compare, console, context),
     })?;
@@ -71,7 +73,7 @@ fn models(
     let graph = &*golden.layers("the golden model").map_err(|error| {
         error.context("-gp").advice("dump both with offline_dump, and compare those with -m offline_data")
     })?;
-    let target = ModelFile::open_on(std::slice::from_ref(&dump.model), &dump.device, dump.timeout, context)?;
+    let target = ModelFile::open_on(std::slice::from_ref(&dump.model), &dump.device, context)?;
     // The switch is ONNX Runtime's, so an NPU's model is compiled as it would be for use.
     dump.optimise |=
         dump.device.capabilities(&dump.device.computing(target.default_device())?).dumps_natively;

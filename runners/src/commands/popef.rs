@@ -23,15 +23,16 @@ use crate::console::{self, Console};
 pub fn run(command: &PopefCommand, console: &Console, context: &Context) -> Result<()> {
     let named = NamedFiles::default();
     match command {
-        PopefCommand::Pack(args) => {
-            context.job(&named.models(&args.model).data(files_named(&args.feed)), |context| {
+        PopefCommand::Pack(args) => context.with_limits(args.wait.limits()).job(
+            &named.models(&args.model).data(files_named(&args.feed)),
+            |context| {
                 match &args.model {
                     Some(model) => pack_model(model, args, context)?,
                     None => pack_feeds(args, context)?,
                 }
                 console.say(format!("Wrote {}", args.output.display()))
-            })
-        }
+            },
+        ),
         PopefCommand::Dump { files } => context
             .job(&named.models(files), |_| files.iter().try_for_each(|path| console.say(Popef::open(path)?))),
         PopefCommand::Unpack { file, output } => {
@@ -63,8 +64,10 @@ fn pack_model(path: &Path, args: &PackArgs, context: &Context) -> Result<()> {
 
     if runnable.outputs.iter().any(|output| output.fixed_shape().is_none()) {
         // Running the model is the only shape inference that is right for every operator.
-        let outputs = accelrig_ffi::load(&DeviceSpec::Cpu, &runnable, &LoadOptions::default())
-            .and_then(|device| accelrig_ffi::run_once(&*device, requests.sample(0)?))
+        let outputs = context
+            .watchdog()
+            .load(&DeviceSpec::Cpu, &runnable, &LoadOptions::default(), &path.to_string_lossy())
+            .and_then(|device| device.run(requests.sample(0)?.into_iter().map(Into::into).collect()))
             .map_err(|error| error.context(format!("{}: cannot find the output shapes", path.display())))?;
         for (spec, tensor) in runnable.outputs.iter_mut().zip(outputs) {
             *spec = TensorSpec::fixed(&spec.name, tensor.dtype(), tensor.shape());

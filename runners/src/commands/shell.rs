@@ -15,7 +15,7 @@ use crate::shell::{self, Shell};
 
 pub fn run(args: &ShellArgs, console: &Arc<Console>, context: &Context) -> Result<Exit> {
     let files = NamedFiles::default().models(args.model.iter().chain(&args.graph)).data(&args.folders);
-    context.job(&files, |context| {
+    context.with_limits(args.wait.limits()).job(&files, |context| {
         let mut shell = Shell::open(args, console.clone(), context)?;
         context.take_warnings().iter().for_each(console::warn);
         if !args.command.is_empty() {

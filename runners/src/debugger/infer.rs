@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use accelrig_core::names::quoted_list;
+use accelrig_core::watchdog::Watchdog;
 use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
 use accelrig_ffi::{DeviceSpec, LoadOptions, Model, Source};
 use accelrig_graph::OnnxModel;
@@ -31,7 +32,7 @@ pub fn missing_specs(model: &OnnxModel, inputs: &[String], outputs: &[String]) -
     }
     let probed = with_reshapes(model, &wanted, &given);
     let skeleton = model.skeleton(&probed, &given)?;
-    let inferred = accelrig_ffi::inferred_outputs(&runnable(&skeleton));
+    let inferred = inferred_outputs(&skeleton);
     let known = |inferred: &[TensorSpec], name: &String| {
         let stated = || {
             let stated = model.stated(name)?;
@@ -48,7 +49,7 @@ pub fn missing_specs(model: &OnnxModel, inputs: &[String], outputs: &[String]) -
     let with_ranks = |inferred: Vec<TensorSpec>| {
         let ranks = ranks_by_running(model, inferred.into_iter().filter(|it| it.dims.is_none()).collect())?;
         // Given the ranks, inference finds the sizes that hold for every input.
-        let sized = accelrig_ffi::inferred_outputs(&runnable(&skeleton.with_output_specs(&ranks)))?;
+        let sized = inferred_outputs(&skeleton.with_output_specs(&ranks))?;
         let spec = |name: &String| known(&sized, name).or_else(|| known(&ranks, name));
         let specs: Option<Vec<_>> = wanted.iter().map(spec).collect();
         specs.ok_or_else(|| Error::input("only dense tensors of numbers are supported"))
@@ -95,6 +96,17 @@ fn runnable(model: &OnnxModel) -> Model {
     Model::new(Source::OnnxBytes(Arc::new(model.to_bytes()), folder), Vec::new(), Vec::new())
 }
 
+fn inferred_outputs(model: &OnnxModel) -> Result<Vec<TensorSpec>> {
+    let model = runnable(model);
+    let infer = move || accelrig_ffi::inferred_outputs(&model);
+    Watchdog::current().prepare(
+        &DeviceSpec::Cpu,
+        &LoadOptions::default(),
+        "inferring the model's shapes",
+        infer,
+    )
+}
+
 /// A run shows the ranks of `tensors`, but not which sizes would hold for other inputs, so all are left open.
 fn ranks_by_running(model: &OnnxModel, tensors: Vec<TensorSpec>) -> Result<Vec<TensorSpec>> {
     if tensors.is_empty() {
@@ -108,7 +120,7 @@ fn ranks_by_running(model: &OnnxModel, tensors: Vec<TensorSpec>) -> Result<Vec<T
     }
     let mut options = LoadOptions::default();
     (options.optimise, options.threads) = (false, Some(1));
-    let device = accelrig_ffi::load(&DeviceSpec::Cpu, &probe, &options)?;
+    let device = Watchdog::current().load(&DeviceSpec::Cpu, &probe, &options, "the model")?;
     let run = |size, has_real_floats: bool| {
         let input = |it: &TensorSpec| match it.fixed_shape() {
             // Large float weights hardly ever decide a shape, and loading them is most of the work.
@@ -117,7 +129,7 @@ fn ranks_by_running(model: &OnnxModel, tensors: Vec<TensorSpec>) -> Result<Vec<T
             }
             _ => model.weight(&it.name)?.map_or_else(|| trial_input(it, size), Ok),
         };
-        accelrig_ffi::run_once(&*device, probe.inputs.iter().map(input).collect::<Result<_>>()?)
+        device.run(probe.inputs.iter().map(|it| input(it).map(Arc::new)).collect::<Result<_>>()?)
     };
     let first = run(TRIAL_SIZES[0], false);
     let results =

@@ -8,6 +8,7 @@ use accelrig_core::Context;
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::nearest;
 use accelrig_core::paths::name_of;
+use accelrig_core::trust::NamedFiles;
 use accelrig_feeds::npu::mangle;
 use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result};
@@ -89,7 +90,10 @@ impl Shell {
         let models = Models::open(paths, &self.settings.context)?;
         let [reference, target] =
             [models.reference(paths)?, models.target(paths)?].map(Box::new).map(Side::Stored);
-        let comparison = compare::compare(reference, target, models.graph.as_deref(), None, &self.settings)?;
+        // A job of its own, so that a time-out ends only this command.
+        let comparison = self.settings.context.job(&NamedFiles::default(), |_| {
+            compare::compare(reference, target, models.graph.as_deref(), None, &self.settings)
+        })?;
         comparison.warnings.iter().for_each(console::warn);
         Ok(comparison)
     }

@@ -71,7 +71,11 @@ fn random_outputs_are_unchecked_and_nothing_compared_is_no_pass() {
         .exits(1)
         .prints("0 outputs compared")
         .prints("random operator");
-    scratch.run("bench-queues noise.onnx --verify").refuses(&["random operator"]);
+    scratch
+        .run("bench-queues noise.onnx --verify")
+        .exits(1)
+        .prints("0 outputs compared")
+        .prints("random operator");
 }
 
 #[test]
@@ -192,4 +196,35 @@ fn an_output_that_is_always_empty_is_no_evidence() {
             .prints("FAIL (0 outputs compared")
             .prints("1 unchecked, being empty in every request: 'z')");
     }
+}
+
+#[test]
+fn nan_on_both_sides_is_no_evidence() {
+    let model = "g (float[1,3] x) => (float[1,3] y, float[1,3] z) { y = Neg(x) z = Sqrt(x) }";
+    let script = r#"
+        save_model("class.onnx", "g (float[1,3] x) => (int64[1,3] y) { y = ArgMax(x) }")
+        np.save("nan.npy", np.full((2, 3), np.nan, "f"))
+        np.save("negative.npy", -1 - ramp(2, 3))
+        np.save("mixed.npy", ramp(2, 3) - 3)
+    "#;
+    let scratch = Scratch::with_model(model, script);
+    let reasons = json!({"z": "all NaN or infinite in the reference"});
+    let check = &scratch.report("real-data m.onnx negative.npy --check")["check"];
+    assert_eq!(json!([check["compared"], check["unchecked_reasons"]]), json!([2, reasons]));
+    let verify = &scratch.report("bench-queues m.onnx --feed negative.npy --verify")["verify"];
+    assert_eq!(json!([verify["compared"], verify["unchecked_reasons"]]), json!([10, reasons]));
+    let check = &scratch.report("real-data m.onnx mixed.npy --check")["check"];
+    assert_eq!(json!([check["compared"], check["unchecked"]]), json!([3, []]));
+    for model in ["m.onnx", "class.onnx"] {
+        for line in ["real-data M nan.npy --check", "bench-queues M --feed nan.npy --verify"] {
+            let run = scratch.run(&line.replace('M', model));
+            run.exits(1).prints("FAIL (0 outputs compared").prints("inputs that are all NaN");
+        }
+    }
+}
+
+#[test]
+fn a_batch_of_no_rows_verifies_nothing() {
+    let scratch = Scratch::with_model("g (float[N,3] x) => (float[N,3] y) { y = Neg(x) }", "");
+    scratch.run("bench-queues m.onnx --dim N=0 --verify").exits(1).prints("FAIL (0 outputs compared");
 }

@@ -7,6 +7,8 @@ use accelrig_core::Context;
 use accelrig_core::document::Execution;
 use accelrig_core::inputs::fix_outputs;
 use accelrig_core::model::ModelFile;
+use accelrig_core::warnings::grouped;
+use accelrig_core::watchdog::WatchedDevice;
 use accelrig_feeds::npu::find_runs;
 use accelrig_feeds::{AtomicFile, Error, Result, Tensor, TensorSpec, save_tensor};
 use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Stages};
@@ -25,7 +27,7 @@ pub struct Recording<'a> {
     tree: Option<Tree>,
     samples: Vec<Sample>,
     /// The device and the inputs that it was loaded for.
-    loaded: Option<(Box<dyn Device>, Vec<TensorSpec>)>,
+    loaded: Option<(WatchedDevice, Vec<TensorSpec>)>,
     info: Option<DeviceInfo>,
     /// The last offline model, and the file in the tree that has its graph.
     listing: Option<(PathBuf, PathBuf)>,
@@ -133,12 +135,17 @@ impl<'a> Recording<'a> {
         (options.use_queues, options.dump_folder) = (true, dump_folder);
         let device = match self.loaded.take().filter(|(_, specs)| *specs == model.inputs) {
             Some((device, _)) => device,
-            None => accelrig_ffi::load(&self.device, model, options)?,
+            None => self.context.watchdog().load(
+                &self.device,
+                model,
+                options,
+                &self.model.path.to_string_lossy(),
+            )?,
         };
         let info = self.info.get_or_insert_with(|| device.info().clone());
         info.compiled_file.clone_from(&device.info().compiled_file);
         let inputs = inputs.iter().map(|(_, tensor)| Tensor::clone(tensor)).collect();
-        let slot = accelrig_ffi::run_in_slot(&*device, inputs)?;
+        let slot = device.run_in_slot(inputs)?;
         let result = (slot.outputs.clone(), slot.stages);
         drop(slot);
         // A dump's folder is fixed when the model is loaded, and its files are whole once that is unloaded.
@@ -209,8 +216,7 @@ impl<'a> Recording<'a> {
             None => self.listing.take().map(|(_, file)| file).unwrap_or_default(),
         };
         let execution = Execution::of(&info);
-        let mut warnings = [info.warnings, std::mem::take(&mut self.warnings)].concat();
-        warnings.dedup();
+        let warnings = grouped([info.warnings, std::mem::take(&mut self.warnings)].concat());
         let manifest = Manifest {
             format_version: FORMAT_VERSION,
             seed,

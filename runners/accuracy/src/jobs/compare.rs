@@ -7,7 +7,7 @@ use accelrig_core::document::{ModelId, Versions};
 use accelrig_core::inputs::{Labels, files_named};
 use accelrig_core::model::{is_model, is_named_as_model};
 use accelrig_core::trust::{NamedFiles, Role};
-use accelrig_core::{Context, outputs};
+use accelrig_core::{Context, outputs, warnings};
 use accelrig_feeds::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -46,9 +46,11 @@ pub fn compare(options: &CompareOptions, context: &Context) -> Result<CompareRep
     options.rule.check()?;
     let files =
         name_sides([&options.reference, &options.target]).models(options.model.iter().chain(&options.graph));
-    context.job(&files.data(&options.labels).data(files_named(&options.inputs.input_data)), |context| {
-        run(options, context)
-    })
+    context
+        .with_limits(options.limits())
+        .job(&files.data(&options.labels).data(files_named(&options.inputs.input_data)), |context| {
+            run(options, context)
+        })
 }
 
 fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
@@ -73,7 +75,7 @@ fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
     let mut comparison = compare::compare(reference, target, graph.as_deref(), requests, &settings)?;
     drop(recording);
 
-    comparison.warnings.splice(..0, context.take_warnings());
+    comparison.warnings = warnings::grouped([context.take_warnings(), comparison.warnings].concat());
     let runtime = comparison.target.runtime.as_deref().or(comparison.reference.runtime.as_deref());
     let versions = Versions::with_runtime(runtime.unwrap_or("none"));
     Ok(CompareReport { versions, seed: options.inputs.seed, model, comparison })

@@ -10,6 +10,7 @@ use accelrig_core::model::ModelFile;
 use accelrig_core::names::quoted_list;
 use accelrig_core::trust::NamedFiles;
 use accelrig_core::units::plural;
+use accelrig_core::warnings::grouped;
 use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result, TensorSpec};
 use accelrig_graph::{Network, OnnxModel};
@@ -23,13 +24,8 @@ use accelrig_core::layers::{Executor, Named};
 
 pub fn dump(options: &DumpOptions, context: &Context) -> Result<DumpReport> {
     let files = NamedFiles::default().models([&options.model]).data(files_named(&options.inputs.input_data));
-    context.job(&files, |context| {
-        let model = ModelFile::open_on(
-            std::slice::from_ref(&options.model),
-            &options.device,
-            options.timeout,
-            context,
-        )?;
+    context.with_limits(options.limits()).job(&files, |context| {
+        let model = ModelFile::open_on(std::slice::from_ref(&options.model), &options.device, context)?;
         dump_opened(options, &model, None, context)
     })
 }
@@ -44,7 +40,7 @@ pub fn dump_opened(
     let sweep = Sweep::new(&options.inputs.shapes, options.dym_shape_range.as_deref())?;
     let device = options.device.computing(model.default_device())?;
     let mut load_options = options.device.load_options();
-    (load_options.optimise, load_options.timeout) = (options.optimise, options.timeout);
+    (load_options.optimise, load_options.timeout) = (options.optimise, options.limits().request().time);
     if device.capabilities(&load_options).dumps_natively || model.runnable.source.is_compiled() {
         let recording = Recording::new(model, device, load_options, &options.output_path, context);
         return whole(options, &sweep, recording, source, context);
@@ -69,7 +65,6 @@ pub fn dump_opened(
     };
     let model_file = save_exposed(&model.path, graph, &tree.root)?;
     warnings.extend([info.warnings.clone(), context.take_warnings()].concat());
-    warnings.dedup();
     context.announce(Execution::of(&info));
     let manifest = Manifest {
         format_version: FORMAT_VERSION,
@@ -80,7 +75,7 @@ pub fn dump_opened(
         model_file,
         outputs: graph.output_names().into_iter().map(Into::into).collect(),
         samples,
-        warnings,
+        warnings: grouped(warnings),
     };
     tree.finish(&info.runtime, model.id(context)?, manifest, context)
 }

@@ -47,12 +47,7 @@ impl Models {
                 Some(same.clone().fitted_to(std::slice::from_ref(&options.device)))
             }
             _ if !is_model(&options.target) => None,
-            _ => Some(ModelFile::open_on(
-                std::slice::from_ref(&options.target),
-                &options.device,
-                options.timeout,
-                context,
-            )?),
+            _ => Some(ModelFile::open_on(std::slice::from_ref(&options.target), &options.device, context)?),
         };
         check_options(options, [reference.is_some(), target.is_some()])?;
         let named = options.model.as_ref().map(open).transpose()?;
@@ -110,7 +105,8 @@ impl Models {
             Some(model) => {
                 let device = options.reference_device.clone().unwrap_or_else(|| model.default_device());
                 let mut load_options = LoadOptions::default();
-                load_options.optimise = options.optimise_reference;
+                (load_options.optimise, load_options.timeout) =
+                    (options.optimise_reference, options.limits().request().time);
                 live(model, device, load_options)?
             }
             None => stored(&options.reference, reference_model)?,

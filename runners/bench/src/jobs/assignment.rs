@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use accelrig_core::document::ResultFiles;
 use accelrig_core::inputs::files_named;
 use accelrig_core::model::ModelFile;
-use accelrig_core::{Context, DeviceOptions, outputs};
-use accelrig_feeds::{Result, Stream};
+use accelrig_core::{Context, DeviceOptions, outputs, warnings};
+use accelrig_feeds::{Error, Fault, Result, Stream};
 
 use crate::measure::{Ending, Feeding, Limit, Measurement, Plan};
 use crate::options::MeasureOptions;
@@ -64,14 +64,17 @@ impl Assignment {
     pub fn conclude(
         self,
         mut report: BenchReport,
-        measurements: Vec<Measurement>,
+        mut measurements: Vec<Measurement>,
         context: &Context,
     ) -> BenchOutcome {
+        if let Some(failure) = context.watchdog().take_failure() {
+            cut_short(&mut report, &mut measurements[0], failure);
+        }
         if self.rank.is_none() {
             report.sharing.progress.clear();
         }
         report.sharing.rank = self.rank;
-        report.warnings.extend(context.take_warnings());
+        report.warnings = warnings::grouped([report.warnings, context.take_warnings()].concat());
         BenchOutcome {
             report,
             ending: Ending::of_all(&measurements),
@@ -82,10 +85,17 @@ impl Assignment {
     }
 }
 
+/// For a failure after the measurement, whose figures are kept.
+pub fn cut_short(report: &mut BenchReport, measurement: &mut Measurement, error: Error) {
+    (report.throughput.complete, report.throughput.error) = (false, Some(error.to_string()));
+    measurement.ending =
+        if error.fault() == Fault::Cancelled { Ending::Interrupted } else { Ending::Aborted(error) };
+}
+
 pub fn plan(options: &MeasureOptions, feeding: Feeding, limit: Limit) -> Plan {
     let (warmup, inflight) =
         (options.request.warmup_for(options.streams), options.inflight.unwrap_or(2 * options.streams));
-    let plan = Plan::new(feeding, limit, warmup, inflight, options.request.timeout);
+    let plan = Plan::new(feeding, limit, warmup, inflight, options.limits().request().time);
     Plan { keep_intervals: options.hlog.is_some(), ..plan }
 }
 
@@ -93,5 +103,5 @@ pub fn plan(options: &MeasureOptions, feeding: Feeding, limit: Limit) -> Plan {
 pub fn open_model(paths: &[PathBuf], options: &MeasureOptions, context: &Context) -> Result<ModelFile> {
     let devices = &options.devices;
     let own = Rank::of_this_process()?.map_or(0, |rank| rank.local as usize % devices.len());
-    Ok(ModelFile::open_on(paths, &devices[own], options.request.timeout, context)?.fitted_to(devices))
+    Ok(ModelFile::open_on(paths, &devices[own], context)?.fitted_to(devices))
 }

@@ -10,7 +10,7 @@ use accelrig_feeds::{Error, Result};
 use accelrig_ffi::Device;
 
 use super::assignment::{Assignment, BenchOutcome, open_model, plan};
-use super::prepared::{PreparedModel, is_all_nan};
+use super::prepared::PreparedModel;
 use super::verifying::{reference, samples, verdict, verifier};
 use crate::gate::Gates;
 use crate::load::{Arrivals, Load};
@@ -18,7 +18,7 @@ use crate::measure::{Harness, Limit, Measurement, Plan, Samples};
 use crate::options::{BenchOptions, VerifyOptions};
 use crate::ranks::{self, Share};
 use crate::result::{self, BenchReport, RunInfo};
-use crate::verify::Pool;
+use crate::verify::{Pool, is_all_nan};
 
 const DEFAULT_REQUESTS: u64 = 10;
 const DEFAULT_WINDOW: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ pub fn bench(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> 
     let data = options.arrivals.source.iter().chain(&options.gates.baseline);
     let files = NamedFiles::default().models(options.model.iter().chain(reference)).data(data);
     let files = files.data(files_named(&options.feed)).data(files_named(&options.measure.inputs.input_data));
-    context.job(&files, |context| run(options, context))
+    context.with_limits(options.measure.limits()).job(&files, |context| run(options, context))
 }
 
 fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {

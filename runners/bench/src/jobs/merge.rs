@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use accelrig_core::document::ResultFiles;
 use accelrig_core::paths::has_extension;
 use accelrig_core::trust::NamedFiles;
+use accelrig_core::warnings::grouped;
 use accelrig_core::{Context, outputs};
 use accelrig_feeds::{Error, Result};
 
@@ -64,7 +65,7 @@ fn run(options: &MergeOptions, context: &Context) -> Result<BenchReport> {
 
     let mut report = result::merge(results.into_iter().map(|(_, report)| report).collect());
     report.judge(&gates);
-    report.warnings.extend(context.take_warnings());
+    report.warnings = grouped([report.warnings, context.take_warnings()].concat());
     Ok(report)
 }
 

@@ -8,7 +8,7 @@ use accelrig_core::inputs::{GuessedInputs, Requests, fix_outputs};
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::signature;
 use accelrig_core::{Context, DeviceOptions};
-use accelrig_feeds::{Result, Tensor, TensorSpec};
+use accelrig_feeds::{Result, TensorSpec};
 use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model};
 
 use super::anchor;
@@ -115,11 +115,14 @@ impl PreparedModel {
             );
         }
         let loading = Instant::now();
-        let device = accelrig_ffi::load(&device, &self.runnable, &options)
+        let device = self
+            .context
+            .watchdog()
+            .load(&device, &self.runnable, &options, &setting.model.path)
             .map_err(|error| error.context(&setting.model.path))?;
         let load_s = loading.elapsed().as_secs_f64();
         self.context.trust().confirm()?;
-        Ok((device.into(), RunInfo { load_s, ..setting }))
+        Ok((Arc::new(device), RunInfo { load_s, ..setting }))
     }
 
     pub fn report(
@@ -144,8 +147,4 @@ impl PreparedModel {
             })
             .collect()
     }
-}
-
-pub fn is_all_nan(tensor: &Tensor) -> bool {
-    tensor.dtype().is_float() && !tensor.is_empty() && tensor.values_f64().all(f64::is_nan)
 }

@@ -8,6 +8,7 @@ use accelrig_core::document::{Execution, ModelId, ResultFiles, Versions};
 use accelrig_core::inputs::{InputOptions, MissingInput, Requests, files_named, fix_outputs};
 use accelrig_core::model::ModelFile;
 use accelrig_core::trust::NamedFiles;
+use accelrig_core::watchdog::TimeLimits;
 use accelrig_core::{Context, DeviceOptions, outputs};
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{Device, conformance};
@@ -22,7 +23,7 @@ pub struct SelfTestOptions {
     pub model: PathBuf,
     pub device: DeviceOptions,
     /// A check that takes this long fails.
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     pub inputs: InputOptions,
     pub saved: ResultFiles,
 }
@@ -52,12 +53,14 @@ pub struct SelfTestCheck {
 
 pub fn self_test(options: &SelfTestOptions, context: &Context) -> Result<SelfTestReport> {
     let files = NamedFiles::default().models([&options.model]).data(files_named(&options.inputs.input_data));
-    context.job(&files, |context| run(options, context))
+    context
+        .with_limits(TimeLimits::new(options.timeout, options.device.compile_timeout))
+        .job(&files, |context| run(options, context))
 }
 
 fn run(options: &SelfTestOptions, context: &Context) -> Result<SelfTestReport> {
-    let SelfTestOptions { model: path, timeout, .. } = options;
-    let model = ModelFile::open_on(&[path.into()], &options.device, *timeout, context)?;
+    let (path, watchdog) = (&options.model, context.watchdog());
+    let model = ModelFile::open_on(&[path.into()], &options.device, context)?;
     let device = options.device.or(model.default_device())?;
     let read = [vec![path.into()], model.side_files(), files_named(&options.inputs.input_data)];
     outputs::check(options.saved.paths(), &read.concat(), context)?;
@@ -71,9 +74,10 @@ fn run(options: &SelfTestOptions, context: &Context) -> Result<SelfTestReport> {
     let (mut checks, mut info) = (Vec::new(), Err(Error::system("nothing was loaded")));
     for feeding in [Feeding::Queues, Feeding::Callbacks] {
         let mut options = options.device.load_options();
-        (options.inflight, options.timeout) = (conformance::SLOTS, *timeout);
+        (options.inflight, options.timeout) = (conformance::SLOTS, watchdog.limits().request().time);
         options.use_queues = feeding == Feeding::Queues;
-        let loaded = accelrig_ffi::load(&device, &runnable, &options).map(Arc::<dyn Device>::from);
+        let loaded = watchdog.load(&device, &runnable, &options, &path.to_string_lossy());
+        let loaded = loaded.map(|loaded| Arc::new(loaded) as Arc<dyn Device>);
         let failure = loaded.as_ref().err().map(Error::to_string);
         checks.push(SelfTestCheck { feeding, name: "loading the model".into(), failure });
         if let Ok(loaded) = &loaded {
@@ -83,6 +87,8 @@ fn run(options: &SelfTestOptions, context: &Context) -> Result<SelfTestReport> {
                 name: it.name.into(),
                 failure: it.failure,
             }));
+            // A check that timed out is still running.
+            loaded.abort();
         }
         info = info.or(loaded.map(|loaded| loaded.info().clone()));
     }

@@ -200,6 +200,9 @@ impl Harness {
         };
         let measurement;
         (measurement, self.slots) = watch::supervise(&phase, plan, title, &self.context, drive);
+        if self.slots.len() < plan.inflight {
+            self.device.abort();
+        }
         measurement
     }
 

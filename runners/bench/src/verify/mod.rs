@@ -7,6 +7,7 @@ mod pool;
 mod reference;
 mod spool;
 mod tolerance;
+mod vacuous;
 mod verifier;
 
 pub use check::{Check, Failure, Verdict};
@@ -15,4 +16,5 @@ pub use pool::Pool;
 pub use reference::Reference;
 pub use spool::Spool;
 pub use tolerance::{Pair, Tolerance};
+pub(crate) use vacuous::{is_all_nan, why_vacuous};
 pub use verifier::Verifier;

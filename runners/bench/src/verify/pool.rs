@@ -5,7 +5,7 @@ use accelrig_core::inputs::Requests;
 use accelrig_core::metrics::{self, Options};
 use accelrig_feeds::{Error, Result, Tensor};
 
-use super::{Evidence, Reference, draw};
+use super::{Evidence, Reference, draw, why_vacuous};
 
 const FEWEST_SAMPLES: u64 = 17;
 const MOST_FROM_A_FEED: u64 = 64;
@@ -43,7 +43,7 @@ impl Pool {
     /// Runs `reference` on requests from across the feed, and unloads it again. Each device is sure to run
     /// `fewest_requests`.
     pub fn compute(
-        reference: Reference,
+        mut reference: Reference,
         requests: &mut Requests,
         inflight: usize,
         fewest_requests: u64,
@@ -88,10 +88,11 @@ impl Pool {
             Some(Output::new(index, name.clone(), expected))
         };
         let outputs: Vec<_> = reference.output_names.iter().enumerate().filter_map(output).collect();
-        if outputs.is_empty() {
-            return Err(Error::input(
-                "--verify: every output depends on a random operator, so none can be checked",
-            ));
+        for Output { name, expected, .. } in &outputs {
+            let reasons = inputs.iter().zip(expected).map(|(inputs, expected)| why_vacuous(inputs, expected));
+            reference
+                .vacuous
+                .extend(reasons.reduce(Option::and).flatten().map(|reason| (name.clone(), reason)));
         }
         Ok(Self { samples: inputs.len(), requests: drawn, reference, inputs, outputs })
     }

@@ -9,8 +9,9 @@ use accelrig_core::inputs::other_spelling;
 use accelrig_core::layers::Named;
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::quoted_list;
+use accelrig_core::watchdog::{Watchdog, WatchedDevice};
 use accelrig_feeds::{Error, Result, Tensor, TensorSpec};
-use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model, run_once};
+use accelrig_ffi::{DeviceSpec, LoadOptions, Model};
 use accelrig_graph::{Network, OnnxModel};
 
 use crate::verify::Check;
@@ -29,6 +30,8 @@ pub struct Reference {
     partners: Vec<Option<usize>>,
     /// Its outputs that the target lacks.
     missing: Vec<String>,
+    /// The target's outputs that show nothing on any input of the pool, each with the reason.
+    pub(super) vacuous: Vec<(String, &'static str)>,
     /// The target's.
     pub(super) input_names: Vec<String>,
     pub(super) output_names: Vec<String>,
@@ -36,7 +39,7 @@ pub struct Reference {
 
 pub struct Loaded<'a> {
     reference: &'a Reference,
-    device: Box<dyn Device>,
+    device: WatchedDevice,
 }
 
 fn names(specs: &[TensorSpec]) -> Vec<String> {
@@ -90,6 +93,7 @@ impl Reference {
             device: file.default_device(),
             sources: sources.collect::<Result<_>>()?,
             partners: partners.collect::<Result<_>>()?,
+            vacuous: Vec::new(),
             input_names,
             output_names,
             graph: graph.clone(),
@@ -101,7 +105,12 @@ impl Reference {
     pub fn load(&self) -> Result<Loaded<'_>> {
         let mut options = LoadOptions::default();
         options.optimise = false;
-        let device = accelrig_ffi::load(&self.device, &self.model, &options);
+        let device = Watchdog::current().load(
+            &self.device,
+            &self.model,
+            &options,
+            &format!("the reference {}", self.path),
+        );
         Ok(Loaded { reference: self, device: device.map_err(|error| self.blame(error))? })
     }
 
@@ -139,6 +148,7 @@ impl Reference {
         let mut check =
             Check { reference: self.path.clone(), missing: self.missing.clone(), ..Check::default() };
         random.for_each(|(name, _)| check.leave_unchecked(name, Check::RANDOM));
+        self.vacuous.iter().for_each(|(name, reason)| check.leave_unchecked(name, reason));
         check
     }
 }
@@ -147,8 +157,12 @@ impl Loaded<'_> {
     /// Takes the target's inputs, and gives what each of its outputs should be; `None` for a random one.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
         let Reference { model, sources, partners, .. } = self.reference;
-        let own = model.inputs.iter().zip(sources).map(|(spec, &source)| inputs[source].cast(spec.dtype));
-        let outputs = own.collect::<Result<_>>().and_then(|inputs| run_once(&*self.device, inputs));
+        let own = model
+            .inputs
+            .iter()
+            .zip(sources)
+            .map(|(spec, &source)| inputs[source].cast(spec.dtype).map(Arc::new));
+        let outputs = own.collect::<Result<_>>().and_then(|inputs| self.device.run(inputs));
         let outputs = outputs.map_err(|error| self.reference.blame(error))?;
         Ok(partners.iter().map(|partner| partner.map(|index| outputs[index].clone())).collect())
     }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
 use accelrig_ffi::{
     Capabilities, Device, DeviceInfo, DeviceSpec, LoadOptions, Model, Placement, Precision, Site, Source,
@@ -12,6 +13,7 @@ use accelrig_graph::{Network, NetworkFormat, OnnxModel};
 use super::Named;
 use super::kept::{Identity, Kept, Key, Origin, Variant};
 use super::runnable::{external_bytes, frozen_part, runnable, source_of, specs, with_open_dims};
+use crate::watchdog::{Watchdog, WatchedDevice};
 
 /// Up to this size, of model and of inputs, loading takes longer than running.
 const SMALL_BYTES: usize = 256 << 10;
@@ -30,6 +32,7 @@ pub struct Executor {
     whole: Option<OnnxModel>,
     kept: Mutex<Kept>,
     seen: Mutex<Seen>,
+    watchdog: Watchdog,
 }
 
 /// What the runs so far have shown.
@@ -44,6 +47,7 @@ struct Seen {
 }
 
 impl Executor {
+    /// Make it on the job's own thread, where it finds the job's time limits.
     pub fn new(device: DeviceSpec, mut options: LoadOptions, model: &dyn Network) -> Self {
         accelrig_ffi::reuse_freed_memory();
         options.one_shot = true;
@@ -59,6 +63,7 @@ impl Executor {
             whole: model.as_onnx().cloned(),
             kept: Mutex::default(),
             seen: Mutex::default(),
+            watchdog: Watchdog::current(),
         }
     }
 
@@ -75,7 +80,10 @@ impl Executor {
 
     /// The same device, for runs that are no part of what [`info`](Self::info) reports.
     pub fn fresh(&self, model: &dyn Network) -> Self {
-        Self::new(self.device.clone(), self.options.clone(), model)
+        Self {
+            watchdog: self.watchdog.clone(),
+            ..Self::new(self.device.clone(), self.options.clone(), model)
+        }
     }
 
     /// If there are several samples, what is loaded for the first stays loaded, within a bound on memory.
@@ -146,6 +154,11 @@ impl Executor {
     pub fn run_whole(&self, model: &Model, inputs: &Named) -> Result<Named> {
         let outputs = Vec::from_iter(model.outputs.iter().map(|output| output.name.clone()));
         let load = || {
+            let subject = match &model.source {
+                Source::OnnxFile(path) => path.display().to_string(),
+                _ => "the model".into(),
+            };
+            let load = |model: &Model| self.watchdog.load(&self.device, model, &self.options, &subject);
             let mut model = model.clone();
             model.inputs = specs(inputs);
             let is_same =
@@ -154,9 +167,9 @@ impl Executor {
             let mapped = whole.and_then(|whole| self.mapped(whole, whole)).and_then(|whole| {
                 let mut model = model.clone();
                 model.source = source_of(&whole, true).ok()?.1;
-                accelrig_ffi::load(&self.device, &model, &self.options).ok()
+                load(&model).ok()
             });
-            mapped.map_or_else(|| accelrig_ffi::load(&self.device, &model, &self.options), Ok)
+            mapped.map_or_else(|| load(&model), Ok)
         };
         let note = |info: &DeviceInfo| self.seen().whole_model.clone_from(&info.placement);
         let (origin, bytes) = match &model.source {
@@ -169,7 +182,7 @@ impl Executor {
             _ => {
                 let device = load()?;
                 note(device.info());
-                return self.execute(&*device, inputs, &outputs);
+                return self.execute(&device, inputs, &outputs);
             }
         };
         let shapes = (!self.capabilities.takes_open_shapes).then(|| specs(inputs));
@@ -194,8 +207,9 @@ impl Executor {
             NetworkFormat::TensorFlow(frozen) => {
                 let mut part = frozen_part(frozen, inputs, outputs);
                 part.precision = self.precision;
-                let device = accelrig_ffi::load(&self.device, &part, &self.part_options())?;
-                self.execute(&*device, inputs, outputs)
+                let device =
+                    self.watchdog.load(&self.device, &part, &self.part_options(), &subject(model, nodes))?;
+                self.execute(&device, inputs, outputs)
             }
         }
     }
@@ -234,7 +248,8 @@ impl Executor {
             };
             let load = || {
                 let part = cut(&if is_open { with_open_dims(fixed.clone()) } else { fixed.clone() })?;
-                let load = |part: &OnnxModel| self.load(part, nodes.len(), &fed, outputs);
+                let load =
+                    |part: &OnnxModel| self.load(part, &subject(model, nodes), nodes.len(), &fed, outputs);
                 self.mapped(model, &part).and_then(|part| load(&part).ok()).map_or_else(|| load(&part), Ok)
             };
             let note = |info: &DeviceInfo| {
@@ -255,7 +270,7 @@ impl Executor {
         key: Key,
         variant: Variant,
         inputs: &Named,
-        load: impl FnOnce() -> Result<(Box<dyn Device>, usize)>,
+        load: impl FnOnce() -> Result<(WatchedDevice, usize)>,
         note: impl FnOnce(&DeviceInfo),
     ) -> Result<Named> {
         let known = self.kept().get(&key, &variant);
@@ -264,7 +279,7 @@ impl Executor {
             None => load().map(|(device, bytes)| (device.into(), Some(bytes)))?,
         };
         note(device.info());
-        let outputs = self.execute(&*device, inputs, &key.outputs)?;
+        let outputs = self.execute(&device, inputs, &key.outputs)?;
 
         let (mut kept, Capabilities { compiles, holds_many_models, .. }) = (self.kept(), &self.capabilities);
         if !compiles && kept.takes_large_parts && sizes(&outputs).any(|bytes| bytes > LARGE_BYTES) {
@@ -294,7 +309,8 @@ impl Executor {
     /// The next part needs the outputs in the model's types. A run on the CPU tells those.
     fn run_in_own_types(&self, part: &OnnxModel, inputs: &Named, outputs: &[String]) -> Result<Named> {
         let (_, mut model) = runnable(part, false, inputs, outputs)?;
-        let on_cpu = Self::plain(part).run_whole(&model, inputs)?;
+        let on_cpu =
+            Self { watchdog: self.watchdog.clone(), ..Self::plain(part) }.run_whole(&model, inputs)?;
         if inputs.is_empty() {
             // The compiler would fold such a part on the host too, and an executable needs an input.
             return Ok(on_cpu);
@@ -307,10 +323,11 @@ impl Executor {
     fn load(
         &self,
         part: &OnnxModel,
+        subject: &str,
         nodes: usize,
         inputs: &Named,
         outputs: &[String],
-    ) -> Result<(Box<dyn Device>, usize)> {
+    ) -> Result<(WatchedDevice, usize)> {
         let (bytes, mut runnable) = runnable(part, self.capabilities.maps_external_data, inputs, outputs)?;
         runnable.precision = self.precision;
         let mut options = self.part_options();
@@ -318,28 +335,45 @@ impl Executor {
         if is_small(inputs) && (bytes <= SMALL_BYTES || nodes == 1) && !self.capabilities.compiles {
             options.threads = Some(1);
         }
-        Ok((accelrig_ffi::load(&self.device, &runnable, &options)?, bytes))
+        Ok((self.watchdog.load(&self.device, &runnable, &options, subject)?, bytes))
     }
 
-    fn execute(&self, device: &dyn Device, inputs: &Named, names: &[String]) -> Result<Named> {
+    fn execute(&self, device: &WatchedDevice, inputs: &Named, names: &[String]) -> Result<Named> {
         self.seen().info.get_or_insert_with(|| device.info().clone()).add_part(device.info());
-        let outputs = device.run_borrowed(&Vec::from_iter(inputs.iter().map(|(_, tensor)| &**tensor)))?;
+        let outputs = device.run(inputs.iter().map(|(_, tensor)| tensor.clone()).collect())?;
         Ok(names.iter().cloned().zip(outputs.into_iter().map(Arc::new)).collect())
     }
 
     /// Those of `outputs` that are not tensors of our types.
     pub fn unsupported_outputs(
+        &self,
         model: &dyn Network,
         nodes: &[usize],
         inputs: &Named,
         outputs: &[String],
     ) -> Result<Vec<String>> {
-        accelrig_ffi::unsupported_outputs(&match model.format() {
+        let part = match model.format() {
             NetworkFormat::Onnx(model) => {
                 runnable(&model.cut(nodes, &specs(inputs), outputs)?, true, inputs, outputs)?.1
             }
             NetworkFormat::TensorFlow(frozen) => frozen_part(frozen, inputs, outputs),
+        };
+        let (device, stage) = (Self::reference_device(model), format!("reading {}", subject(model, nodes)));
+        self.watchdog.prepare(&device, &LoadOptions::default(), &stage, move || {
+            accelrig_ffi::unsupported_outputs(&part)
         })
+    }
+}
+
+/// Names a part in a message.
+fn subject(model: &dyn Network, nodes: &[usize]) -> String {
+    let named = |&node: &usize| {
+        format!("'{}' ({})", printable(model.nodes()[node].name()), printable(model.nodes()[node].op()))
+    };
+    match nodes {
+        [] => "a part of the model".into(),
+        [node] => format!("node {}", named(node)),
+        [first, .., last] => format!("the {} nodes from {} to {}", nodes.len(), named(first), named(last)),
     }
 }
 

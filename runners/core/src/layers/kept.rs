@@ -10,6 +10,7 @@ use accelrig_feeds::{DType, TensorSpec};
 use accelrig_ffi::Device;
 
 use super::Named;
+use crate::watchdog::WatchedDevice;
 
 /// For each executor. Parts beyond it are loaded again for every sample.
 const MOST_BYTES: usize = 512 << 20;
@@ -79,7 +80,7 @@ pub struct Variant {
 
 struct Entry {
     variant: Variant,
-    device: Arc<dyn Device>,
+    device: Arc<WatchedDevice>,
     bytes: usize,
 }
 
@@ -92,7 +93,7 @@ pub struct Kept {
 }
 
 impl Kept {
-    pub fn get(&self, key: &Key, variant: &Variant) -> Option<Arc<dyn Device>> {
+    pub fn get(&self, key: &Key, variant: &Variant) -> Option<Arc<WatchedDevice>> {
         let entry = self.parts.get(key)?.iter().find(|entry| entry.variant == *variant)?;
         Some(entry.device.clone())
     }
@@ -107,7 +108,7 @@ impl Kept {
     ///
     /// Every sample goes through all parts in one order, so dropping the least recently used would drop each just
     /// before its turn. Only the same part's other shapes make room.
-    pub fn offer(&mut self, key: Key, variant: Variant, device: Arc<dyn Device>, bytes: usize) {
+    pub fn offer(&mut self, key: Key, variant: Variant, device: Arc<WatchedDevice>, bytes: usize) {
         let threads = device.info().threads.unwrap_or(1).saturating_sub(1);
         let bytes = bytes.saturating_add(MODEL_BYTES + threads * THREAD_BYTES);
         let most = if self.takes_large_parts { MOST_BYTES } else { MOST_SMALL_BYTES };

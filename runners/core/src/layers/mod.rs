@@ -165,7 +165,7 @@ impl<'a> Tracer<'a> {
         run(&wanted).or_else(|error| {
             // Sequences and strings cannot leave a segment, so a later one computes them again.
             let (nodes, inputs) = self.live.subgraph(&wanted);
-            let unsupported = Executor::unsupported_outputs(self.model, &nodes, &inputs, &wanted);
+            let unsupported = self.executor.unsupported_outputs(self.model, &nodes, &inputs, &wanted);
             let unsupported: HashSet<_> = unsupported.unwrap_or_default().into_iter().collect();
             wanted.retain(|name| !unsupported.contains(name));
             if unsupported.is_empty() { Err(error) } else { run(&wanted) }

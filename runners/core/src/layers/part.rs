@@ -64,7 +64,7 @@ impl Part<'_> {
                 match step(Part { nodes: &nodes, inputs: &inputs, outputs: &outputs, ..*self }) {
                     Ok(results) => held.extend(results),
                     Err(error) => {
-                        let unsupported = Executor::unsupported_outputs(graph, &nodes, &inputs, &outputs);
+                        let unsupported = self.executor.unsupported_outputs(graph, &nodes, &inputs, &outputs);
                         if unsupported.is_ok_and(|it| !it.is_empty()) {
                             failure = Some(error)
                         } else {

@@ -4,16 +4,15 @@ mod format;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use accelrig_feeds::popef::{PackedModel, Popef};
 use accelrig_feeds::{Error, Result, TensorSpec, sha256_of_files};
-use accelrig_ffi::{ContextModel, DeviceSpec, Model, Precision, Source, ipu};
+use accelrig_ffi::{ContextModel, DeviceSpec, LoadOptions, Model, Precision, Source, ipu};
 use accelrig_graph::{AscendModel, Network, OnnxModel, TfGraph, TfNetwork};
 
 use crate::document::ModelId;
 use crate::sdk_feeds::is_popef;
-use crate::{Context, DEFAULT_TIMEOUT, DeviceOptions};
+use crate::{Context, DeviceOptions};
 pub use format::{ModelFormat, is_model, is_model_part, is_named_as_model};
 
 #[derive(Clone)]
@@ -22,6 +21,16 @@ pub struct ModelFile {
     pub runnable: Model,
     /// Absent for a format that only its runtime reads.
     pub graph: Option<OnnxModel>,
+}
+
+/// For a format that only the device's runtime can read.
+fn read_on<T: Send + 'static>(
+    device: &DeviceSpec,
+    path: &Path,
+    context: &Context,
+    read: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    context.watchdog().prepare(device, &LoadOptions::default(), &format!("reading {}", path.display()), read)
 }
 
 impl ModelFile {
@@ -49,13 +58,18 @@ impl ModelFile {
             ModelFormat::OpenVinoIr => {
                 let weights = Some(path.with_extension("bin")).filter(|weights| weights.exists());
                 context.trust().admit(weights.as_slice())?;
-                described(accelrig_ffi::describe(path.clone()))
+                let xml = path.clone();
+                let device = Source::OpenVinoIr(xml.clone()).default_device();
+                described(read_on(&device, path, context, move || accelrig_ffi::describe(xml)))
             }
             ModelFormat::AscendOm => Self::from_om(path),
-            ModelFormat::OpenVinoBlob => {
-                Self::open_on(paths, &DeviceOptions::default(), DEFAULT_TIMEOUT, context)
+            ModelFormat::OpenVinoBlob => Self::open_on(paths, &DeviceOptions::default(), context),
+            ModelFormat::FrozenGraph => {
+                let frozen = TfGraph::open(path)?;
+                described(read_on(&DeviceSpec::TensorFlow, path, context, move || {
+                    accelrig_ffi::describe_frozen(frozen)
+                }))
             }
-            ModelFormat::FrozenGraph => described(accelrig_ffi::describe_frozen(TfGraph::open(path)?)),
             ModelFormat::SavedModel => Err(Error::in_file(
                 path,
                 "is a SavedModel, not a frozen graph; freeze it with convert_variables_to_constants",
@@ -77,13 +91,8 @@ impl ModelFile {
     }
 
     /// Like [`open`](Self::open), but where `options` choose a vendor's device, its runtime reads the vendor's
-    /// files: it knows them better than we do. `timeout` bounds the wait for the hardware.
-    pub fn open_on(
-        paths: &[PathBuf],
-        options: &DeviceOptions,
-        timeout: Duration,
-        context: &Context,
-    ) -> Result<Self> {
+    /// files: it knows them better than we do.
+    pub fn open_on(paths: &[PathBuf], options: &DeviceOptions, context: &Context) -> Result<Self> {
         let only_file = if let [path] = paths { Some(path).filter(|path| path.is_file()) } else { None };
         let (path, source) = match only_file.map(|path| (path, ModelFormat::of(path))) {
             Some((path, ModelFormat::AscendOm)) => (path, Source::AscendOm(path.clone())),
@@ -91,7 +100,10 @@ impl ModelFile {
             _ => return Ok(Self::open_parts(paths, context)?.fitted_to(std::slice::from_ref(options))),
         };
         let device = context.trust().admit(paths).and(options.or(source.default_device()))?;
-        match device.backend()?.describe(&device, &source, timeout) {
+        let (backend, timeout) = (device.backend()?, context.watchdog().limits().request().time);
+        let (spec, file) = (device.clone(), source.clone());
+        let describe = move || backend.describe(&spec, &file, timeout).transpose();
+        match read_on(&device, path, context, describe).transpose() {
             Some(Ok(runnable)) => Ok(Self { path: path.clone(), runnable, graph: None }),
             // A damaged file is the user's to mend, whatever the runtime makes of it.
             Some(Err(error)) if matches!(source, Source::AscendOm(_)) => {
@@ -125,8 +137,10 @@ impl ModelFile {
         Ok(Self { path: path.into(), runnable, graph: None })
     }
 
-    fn from_poplar(paths: &[PathBuf]) -> Result<Self> {
-        Ok(Self { path: paths[0].clone(), runnable: ipu::describe(paths)?, graph: None })
+    fn from_poplar(paths: &[PathBuf], context: &Context) -> Result<Self> {
+        let files = paths.to_vec();
+        let runnable = read_on(&DeviceSpec::Ipu(None), &paths[0], context, move || ipu::describe(&files))?;
+        Ok(Self { path: paths[0].clone(), runnable, graph: None })
     }
 
     /// The model in a dump tree, for its inputs only: its exposed outputs have no stated types.
@@ -156,7 +170,7 @@ impl ModelFile {
         }
         let files = match paths.iter().map(|path| Popef::open(path)).collect::<Result<Vec<_>>>() {
             Err(_) if ipu::is_installed() && paths.iter().all(|path| path.is_file()) => {
-                return Self::from_poplar(paths);
+                return Self::from_poplar(paths, context);
             }
             files => files?,
         };
@@ -165,7 +179,7 @@ impl ModelFile {
                 let cause = "holds no model; make one with `accelrig popef pack MODEL.onnx`";
                 return Err(Error::in_file(&paths[0], cause));
             }
-            return Self::from_poplar(paths).map_err(|error| match ipu::is_installed() {
+            return Self::from_poplar(paths, context).map_err(|error| match ipu::is_installed() {
                 true => error,
                 false => error.context(format!("{} is a Poplar executable", paths[0].display())),
             });

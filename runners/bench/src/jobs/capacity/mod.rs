@@ -12,7 +12,7 @@ use accelrig_core::document::{Execution, Versions};
 use accelrig_core::inputs::files_named;
 use accelrig_core::model::ModelFile;
 use accelrig_core::trust::NamedFiles;
-use accelrig_core::{Context, DeviceOptions, outputs};
+use accelrig_core::{Context, DeviceOptions, outputs, warnings};
 use accelrig_feeds::{Error, Result};
 
 use super::prepared::{ModelUnderTest, PreparedModel};
@@ -61,7 +61,7 @@ pub fn capacity(options: &CapacityOptions, context: &Context) -> Result<Capacity
     let files =
         NamedFiles::default().models(options.model.iter().chain(reference)).data(&options.arrivals.source);
     let files = files.data(files_named(&options.feed)).data(files_named(&options.inputs.input_data));
-    context.job(&files, |context| run(options, context))
+    context.with_limits(options.request.limits(&options.devices)).job(&files, |context| run(options, context))
 }
 
 fn run(options: &CapacityOptions, context: &Context) -> Result<CapacityOutcome> {
@@ -76,8 +76,7 @@ fn run(options: &CapacityOptions, context: &Context) -> Result<CapacityOutcome> 
         ..Load::new(Arrivals::open(&options.arrivals, context)?, 1.0, options.inputs.seed)
     };
     let devices = &options.devices;
-    let model =
-        ModelFile::open_on(&options.model, &devices[0], options.request.timeout, context)?.fitted_to(devices);
+    let model = ModelFile::open_on(&options.model, &devices[0], context)?.fitted_to(devices);
     let device = devices[0].or(model.default_device())?;
     refuse_simulated(&device, devices[0].capabilities(&device).simulated)?;
     let named = files_named(&[&options.feed[..], &options.inputs.input_data].concat());
@@ -234,8 +233,13 @@ impl Sweep<'_> {
         // A batch stays open until a stream is free for it.
         let inflight = if options.max_batch_delay.is_some() { tuning.streams } else { 2 * tuning.streams };
         let warmup = options.request.warmup_for(tuning.streams);
-        let mut plan =
-            Plan::new(Feeding::Callbacks, Limit::Requests(0), warmup, inflight, options.request.timeout);
+        let mut plan = Plan::new(
+            Feeding::Callbacks,
+            Limit::Requests(0),
+            warmup,
+            inflight,
+            context.watchdog().limits().request().time,
+        );
         let (device, mut setting) = prepared.load(device, tuning.streams, &plan)?;
         refuse_simulated(&device.info().name, device.info().simulated)?;
         plan.verifier = pool
@@ -304,18 +308,18 @@ impl Sweep<'_> {
             all.add(&check);
             all
         });
-        let (ending, reason) = match outcome {
-            Ok(()) => (Ending::Complete, None),
-            Err(_) if context.is_cancelled() => (Ending::Interrupted, Some("the search was interrupted")),
+        let (ending, reason) = match (context.watchdog().take_failure(), outcome) {
+            (None, Ok(())) => (Ending::Complete, None),
+            _ if context.is_cancelled() => (Ending::Interrupted, Some("the search was interrupted")),
             // That is a failed check, not a failed device.
-            Err(_) if verifiers.iter().any(|verifier| verifier.has_failed()) => {
+            (None, _) if verifiers.iter().any(|verifier| verifier.has_failed()) => {
                 (Ending::Complete, Some("the device gave wrong outputs"))
             }
-            Err(error) => (Ending::Aborted(error), Some("the device failed")),
+            (Some(error), _) | (_, Err(error)) => (Ending::Aborted(error), Some("the device failed")),
         };
         (report.complete, report.elapsed_s) = (reason.is_none(), now_s() - began_s);
         report.reason = reason.map(str::to_owned).or(report.reason.take());
-        report.warnings.extend(context.take_warnings());
+        report.warnings = warnings::grouped([report.warnings, context.take_warnings()].concat());
         report.conclude();
         Ok(CapacityOutcome { report, ending })
     }

@@ -12,9 +12,9 @@ use accelrig_feeds::{Dim, FeedWriter, Result, Tensor, TensorSpec};
 use accelrig_ffi::{Precision, Slot};
 
 use super::scorer::Scorer;
-use crate::jobs::prepared::{PreparedModel, is_all_nan};
+use crate::jobs::prepared::PreparedModel;
 use crate::measure::Samples;
-use crate::verify::{Check, Evidence, Failure, Pair, Reference, Spool, Tolerance};
+use crate::verify::{Check, Evidence, Failure, Pair, Reference, Spool, Tolerance, is_all_nan, why_vacuous};
 
 /// The axis of each output that may be the batch, going by the names of the padded inputs' dimensions.
 pub fn batch_axes(model: &ModelFile, requests: &Requests) -> Vec<Option<usize>> {
@@ -140,6 +140,8 @@ impl Collector {
         let Some(spool) = &mut self.spool else { return Ok(tolerance.empty_check()) };
         let (mut outputs, loaded, mut failed, mut failures) =
             (spool.replay()?, reference.load()?, 0, Vec::new());
+        // For each output, in how many requests it matched to no purpose, and why.
+        let mut vacuous = vec![(0, ""); self.names.len()];
         for request in self.seen.clone() {
             context.check_cancelled()?;
             let (inputs, padding) = (samples.inputs(request)?, self.paddings.get(&request));
@@ -159,6 +161,12 @@ impl Collector {
                 items: *items,
             });
             let doubtful = Vec::from_iter(pairs.filter(|&it| tolerance.judge(it).failure.is_some()));
+            for (output, _, expected, _) in &sides {
+                let has_matched = |_: &&str| doubtful.iter().all(|pair| pair.output != *output);
+                if let Some(reason) = why_vacuous(&inputs, expected).filter(has_matched) {
+                    vacuous[*output] = (vacuous[*output].0 + 1, reason);
+                }
+            }
             if doubtful.is_empty() {
                 continue;
             }
@@ -172,7 +180,19 @@ impl Collector {
                 failures.truncate(Check::MOST_LISTED);
             }
         }
-        Ok(self.evidence.conclude(Check { failed, failures, ..tolerance.empty_check() }))
+        Ok(self.conclude(Check { failed, failures, ..tolerance.empty_check() }, &vacuous))
+    }
+
+    /// A vacuous match is not counted as compared.
+    fn conclude(&self, mut check: Check, vacuous: &[(u64, &str)]) -> Check {
+        let (outputs, requests) = (self.names.iter().zip(vacuous), self.seen.end - self.seen.start);
+        for (name, (_, reason)) in outputs.clone().filter(|(_, (count, _))| *count == requests) {
+            check.leave_unchecked(name, reason);
+        }
+        let check = self.evidence.conclude(check);
+        let counted =
+            outputs.filter(|(name, _)| !check.unchecked.contains(name)).map(|(_, (count, _))| count);
+        Check { compared: check.compared.saturating_sub(counted.sum()), ..check }.concluded()
     }
 }
 

@@ -13,9 +13,9 @@ use accelrig_core::{Context, sdk_feeds};
 use accelrig_feeds::{Error, FeedWriter, Result};
 use accelrig_ffi::{Device, Slot};
 
-use super::assignment::{Assignment, BenchOutcome, open_model, plan};
+use super::assignment::{Assignment, BenchOutcome, cut_short, open_model, plan};
 use super::prepared::PreparedModel;
-use crate::measure::{Ending, Feeding, Harness, Limit, Measurement, Plan, Samples};
+use crate::measure::{Feeding, Harness, Limit, Measurement, Plan, Samples};
 use crate::options::RunOptions;
 use crate::ranks::{self, Share, Written};
 use crate::result::{self, BenchReport, FeedShare, RunInfo};
@@ -37,9 +37,11 @@ pub fn run(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
     options.measure.check().and(options.rule.check())?;
     let files = NamedFiles::default().models([&options.model]).with(Role::ModelOrData, &options.feeds);
     let files = files.models(&options.reference).data(&options.labels).data(files_named(&options.feeds));
-    context.job(&files.data(files_named(&options.measure.inputs.input_data)), |context| {
-        run_feed(options, context)
-    })
+    context
+        .with_limits(options.measure.limits())
+        .job(&files.data(files_named(&options.measure.inputs.input_data)), |context| {
+            run_feed(options, context)
+        })
 }
 
 fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
@@ -116,10 +118,7 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
             Ok(())
         });
         if let Err(error) = concluded {
-            let totals = &mut reports[0].throughput;
-            (totals.complete, totals.error) = (false, Some(error.to_string()));
-            measurements[0].ending =
-                if context.is_cancelled() { Ending::Interrupted } else { Ending::Aborted(error) };
+            cut_short(&mut reports[0], &mut measurements[0], error);
         }
     } else if let Some(path) = &assignment.output {
         context.note(format!("{} was not written, because the run did not finish", path.display()));
