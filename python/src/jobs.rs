@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use accelrig::feeds::{DType, FeedFile, StoredTensor};
@@ -13,6 +13,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+
+/// Each call into a runtime holds a clone, even after its job has given up on it.
+static RUNTIME_CALLS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 /// The JSON, the text, the page, whether the checks passed, and a dump's tree.
 type Views = (String, String, String, bool, Option<PathBuf>);
@@ -32,6 +35,10 @@ impl Observer for Relay {
 
     fn warning(&self, text: &str) {
         let _ = self.0.send(Message::Log("warning", text.into()));
+    }
+
+    fn enter_runtime(&self, _: &'static str, _: &str) -> Box<dyn Send> {
+        Box::new(RUNTIME_CALLS.clone())
     }
 }
 
@@ -103,8 +110,10 @@ pub fn read_arrays(py: Python<'_>, path: PathBuf) -> PyResult<Vec<(String, Vec<A
         .collect()
 }
 
-/// Releases the runtimes that must be told when a process ends.
+/// Releases the runtimes that must be told when a process ends. One that hangs must not keep it alive.
 #[pyfunction]
 pub fn shut_down(py: Python<'_>) {
-    py.detach(accelrig::devices::shut_down);
+    if !py.detach(accelrig::devices::shut_down) || Arc::strong_count(&RUNTIME_CALLS) > 1 {
+        accelrig::devices::skip_exit_handlers();
+    }
 }
