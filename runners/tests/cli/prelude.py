@@ -1,5 +1,6 @@
 """What the Python snippets of the tests have in scope."""
 
+import atexit
 import json
 import os
 import subprocess
@@ -16,6 +17,7 @@ __all__ = ["Path", "assert_allclose", "json", "np", "numpy_helper", "onnx", "os"
 __all__ += ["minilm", "ramp", "reference", "same", "save_model"]
 __all__ += ["dumped", "edit_model", "edit_tensor", "manifest", "network", "to_float16"]
 __all__ += ["affinities", "field", "on_plugin", "quantise_digits", "varint"]
+__all__ += ["ended", "endless_models", "started", "wait_until"]
 
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 
@@ -99,6 +101,34 @@ def affinities(benchmark):
         child.poll()
     assert child.returncode == 0
     return masks
+
+
+def endless_models():
+    """Save loop.onnx, which hangs as it runs, and folded.onnx, which hangs as OpenVINO compiles it."""
+    constants = "<int64 n = {2000000000}, bool yes = {1}, float[4] c = {1, 2, 3, 4}>"
+    body = "(int64 i, bool go, float[4] v) => (bool again, float[4] w) { again = Identity(go) w = Neg(v) }"
+    for name, start in [("loop", "x"), ("folded", "c")]:
+        nodes = f"z = Loop(n, yes, {start}) <body = b {body}> y = Add(x, z)"
+        save_model(f"{name}.onnx", f"g (float[N] x) => (float[M] y) {constants} {{ {nodes} }}")
+
+
+def started(line):
+    """A running command, which does not outlive the script."""
+    child = subprocess.Popen(line.split(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    atexit.register(child.kill)
+    return child
+
+
+def wait_until(condition, child):
+    while not condition():
+        assert child.poll() is None, child.communicate()
+        time.sleep(0.01)
+
+
+def ended(child, code, *phrases):
+    """Wait for a command, which must end with `code` and have each phrase on standard error."""
+    _, errors = child.communicate()
+    assert child.returncode == code and all(it in errors for it in phrases), (child, errors)
 
 
 def manifest(output):

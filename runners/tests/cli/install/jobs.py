@@ -125,6 +125,16 @@ def other_threads_run_and_ctrl_c_stops_a_job():
     assert accelrig.bench(DIGITS).complete
 
 
+def a_hang_times_out():
+    """OpenVINO's request cannot be stopped, and is still running as Python exits."""
+    limits = {"dim": {"N": 4}, "timeout": 0.2, "compile_timeout": 600}
+    raises(RuntimeError, "timed out: ONNX Runtime", accelrig.compare, "loop.onnx", "loop.onnx", **limits)
+    raises(RuntimeError, "timed out: OpenVINO", accelrig.dump, "loop.onnx", device="openvino", **limits)
+    assert accelrig.bench(DIGITS, device="openvino").complete
+    print("not lost")
+    sys.exit(7)
+
+
 def the_options_are_the_flags():
     # These are other spellings, or parameters of their own.
     debuggers = {"src_model", "dst_model", "dst_backend", "dump_data", "compare_method"}

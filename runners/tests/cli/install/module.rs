@@ -182,6 +182,14 @@ fn arrays_go_in_and_come_out() {
 }
 
 #[test]
+fn a_hang_times_out_and_python_still_exits() {
+    let scratch = scratch();
+    scratch.python("endless_models()");
+    scratch.write("jobs.py", include_str!("jobs.py"));
+    scratch.run("\"$PYTHON\" jobs.py a_hang_times_out").exits(7).prints("not lost");
+}
+
+#[test]
 fn errors_have_their_kind() {
     job_test("errors_have_their_kind");
 }
