@@ -417,6 +417,12 @@ fn an_output_of_pure_rounding_is_undecided() {
 }
 
 #[test]
+fn outputs_that_are_all_nan_prove_nothing() {
+    let scratch = Scratch::with_model("g (float[4] x) => (float[4] y) { y = Sqrt(x) }", "np.save('x.npy', -1 - ramp(4))");
+    assert_eq!(scratch.compare("m.onnx m.onnx --input_data x.npy", 1)["outputs"][0]["status"], "unchecked");
+}
+
+#[test]
 fn draws_of_another_distribution_are_a_fault() {
     let text = "g (float[256] x) => (float[256] y) { r = RandomNormalLike(x) y = Add(x, r) }";
     let scratch = Scratch::with_model(

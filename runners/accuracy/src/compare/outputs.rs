@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use accelrig_core::layers::{Executor, Named, Part};
+use accelrig_core::metrics::{Metrics, Options};
 use accelrig_core::noise::{
     Arithmetic, Format, OutputRule, Pair, Request, batch_axis, coarsest_in, usual_error,
 };
@@ -44,7 +45,7 @@ impl OutputJudge {
         // Results that were stored by who knows what have noise of their own.
         let is_known = reference.precision().is_some() || reference.stored().is_none();
         let mut rule = tally.settings.outputs.clone();
-        rule.options = accelrig_core::metrics::Options { top_k: true, ..tally.settings.options };
+        rule.options = Options { top_k: true, ..tally.settings.options };
         rule.set_formats(graph, precision.filter(|_| is_known), ours, is_quantised);
         let has_live_reference = reference.stored().is_none();
         Self { executor: Executor::plain(graph), rule, precision, has_live_reference }
@@ -95,8 +96,11 @@ impl OutputJudge {
                 };
                 tally.coverage.swamped.insert(node, format!("output '{name}' is {reason}"));
             }
-            (row.reason, row.expected_rel_l2) =
-                (judgement.failure.or(judgement.undecided), judgement.predicted);
+            let is_vacuous = |it: &Metrics| it.elements > 0 && it.nonfinite_matches == it.elements;
+            if judgement.metrics.as_ref().is_some_and(is_vacuous) {
+                (row.status, judgement.undecided) = (Status::Unchecked, Some("all NaN or infinite on both sides".into()));
+            }
+            (row.reason, row.expected_rel_l2) = (judgement.failure.or(judgement.undecided), judgement.predicted);
             row.metrics = judgement.metrics.map(Box::new);
         }
     }
