@@ -418,7 +418,10 @@ fn an_output_of_pure_rounding_is_undecided() {
 
 #[test]
 fn outputs_that_are_all_nan_prove_nothing() {
-    let scratch = Scratch::with_model("g (float[4] x) => (float[4] y) { y = Sqrt(x) }", "np.save('x.npy', -1 - ramp(4))");
+    let scratch = Scratch::with_model(
+        "g (float[4] x) => (float[4] y) { y = Sqrt(x) }",
+        "np.save('x.npy', -1 - ramp(4))",
+    );
     assert_eq!(scratch.compare("m.onnx m.onnx --input_data x.npy", 1)["outputs"][0]["status"], "unchecked");
 }
 

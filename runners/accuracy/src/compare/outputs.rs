@@ -98,9 +98,11 @@ impl OutputJudge {
             }
             let is_vacuous = |it: &Metrics| it.elements > 0 && it.nonfinite_matches == it.elements;
             if judgement.metrics.as_ref().is_some_and(is_vacuous) {
-                (row.status, judgement.undecided) = (Status::Unchecked, Some("all NaN or infinite on both sides".into()));
+                (row.status, judgement.undecided) =
+                    (Status::Unchecked, Some("all NaN or infinite on both sides".into()));
             }
-            (row.reason, row.expected_rel_l2) = (judgement.failure.or(judgement.undecided), judgement.predicted);
+            (row.reason, row.expected_rel_l2) =
+                (judgement.failure.or(judgement.undecided), judgement.predicted);
             row.metrics = judgement.metrics.map(Box::new);
         }
     }
