@@ -53,6 +53,10 @@ pub(crate) fn outputs_off_device(
 }
 
 impl Placement {
+    pub fn takes_a_node(&self) -> bool {
+        !self.on_device.is_empty()
+    }
+
     /// Where a model output was computed, if no node on the device contributes to it.
     pub fn site_of_output(&self, output: &str) -> Option<Site> {
         self.outputs_off_device.get(output).copied()

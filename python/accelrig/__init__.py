@@ -6,14 +6,15 @@ disk RuntimeError.
 """
 
 from . import _native, popef
-from ._jobs import assert_matches, bench, capacity, compare, dump, run
-from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, Result, RunResult
+from ._jobs import assert_matches, bench, capacity, compare, dump, fix, run
+from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, FixResult, Result, RunResult
 
 __all__ = [
     "BenchResult",
     "CapacityResult",
     "CompareResult",
     "DumpResult",
+    "FixResult",
     "Result",
     "RunResult",
     "assert_matches",
@@ -21,6 +22,7 @@ __all__ = [
     "capacity",
     "compare",
     "dump",
+    "fix",
     "popef",
     "run",
 ]

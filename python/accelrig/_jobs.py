@@ -1,4 +1,4 @@
-"""The five jobs, and an assertion for tests."""
+"""The jobs, and an assertion for tests."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._command import CommandLine
-from ._options import BenchOptions, CapacityOptions, CompareOptions, Data, DumpOptions, File, RunOptions
-from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, Result, RunResult
+from ._options import BenchOptions, CapacityOptions, CompareOptions, Data, DumpOptions, File, FixOptions, RunOptions
+from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, FixResult, Result, RunResult
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -90,6 +90,15 @@ def compare(
             for role, side in sides.items()
         )
         return _execute(CompareResult, line, *paths)
+
+
+def fix(
+    reference: File, target: File | None = None, *, output: File, **options: Unpack[FixOptions]
+) -> FixResult:
+    """Write to `output` the cheapest model that meets a limit on the outputs, as `accelrig fix` does."""
+    with _command_line("fix") as line:
+        line.add({"output": output, **options}, {"output", *FixOptions.__annotations__})
+        return _execute(FixResult, line, *(os.fspath(it) for it in (reference, target) if it is not None))
 
 
 def assert_matches(

@@ -125,3 +125,17 @@ class CompareOptions(_Judged, total=False):
     mark_outputs: Strings | None
     mark_io_mapping: Mapping[str, str] | Strings | None
     dump_dir: File | None
+
+
+class FixOptions(_Device, total=False):
+    device: str | None
+    threads: int | None
+    max_rel_l2: float | None
+    max_flips: Part | None
+    max_accuracy_drop: Part | None
+    labels: File | ArrayLike | None
+    feed_order: Literal["rows", "ids"] | None
+    budget: Time | None
+    node_list: File | None
+    json: File | None
+    html: File | None

@@ -113,3 +113,14 @@ class CompareResult(Result):
     reference_faults: list[dict[str, Any]]
     culprits: list[dict[str, Any]]
     tensors: list[dict[str, Any]]
+
+
+class FixResult(Result):
+    """`before` and `after` have the keys `rel_l2`, `flips` and `latency_ns`."""
+
+    met: bool
+    reason: str | None
+    kept: list[dict[str, Any]]
+    before: dict[str, Any]
+    after: dict[str, Any]
+    trials: int

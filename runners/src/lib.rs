@@ -1,7 +1,7 @@
 //! How fast a model runs on an inference device, how many devices a load needs, and whether the device's
 //! answers are right.
 //!
-//! Each of the five [`jobs`] takes its [`options`] and a [`Context`], and returns a [`Report`]:
+//! Each of the [`jobs`] takes its [`options`] and a [`Context`], and returns a [`Report`]:
 //!
 //! ```
 //! use accelrig::options::{BenchOptions, CompareOptions, DeviceOptions};
@@ -47,7 +47,7 @@ pub use process::main;
 /// What the jobs are asked to do. Start from `new` or `default`, and set fields: later releases add more.
 pub mod options {
     pub use accelrig_accuracy::compare::{Gate, Marks};
-    pub use accelrig_accuracy::options::{CompareOptions, DumpOptions};
+    pub use accelrig_accuracy::options::{CompareOptions, DumpOptions, FixOptions};
     pub use accelrig_bench::gate::{GateOptions, Slo};
     pub use accelrig_bench::load::{ArrivalOptions, TimeFormat};
     pub use accelrig_bench::measure::Feeding;
@@ -63,10 +63,13 @@ pub mod options {
 /// What the jobs return. The fields are the keys of the JSON; later releases add more.
 pub mod results {
     pub use accelrig_accuracy::compare::{
-        Comparison, Culprit, CulpritKind, NodeRemark, OutputSummary, Row, SideInfo, Status, Verdict,
+        Comparison, Culprit, CulpritKind, Effect, NodeRemark, OutputSummary, Row, SideInfo, Status, Verdict,
     };
     pub use accelrig_accuracy::dump::DumpReport;
     pub use accelrig_accuracy::dump::manifest::Manifest;
+    pub use accelrig_accuracy::fix::{
+        Figures, FixReport, FrontierPoint, Kept, Limits, Mending, Method, Remedy,
+    };
     pub use accelrig_accuracy::jobs::CompareReport;
     pub use accelrig_bench::gate::{BaselineVerdict, SloVerdict};
     pub use accelrig_bench::jobs::{Candidate, CapacityReport, ProbeRow, Tuning};

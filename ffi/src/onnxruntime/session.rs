@@ -75,7 +75,7 @@ pub fn require_a_node(
     log: &[LogEntry],
     options: &LoadOptions,
 ) -> Result<()> {
-    if options.is_part || !placement.on_device.is_empty() {
+    if options.is_part || placement.takes_a_node() {
         return Ok(());
     }
     let refusal =

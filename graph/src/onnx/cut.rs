@@ -134,7 +134,10 @@ impl OnnxModel {
     }
 
     /// The local functions that `nodes` call, directly or not, and the domains of all their operators.
-    fn functions_and_domains(&self, nodes: &[Arc<NodeProto>]) -> (Vec<Arc<FunctionProto>>, HashSet<String>) {
+    pub(super) fn functions_and_domains(
+        &self,
+        nodes: &[Arc<NodeProto>],
+    ) -> (Vec<Arc<FunctionProto>>, HashSet<String>) {
         let mut called = BTreeSet::new();
         let mut domains = HashSet::from([String::new()]);
         let mut pending = nested_nodes(nodes);

@@ -126,13 +126,7 @@ impl OnnxModel {
             graph.inputs.retain(|input| !replaced.contains(text(&input.name)));
         }
         for (name, tensor) in weights {
-            let tensor = Arc::new(TensorProto {
-                dims: tensor.shape().iter().map(|&size| size as i64).collect(),
-                element_type: Some(tensor.dtype().onnx_code()),
-                name: Some((*name).into()),
-                raw_data: Some(tensor.bytes().to_vec().into()),
-                ..Default::default()
-            });
+            let tensor = Arc::new(TensorProto::of(name, tensor));
             let is_that_constant =
                 |node: &&mut Arc<NodeProto>| constant_of(node).is_some_and(|constant| constant.0 == *name);
             match graph.nodes.iter_mut().find(is_that_constant) {

@@ -9,6 +9,9 @@ use accelrig_feeds::{Error, Result};
 
 use super::proto::{AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, text};
 
+/// The `data_location` of such a tensor.
+pub const EXTERNAL: i32 = 1;
+
 impl TensorProto {
     pub fn is_external(&self) -> bool {
         // Runtimes skip a value that they do not know, and may then act on an earlier one.

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use accelrig_feeds::DType;
 
 use super::OnnxModel;
+use super::external::EXTERNAL;
 use super::proto::{ModelProto, TensorProto, text};
 use super::stamp::FileStamp;
 use super::write::relocate;
 
 /// Below this, copying is quicker than mapping.
 const FEWEST_BYTES: usize = 64 << 10;
-const EXTERNAL: i32 = 1;
 /// Protobuf aligns nothing. The float32 kernels of these operators copy or pack their weights with unaligned loads.
 const TAKE_UNALIGNED: &[&str] = &["MatMul", "Gemm", "Conv", "Gather"];
 

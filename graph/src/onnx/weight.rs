@@ -121,6 +121,16 @@ fn shape_of(dims: &[i64]) -> Result<Vec<usize>> {
 }
 
 impl TensorProto {
+    pub fn of(name: &str, tensor: &Tensor) -> Self {
+        Self {
+            dims: tensor.shape().iter().map(|&size| size as i64).collect(),
+            element_type: Some(tensor.dtype().onnx_code()),
+            name: Some(name.into()),
+            raw_data: Some(tensor.bytes().to_vec().into()),
+            ..Default::default()
+        }
+    }
+
     pub fn layout(&self) -> Result<(DType, Vec<usize>)> {
         Ok((supported_dtype(self.element_type)?, shape_of(&self.dims)?))
     }

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use accelrig_feeds::{AtomicFile, Error, FileSet, Result, Stream};
 
 use super::OnnxModel;
-use super::external::{ExternalRange, for_each_external};
+use super::external::{EXTERNAL, ExternalRange, for_each_external};
 use super::proto::{EntryProto, ModelProto, TensorProto};
 use super::wire::Message;
 use crate::limits::MAX_MESSAGE_BYTES;
 
 /// Runtimes map external data and use it in place, so each tensor starts on a cache line.
 const DATA_ALIGNMENT: u64 = 64;
+
+/// Shape inference reads smaller weights, and cannot follow them to another file.
+const FEWEST_MOVED_BYTES: usize = 1024;
 
 /// How much external data is held in memory at a time.
 pub const CHUNK_BYTES: usize = 1 << 20;
@@ -61,7 +64,16 @@ impl OnnxModel {
     /// Writes the model to `path`, and any external data to `<path>.data`.
     /// The files that the model was read from are never overwritten.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        match self.write(path.as_ref())? {
+        self.commit(path.as_ref(), false)
+    }
+
+    /// Like [`save`](Self::save), but the larger weights that the model holds itself go to `<path>.data` too.
+    pub fn save_with_external_data(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.commit(path.as_ref(), true)
+    }
+
+    fn commit(&self, path: &Path, moves_weights: bool) -> Result<()> {
+        match self.write(path, moves_weights)? {
             (file, None) => file.commit(),
             (file, Some((data, mut proto))) => file.commit_with_data(data, |name| {
                 for_each_external(&mut proto, &mut |tensor| {
@@ -75,21 +87,25 @@ impl OnnxModel {
 
     /// Like [`save`](Self::save), for a model that belongs with other files.
     pub fn save_among(&self, files: &mut FileSet, path: &Path) -> Result<()> {
-        let (file, data) = self.write(path)?;
+        let (file, data) = self.write(path, false)?;
         data.map(|(data, _)| data).into_iter().chain([file]).try_for_each(|file| files.add(file))
     }
 
     /// The model's file and, if it has external data, that file and the model that refers to it.
-    fn write(&self, path: &Path) -> Result<(AtomicFile, Option<(AtomicFile, ModelProto)>)> {
+    fn write(
+        &self,
+        path: &Path,
+        moves_weights: bool,
+    ) -> Result<(AtomicFile, Option<(AtomicFile, ModelProto)>)> {
         refuse_overwriting(&self.origin, path)?;
-        if self.proto.encoded_len() as u64 > MAX_MESSAGE_BYTES {
+        if !moves_weights && self.proto.encoded_len() as u64 > MAX_MESSAGE_BYTES {
             return Err(Error::in_file(
                 path,
                 "would be over 2 GiB, which no ONNX file can be; change fewer weights",
             ));
         }
         let mut model_file = AtomicFile::create(path)?;
-        if !self.has_external_data() {
+        if !moves_weights && !self.has_external_data() {
             match &self.source {
                 Some(source) => append(&mut model_file, source)?,
                 None => self.proto.write_to(&mut model_file).map_err(|cause| Error::writing(path, cause))?,
@@ -119,6 +135,16 @@ impl OnnxModel {
             relocate(tensor, &location, offset, range.length);
             Ok(())
         })?;
+        let graphs = proto.graph.iter_mut().filter(|_| moves_weights);
+        for tensor in graphs.flat_map(|graph| &mut Arc::make_mut(graph).initializers).map(Arc::make_mut) {
+            if let Some(values) = tensor.raw_data.take_if(|values| values.len() >= FEWEST_MOVED_BYTES) {
+                let offset = end.next_multiple_of(DATA_ALIGNMENT);
+                append(&mut data_file, &vec![0; (offset - end) as usize])?;
+                append(&mut data_file, &values)?;
+                (end, tensor.data_location) = (offset + values.len() as u64, Some(EXTERNAL));
+                relocate(tensor, &location, offset, values.len() as u64);
+            }
+        }
         append(&mut model_file, &proto.encode())?;
         Ok((model_file, Some((data_file, proto))))
     }

@@ -4,5 +4,7 @@
 
 pub mod compare;
 pub mod dump;
+pub mod fix;
 pub mod jobs;
 pub mod options;
+mod predictions;

@@ -72,6 +72,49 @@ pub struct CompareOptions {
     pub as_model_debugger: bool,
 }
 
+/// A search for the cheapest model that meets a limit. A field without a comment is the flag of the same name.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FixOptions {
+    /// The ONNX model that is right.
+    pub reference: PathBuf,
+    /// A quantised or converted model that is not right enough. `None` is the reference itself.
+    pub target: Option<PathBuf>,
+    pub output: PathBuf,
+    pub max_rel_l2: Option<f64>,
+    pub max_flips: Option<f64>,
+    pub max_accuracy_drop: Option<f64>,
+    pub labels: Option<PathBuf>,
+    pub feed_order: Option<LabelOrder>,
+    pub budget: Option<Duration>,
+    pub node_list: Option<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub device: DeviceOptions,
+    pub inputs: InputOptions,
+    pub saved: ResultFiles,
+}
+
+impl FixOptions {
+    pub fn new(reference: impl Into<PathBuf>, output: impl Into<PathBuf>) -> Self {
+        Self {
+            reference: reference.into(),
+            target: None,
+            output: output.into(),
+            max_rel_l2: None,
+            max_flips: None,
+            max_accuracy_drop: None,
+            labels: None,
+            feed_order: None,
+            budget: None,
+            node_list: None,
+            timeout: None,
+            device: DeviceOptions::default(),
+            inputs: InputOptions::default(),
+            saved: ResultFiles::default(),
+        }
+    }
+}
+
 impl DumpOptions {
     pub fn new(model: impl Into<PathBuf>, output_path: impl Into<PathBuf>) -> Self {
         Self {

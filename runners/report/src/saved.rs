@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use accelrig_accuracy::compare::{Gate, Status, Verdict};
+use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
 use accelrig_bench::jobs::{CapacityReport, SelfTestReport};
 use accelrig_bench::result::BenchReport;
@@ -67,10 +68,11 @@ impl SavedResult {
             "compare" => Box::new(checked_comparison(typed(json)?)?),
             "compile" => Box::new(typed::<CompileReport>(json)?),
             "devices" => Box::new(typed::<Survey>(json)?),
+            "fix" => Box::new(checked_fix(typed(json)?)?),
             "self-test" => Box::new(typed::<SelfTestReport>(json)?),
             other => {
                 return Err(Error::input(format!("a result of kind '{:.40}' has no page", printable(other)))
-                    .advice("the kinds are bench, capacity, compare, compile, devices and self-test"));
+                    .advice("the kinds are bench, capacity, compare, compile, devices, fix and self-test"));
             }
         };
         Ok(Self { name, provenance: typed(json)?, result })
@@ -92,6 +94,11 @@ fn checked_comparison(report: CompareReport) -> Result<CompareReport> {
     } else {
         Ok(report)
     }
+}
+
+fn checked_fix(report: FixReport) -> Result<FixReport> {
+    let is_whole = report.mending.met == report.mending.reason.is_none();
+    if is_whole { Ok(report) } else { Err(damaged("its `met` and its `reason` disagree")) }
 }
 
 fn damaged(cause: impl ToString) -> Error {

@@ -2,6 +2,7 @@
 
 use accelrig_accuracy::compare::Verdict;
 use accelrig_accuracy::dump::DumpReport;
+use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
 use accelrig_bench::jobs::{CapacityReport, SelfTestReport};
 use accelrig_bench::result::BenchReport;
@@ -53,6 +54,7 @@ results! {
     Compile(CompileReport) = "compile",
     Devices(Survey) = "devices",
     Dump(DumpReport) = "dump",
+    Fix(FixReport) = "fix",
     SelfTest(SelfTestReport) = "self-test",
 }
 
@@ -65,6 +67,7 @@ impl<'a> AnyResult<'a> {
             Self::Compile(result) => &result.warnings,
             Self::Devices(_) => &[],
             Self::Dump(result) => &result.manifest.warnings,
+            Self::Fix(result) => &result.warnings,
             Self::SelfTest(result) => &result.warnings,
         }
     }
@@ -79,6 +82,7 @@ impl<'a> AnyResult<'a> {
             Self::Bench(result) => result.throughput.complete && result.passed(),
             Self::Capacity(result) => result.passed(),
             Self::Compare(result) => result.verdict == Verdict::Pass,
+            Self::Fix(result) => result.mending.met,
             Self::SelfTest(result) => result.passed,
             Self::Compile(_) | Self::Devices(_) | Self::Dump(_) => true,
         }

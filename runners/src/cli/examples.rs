@@ -13,6 +13,9 @@ fn example(path: &str) -> Option<String> {
         "real-data" => "real-data -o out.npz examples/digits.popef examples/feed.popef",
         "offline-dump" => "offline-dump --model_path examples/digits.onnx -o dumps",
         "compare" => "compare examples/digits.onnx examples/digits.onnx --device openvino",
+        "fix" => {
+            "accelrig fix examples/digits.onnx --precision f16 --input_data examples/feed.popef -o half.onnx"
+        }
         "capacity" => "accelrig capacity examples/digits.onnx --slo p90=1s --budget 4s --demand 100000",
         "compile" => {
             "accelrig compile examples/digits.onnx --device openvino --dim batch=8 -o digits.blob

@@ -9,6 +9,7 @@ mod device_list;
 mod devices;
 mod dump;
 mod examples;
+mod fix;
 mod model;
 mod options;
 mod report;
@@ -34,6 +35,7 @@ pub use compare::CompareArgs;
 pub use compile::CompileArgs;
 pub use devices::SurveyArgs;
 pub use dump::DumpArgs;
+pub use fix::FixArgs;
 pub use model::{Level, ModelCommand, ModifyArgs, PrintArgs};
 use options::{ShapeArgs, TimeoutArgs};
 pub use report::{ReportArgs, ResultArgs};
@@ -57,6 +59,8 @@ pub enum Command {
     OfflineDump(DumpArgs),
     /// Compare two sets of results, or a device with the reference, and name the operators at fault.
     Compare(Box<CompareArgs>),
+    /// Write the cheapest model that meets a limit on the outputs, keeping only some nodes in float32.
+    Fix(FixArgs),
     /// Find the highest rate that holds a latency limit, and the devices that a demand needs.
     Capacity(CapacityArgs),
     /// Save a model in a device's own compiled form, which every command takes as MODEL.
@@ -300,6 +304,7 @@ mod tests {
             Command::Capacity(args) => format!("{:?}", args.options()),
             Command::OfflineDump(args) => format!("{:?}", args.options()),
             Command::Compare(args) => format!("{:?}", args.options().unwrap()),
+            Command::Fix(args) => format!("{:?}", args.options()),
             _ => unreachable!(),
         };
         let (mut bench, mut run) = (BenchOptions::new("m"), RunOptions::new("m", "f"));
@@ -311,6 +316,7 @@ mod tests {
             ("accelrig capacity m --slo p99=1s", format!("{capacity:?}")),
             ("accelrig offline-dump --model_path m", format!("{:?}", DumpOptions::new("m", "output"))),
             ("accelrig compare a b", format!("{:?}", CompareOptions::new("a", "b"))),
+            ("accelrig fix a -o b", format!("{:?}", FixOptions::new("a", "b"))),
         ] {
             assert_eq!(from_flags(line), options);
         }

@@ -40,7 +40,7 @@ impl RuleArgs {
     }
 }
 
-fn not_negative(text: &str) -> Result<f64, &'static str> {
+pub fn not_negative(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0);
     number.ok_or("expected a finite number of at least 0")
 }

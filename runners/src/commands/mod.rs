@@ -52,6 +52,7 @@ pub fn run(
             show_as(format!("{methods}{}", finished.report), &finished, console)
         }
         Command::MsprobeCompare(args) => msprobe::run(&args, console, context),
+        Command::Fix(args) => show(&finished::fix(&args.options(), context)?, console),
         Command::Capacity(args) => show(&finished::capacity(&args.options(), context)?, console),
         Command::Compile(args) => {
             let options = args.options();

@@ -1,7 +1,8 @@
 //! Runs a job and saves its result. The result outlives a failed device or a full disk, so that it can be shown.
 
+use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
-use accelrig_accuracy::options::CompareOptions;
+use accelrig_accuracy::options::{CompareOptions, FixOptions};
 use accelrig_bench::jobs::{BenchOutcome, CapacityOutcome, CapacityReport};
 use accelrig_bench::measure::Ending;
 use accelrig_bench::options::{BenchOptions, CapacityOptions, RunOptions};
@@ -59,4 +60,10 @@ pub fn compare(options: &CompareOptions, context: &Context) -> Result<Finished<C
         Finished::new(accelrig_accuracy::jobs::compare(options, context)?, &options.saved, context);
     let table = options.csv.as_ref().map_or(Ok(()), |path| save_csv(path, &finished.report));
     Ok(Finished { saved: finished.saved.and(table), ..finished })
+}
+
+pub fn fix(options: &FixOptions, context: &Context) -> Result<Finished<FixReport>> {
+    let report = accelrig_accuracy::jobs::fix(options, context)?;
+    let ending = if report.mending.complete { Ending::Complete } else { Ending::Interrupted };
+    Ok(Finished { ending, ..Finished::new(report, &options.saved, context) })
 }

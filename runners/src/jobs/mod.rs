@@ -1,4 +1,4 @@
-//! The five jobs. Each saves the files that its options name, and prints nothing.
+//! The jobs. Each saves the files that its options name, and prints nothing.
 //!
 //! After [`Context::cancel`], a job that has begun to measure returns the figures so far, marked as not complete.
 //! Any other fails with [`Fault::Cancelled`](crate::Fault::Cancelled).
@@ -8,8 +8,9 @@ pub(crate) mod finished;
 use std::ffi::OsString;
 
 use accelrig_accuracy::dump::DumpReport;
+use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
-use accelrig_accuracy::options::{CompareOptions, DumpOptions};
+use accelrig_accuracy::options::{CompareOptions, DumpOptions, FixOptions};
 use accelrig_bench::jobs::CapacityReport;
 use accelrig_bench::measure::Feeding;
 use accelrig_bench::options::{BenchOptions, CapacityOptions, RunOptions};
@@ -45,13 +46,18 @@ pub fn compare(options: &CompareOptions, context: &Context) -> Result<Report<Com
     finished::compare(options, context)?.into_report()
 }
 
+/// Writes the cheapest model that meets a limit on the outputs.
+pub fn fix(options: &FixOptions, context: &Context) -> Result<Report<FixReport>> {
+    finished::fix(options, context)?.into_report()
+}
+
 /// Runs the job of a command line of `accelrig`, without the program's name. Python's keyword arguments are the
 /// flags, and come this way so that each is declared and checked once.
 #[doc(hidden)]
 pub fn from_flags(arguments: Vec<OsString>, context: &Context) -> Result<Report<Box<dyn View>>> {
     let arguments = [vec!["accelrig".into()], arguments].concat();
     let context = context.clone().with_command(cli::as_recorded(&arguments));
-    let no_job = || Error::input("that command line is not one of the five jobs");
+    let no_job = || Error::input("that command line is not one of the jobs");
     let Parsed::Invocation(invocation) = cli::parse(None, arguments)? else { return Err(no_job()) };
     let context = &context.with_sha256(invocation.checksums);
     match invocation.command {
@@ -61,6 +67,7 @@ pub fn from_flags(arguments: Vec<OsString>, context: &Context) -> Result<Report<
         Command::Capacity(args) => capacity(&args.options(), context).map(Report::boxed),
         Command::OfflineDump(args) => dump(&args.options(), context).map(Report::boxed),
         Command::Compare(args) => compare(&args.options()?, context).map(Report::boxed),
+        Command::Fix(args) => fix(&args.options(), context).map(Report::boxed),
         _ => Err(no_job()),
     }
 }

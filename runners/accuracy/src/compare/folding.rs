@@ -53,6 +53,12 @@ impl<'a> Folding<'a> {
         if candidates.is_empty() || is_output(&node.outputs()[0]) { Vec::new() } else { candidates }
     }
 
+    /// Whether the target's model may mean a later tensor by the name of this node's output.
+    pub fn is_in_doubt(&self, node: usize) -> bool {
+        let has = |name: &str| self.target.is_some_and(|it| it.producer(name).is_some());
+        !self.candidates(&self.graph.nodes()[node], &has).is_empty()
+    }
+
     /// The tensor that the target's model means by the name of this node's output, going by what reads it.
     pub fn by_readers(&self, node: usize) -> Option<&'a String> {
         let (target, node) = (self.target?, &self.graph.nodes()[node]);

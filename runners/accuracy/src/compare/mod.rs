@@ -23,10 +23,11 @@ use accelrig_core::inputs::Requests;
 use accelrig_feeds::{Error, Result};
 use accelrig_graph::Network;
 
+pub(crate) use folding::Folding;
 pub use fusion::changed_by_exposing;
 pub use result::{
-    Bin, Comparison, Culprit, CulpritKind, ErrorHistogram, Gate, Neighbour, Neighbourhood, NodeRemark,
-    OutputSummary, Row, SideInfo, Status, Verdict,
+    Bin, Comparison, Culprit, CulpritKind, Effect, ErrorHistogram, Gate, Neighbour, Neighbourhood,
+    NodeRemark, OutputSummary, Row, SideInfo, Status, Verdict,
 };
 pub use settings::{Marks, Settings};
 pub use side::{Item, LiveModel, Side, Stored, StoredData, StoredOptions, Value};

@@ -59,6 +59,9 @@ pub struct Comparison {
     /// For a failure with no culprit: where the error grows most, and what to try.
     #[serde(default)]
     pub amplifier: Option<NodeRemark>,
+    /// For the same: the operators whose errors move the outputs most, largest first.
+    #[serde(default)]
+    pub effects: Vec<Effect>,
     /// Operators that were replayed, alone or in a group.
     pub replayed: usize,
     pub samples: usize,
@@ -73,6 +76,16 @@ pub struct Comparison {
     pub tensors: Vec<Row>,
     #[serde(skip)]
     pub all_rows: Vec<Row>,
+}
+
+/// What the error of some operators alone does to the model's outputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Effect {
+    pub nodes: Vec<String>,
+    pub ops: Vec<String>,
+    /// A relative L2 error.
+    pub effect: f64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,15 +4,17 @@ use std::ops::Deref;
 use std::path::PathBuf;
 
 use accelrig_core::document::{ModelId, Versions};
-use accelrig_core::inputs::{Labels, files_named};
-use accelrig_core::model::{is_model, is_named_as_model};
+use accelrig_core::inputs::{Labels, MissingInput, Requests, files_named};
+use accelrig_core::model::{ModelFile, is_model, is_named_as_model};
 use accelrig_core::trust::{NamedFiles, Role};
 use accelrig_core::{Context, outputs, warnings};
 use accelrig_feeds::{Error, Result};
+use accelrig_ffi::DeviceSpec;
 use serde::{Deserialize, Serialize};
 
 use super::sides::{Models, Sides};
-use crate::compare::{self, Comparison, Settings, Side};
+use crate::compare::{self, Comparison, Effect, Settings, Side, Verdict};
+use crate::fix::{Approach, Runtime, largest_effects};
 use crate::options::CompareOptions;
 
 /// Its fields, with those of the comparison, are the keys of the JSON.
@@ -56,6 +58,7 @@ pub fn compare(options: &CompareOptions, context: &Context) -> Result<CompareRep
 fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
     let models = Models::open(options, context)?;
     check_outputs(options, &models, context)?;
+    let files = models.both();
     let Sides { reference, mut target, graph, graph_is_targets, model, requests, recording } =
         models.into_sides(options, context)?;
 
@@ -74,11 +77,33 @@ fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
     let settings = Settings { graph_is_targets, labels, ..settings(options, context) };
     let mut comparison = compare::compare(reference, target, graph.as_deref(), requests, &settings)?;
     drop(recording);
+    let is_unexplained = comparison.verdict == Verdict::Fail && comparison.culprits.is_empty();
+    if let Some([reference, target]) = files.filter(|_| is_unexplained && options.mapping.is_empty()) {
+        // The verdict stands without the ranking, so a model that cannot be ranked is no error.
+        comparison.effects = effects([&reference, &target], options, context).unwrap_or_default();
+        context.check_cancelled()?;
+    }
 
     comparison.warnings = warnings::grouped([context.take_warnings(), comparison.warnings].concat());
     let runtime = comparison.target.runtime.as_deref().or(comparison.reference.runtime.as_deref());
     let versions = Versions::with_runtime(runtime.unwrap_or("none"));
     Ok(CompareReport { versions, seed: options.inputs.seed, model, comparison })
+}
+
+fn effects(
+    [file, target]: [&ModelFile; 2],
+    options: &CompareOptions,
+    context: &Context,
+) -> Result<Vec<Effect>> {
+    let (reference, device) = (file.onnx("ranked")?, options.device.computing(target.default_device())?);
+    let runtime = Runtime::new(device.clone(), options.load_options());
+    // Here --precision is the device's own, and asks for no conversion.
+    let own =
+        options.device.precision.filter(|_| device != DeviceSpec::Cpu).or(runtime.capabilities.number_format);
+    let approach = Approach::of(reference, Some(target.onnx("ranked")?), None, &device, own);
+    // What the inputs give rise to has been said already.
+    let requests = Requests::new(file, &options.inputs, &[], MissingInput::Random, &Context::default())?;
+    largest_effects(reference, &approach, requests, &runtime, context)
 }
 
 fn check_outputs(options: &CompareOptions, models: &Models, context: &Context) -> Result<()> {

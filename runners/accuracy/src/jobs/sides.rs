@@ -55,6 +55,11 @@ impl Models {
         Ok(Self { reference, target, named, in_trees })
     }
 
+    /// The reference and the target, if both are models.
+    pub fn both(&self) -> Option<[ModelFile; 2]> {
+        Some([self.reference.clone()?, self.target.clone()?])
+    }
+
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         let models = [&self.reference, &self.named, &self.target].into_iter().flatten();
         models.flat_map(|model| [model.path.clone()].into_iter().chain(model.side_files()))

@@ -17,7 +17,7 @@ use accelrig_graph::Network;
 pub use executor::Executor;
 pub use live::Live;
 pub use part::Part;
-pub use runnable::specs;
+pub use runnable::{source_of, specs};
 
 /// Tensors by name.
 pub type Named = Vec<(String, Arc<Tensor>)>;

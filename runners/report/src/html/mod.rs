@@ -8,6 +8,7 @@ mod chart;
 mod compile;
 mod devices;
 mod dump;
+mod fix;
 mod parts;
 mod self_test;
 mod source;
@@ -74,6 +75,7 @@ fn entries<'a>(sources: &'a [Source]) -> Vec<Entry<'a>> {
             AnyResult::Compare(comparison) => accuracy::section(comparison),
             AnyResult::Compile(compiled) => compile::section(compiled),
             AnyResult::Dump(tree) => dump::section(tree),
+            AnyResult::Fix(fixed) => fix::section(fixed),
             AnyResult::SelfTest(test) => self_test::section(test),
             AnyResult::Devices(list) => devices::section(list, source.provenance.host.as_ref()),
         };

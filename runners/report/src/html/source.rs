@@ -41,6 +41,7 @@ pub fn provenance(source: &Source) -> Markup {
         AnyResult::Compile(result) => (Some(&result.model), Some(&result.versions), None),
         AnyResult::Devices(_) => (None, None, None),
         AnyResult::Dump(result) => (Some(&result.model), Some(&result.versions), Some(result.manifest.seed)),
+        AnyResult::Fix(result) => (Some(&result.model), Some(&result.versions), Some(result.seed)),
         AnyResult::SelfTest(result) => (Some(&result.model), Some(&result.versions), Some(result.seed)),
     };
     html! {

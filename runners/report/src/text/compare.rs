@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use accelrig_accuracy::compare::{
-    Comparison, Culprit, CulpritKind, Gate, NodeRemark, OutputSummary, Row, SideInfo, Status, Verdict,
+    Comparison, Culprit, CulpritKind, Effect, Gate, NodeRemark, OutputSummary, Row, SideInfo, Status, Verdict,
 };
 use accelrig_core::names::quoted_list;
 use accelrig_core::units::{plural, significant};
@@ -11,13 +11,14 @@ use accelrig_feeds::text::printable;
 
 use super::AsText;
 
+pub const EFFECTS: &str = "Largest effects on the outputs, which `accelrig fix` can undo";
 const MOST_CULPRITS: usize = 6;
 const MOST_OUTPUTS: usize = 5;
 const MOST_REASONS: usize = 3;
 const MOST_LOSSES: usize = 5;
 const MOST_TENSORS: usize = 5;
 
-fn figure(value: f64) -> String {
+pub(super) fn figure(value: f64) -> String {
     match value.abs() {
         0.0 => "0".into(),
         size if size.is_nan() => "-".into(),
@@ -88,6 +89,13 @@ impl Display for AsText<'_, Comparison> {
         write_remarks(f, "The reference is at fault, not the target", &self.reference_faults)?;
         write_remarks(f, "Undecided", &self.undecided)?;
         write_remarks(f, "No operator is at fault. The error grows most at", self.amplifier.as_slice())?;
+        if !self.effects.is_empty() {
+            writeln!(f, "\n{EFFECTS}:")?;
+        }
+        for Effect { nodes, ops, effect, .. } in self.effects.iter().take(MOST_LOSSES) {
+            let first = nodes.first().map_or("", String::as_str);
+            writeln!(f, "  {:>8}  {}", figure(*effect), printable(&format!("{first} ({})", ops.join(", "))))?;
+        }
         let mut failed = self.tensors.iter().filter(|row| row.status == Status::Fail);
         if let Some(Row { node: Some(node), reason: Some(reason), .. }) =
             failed.find(|row| row.node.is_some())

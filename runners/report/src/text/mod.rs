@@ -5,6 +5,7 @@ mod capacity;
 mod checks;
 pub(crate) mod compare;
 mod devices;
+pub(crate) mod fix;
 mod methods;
 
 use std::fmt::{self, Display, Formatter};
@@ -34,6 +35,7 @@ impl Display for AnyResult<'_> {
             Self::Compile(result) => AsText(result).fmt(f),
             Self::Devices(result) => AsText(result).fmt(f),
             Self::Dump(result) => writeln!(f, "{}", result.path.display()),
+            Self::Fix(result) => AsText(result).fmt(f),
             Self::SelfTest(result) => AsText(result).fmt(f),
         }
     }

@@ -73,6 +73,7 @@ impl Tally<'_> {
             outputs,
             undecided,
             amplifier,
+            effects: Vec::new(),
             reference_faults: reference_faults.collect(),
             verdict: if causes.is_empty() { Verdict::Pass } else { Verdict::Fail },
             causes,

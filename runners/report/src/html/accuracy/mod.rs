@@ -5,13 +5,14 @@ mod culprit;
 mod outputs;
 mod rows;
 
-use accelrig_accuracy::compare::{Comparison, Culprit, Gate, NodeRemark, Verdict};
+use accelrig_accuracy::compare::{Comparison, Culprit, Effect, Gate, NodeRemark, Verdict};
 use accelrig_core::units::plural;
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
 
-use super::parts::{Badge, Section, Tone, data, execution, grouped, tiles, warnings};
+use super::parts::{Badge, Section, Tone, data, execution, figure, grouped, tiles, warnings};
 use crate::text::AsText;
+use crate::text::compare::EFFECTS;
 
 const MOST_CULPRITS: usize = 20;
 const MOST_LOSSES: usize = 20;
@@ -86,6 +87,7 @@ fn body(comparison: &Comparison) -> Markup {
             p.note { "And " (grouped(comparison.culprits.len() - MOST_CULPRITS)) " more, in the table below." }
         }
         (remarks("No operator is at fault. The error grows most at", comparison.amplifier.as_slice()))
+        @if !comparison.effects.is_empty() { (effects(&comparison.effects)) }
         (remarks("The reference is at fault, not the target", &comparison.reference_faults))
         (remarks("Undecided", &comparison.undecided))
         @if let Some(node) = &comparison.first_divergence {
@@ -189,6 +191,25 @@ fn explorer() -> Markup {
                 }
             }
             button.more { "Show more" }
+        }
+    }
+}
+
+fn effects(effects: &[Effect]) -> Markup {
+    html! {
+        h2 { (EFFECTS.replace('`', "")) }
+        div.card.scroll {
+            table {
+                thead { tr { th { "Nodes" } th.number { "Effect" } } }
+                tbody {
+                    @for it in effects {
+                        tr {
+                            td.wide { (printable(&it.nodes.join(", "))) " " span.faint { (printable(&it.ops.join(", "))) } }
+                            td.number { (figure(it.effect)) }
+                        }
+                    }
+                }
+            }
         }
     }
 }
