@@ -1,4 +1,4 @@
-//! Converts chosen nodes of a float32 model to another float type, with Casts at the borders.
+//! Converts chosen nodes of a float32 model to float16 or bfloat16, with Casts at the borders.
 
 use std::collections::{HashMap, HashSet};
 
@@ -52,8 +52,6 @@ impl Node {
         first.is_some_and(|first| opset >= first)
             && self.domain().is_empty()
             && !(is_among(STAY_FLOAT32) || gives_statistics || self.is_quantised() || self.has_bodies())
-            // ONNX Runtime's own operators, which it puts in the standard's domain.
-            && (dtype == DType::F16 || !self.op().starts_with("Simplified"))
     }
 
     pub fn has_bodies(&self) -> bool {
@@ -197,8 +195,7 @@ impl<'a> Retyper<'a> {
 fn converted_weight(values: &Tensor, dtype: DType) -> Result<Tensor> {
     let (smallest, largest) = match dtype {
         DType::F16 => (f16::MIN_POSITIVE_SUBNORMAL.to_f64(), f16::MAX.to_f64()),
-        DType::BF16 => (0.0, bf16::MAX.to_f64()),
-        _ => return values.cast(dtype),
+        _ => (0.0, bf16::MAX.to_f64()),
     };
     let smallest = if values.len() == 1 { smallest } else { 0.0 };
     let limited = |it: f64| if it.is_normal() { it.abs().clamp(smallest, largest).copysign(it) } else { it };

@@ -1,9 +1,9 @@
 //! Builds a model from the nodes of others, and from new ones.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use accelrig_feeds::{Result, Tensor, TensorSpec};
+use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
 
 use super::edit::{type_of, value};
 use super::node::reads_of;
@@ -116,6 +116,41 @@ impl Rewrite<'_> {
             ..Default::default()
         }));
         self
+    }
+
+    /// Adds nodes of the base as the body of a Scan that runs once, and gives `results`. It needs their ranks.
+    pub fn add_as_body(&mut self, nodes: &[&Node], results: &[TensorSpec]) -> Result<()> {
+        const GRAPH_KIND: i32 = 5;
+        let (base, Some(last)) = (self.base, nodes.last()) else { return Ok(()) };
+        let named = |name: &str, role: &str| base.unused_name(format!("{name}/{role}/{}", last.name()));
+        let inner = |name: &str| if base.is_weight(name) { name.into() } else { named(name, "inner") };
+        // Some providers overlook what a body reads from outside, so that goes in as the Scan's state.
+        let is_outer =
+            |name: &&String| !base.is_weight(name) && nodes.iter().all(|it| !it.outputs().contains(name));
+        let state = BTreeSet::from_iter(nodes.iter().flat_map(|node| node.reads()).filter(is_outer));
+        let [steps, step, first] = ["steps", "step", "first"].map(|role| named("scan", role));
+
+        let outer = std::mem::take(&mut self.graph.nodes);
+        nodes.iter().for_each(|node| self.push(node, &inner, &inner));
+        state.iter().for_each(|name| _ = self.add("Identity", &[&inner(name)], &named(name, "next")));
+        let typed = results.iter().map(|it| value(&inner(&it.name), Some(type_of(it))));
+        let body = GraphProto {
+            name: Some(last.name().into()),
+            nodes: std::mem::replace(&mut self.graph.nodes, outer),
+            inputs: state.iter().map(|name| inner(name)).chain([step]).map(|it| value(&it, None)).collect(),
+            outputs: state.iter().map(|name| value(&named(name, "next"), None)).chain(typed).collect(),
+            ..Default::default()
+        };
+        self.weight(&steps, &Tensor::zeros(DType::F32, &[1])?);
+        self.weight(&first, &Tensor::zeros(DType::I64, &[])?);
+        let operands = Vec::from_iter(state.iter().copied().chain([&steps]).map(String::as_str));
+        self.add("Scan", &operands, last.name()).set_int("num_scan_inputs", 1);
+        let (name, kind, graph) = (Some("body".into()), Some(GRAPH_KIND), Some(Arc::new(body)));
+        self.last().attributes.push(Arc::new(AttributeProto { name, kind, graph, ..Default::default() }));
+        let results = Vec::from_iter(results.iter().map(|it| &it.name));
+        self.last().outputs = state.iter().chain(&results).map(|name| named(name, "scanned")).collect();
+        results.iter().for_each(|name| _ = self.add("Gather", &[&named(name, "scanned"), &first], name));
+        Ok(())
     }
 
     fn last(&mut self) -> &mut NodeProto {

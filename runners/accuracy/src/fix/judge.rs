@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use accelrig_feeds::{DType, Result};
+use accelrig_ffi::DeviceInfo;
 
 use super::plan::{Plan, Way};
 use super::samples::Samples;
@@ -20,6 +21,7 @@ pub struct Judge<'a> {
     device: &'a Rc<Runtime>,
     emulator: &'a Rc<Runtime>,
     scores: Scores,
+    infos: HashMap<Key, DeviceInfo>,
     /// Only the latest model stays loaded: on the device, and emulated.
     latest: Option<(Key, [Option<Session>; 2])>,
     /// False once the device has proved to lack the kernels of a model that is emulated.
@@ -32,7 +34,15 @@ fn key(choice: Choice) -> Key {
 
 impl<'a> Judge<'a> {
     pub fn new(samples: &'a Samples<'a>, device: &'a Rc<Runtime>, emulator: &'a Rc<Runtime>) -> Self {
-        Self { samples, device, emulator, scores: HashMap::new(), latest: None, uses_device: true }
+        Self {
+            samples,
+            device,
+            emulator,
+            scores: HashMap::new(),
+            infos: HashMap::new(),
+            latest: None,
+            uses_device: true,
+        }
     }
 
     pub fn unload(&mut self) {
@@ -84,6 +94,7 @@ impl<'a> Judge<'a> {
                     let own = samples.score(sample, &session.run(&inputs)?)?;
                     score = Some(score.map_or(own, |it| it.worse(own)));
                 }
+                self.infos.extend(self.device.info.borrow().clone().map(|it| (key(choice), it)));
                 self.scores.entry(key(choice)).or_default().extend(score.map(|it| (sample, it)));
             }
             scores.extend(score);
@@ -94,6 +105,10 @@ impl<'a> Judge<'a> {
     /// Of the samples that have run.
     pub fn known(&self, choice: Choice) -> Vec<Score> {
         self.scores.get(&key(choice)).into_iter().flat_map(|it| it.values().copied()).collect()
+    }
+
+    pub fn info(&self, choice: Choice) -> Option<&DeviceInfo> {
+        self.infos.get(&key(choice))
     }
 
     pub fn latency(&mut self, plan: &Plan, choice: Choice) -> Result<Option<u64>> {

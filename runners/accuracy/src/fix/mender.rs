@@ -8,6 +8,7 @@ use accelrig_feeds::{Error, Result};
 use super::effects::Effects;
 use super::judge::Judge;
 use super::plan::{Plan, Restore, Way, widened};
+use super::result::Remedy;
 use super::samples::{Samples, spread};
 use super::score::{Limits, Score};
 use super::search::{Outcome, Prospect, Search};
@@ -18,6 +19,8 @@ pub const MOST_SURVEYED: usize = 16;
 /// A few scores say little of an effect, so more samples are ranked until their outputs have this many.
 const TELLING_ELEMENTS: usize = 4096;
 const MOST_RANKED: usize = 8;
+/// Leaving the device splits the compiled graph, and copies tensors both ways.
+const COST_ON_CPU: f64 = 8.0;
 
 pub struct Mender<'a> {
     pub samples: &'a Samples<'a>,
@@ -162,17 +165,25 @@ impl Mender<'_> {
 
     fn rank(&mut self) -> Result<()> {
         let (count, shares) = (self.plan.regions().len(), self.shares());
-        let measured = self.effects(|plan, effects| {
-            let measured = plan.effects(effects, &Vec::from_iter(0..count), false)?;
-            Ok((plan.remedies(effects, &measured, shares)?, measured))
+        let error = self.best.1.rel_l2;
+        let ranking = self.effects(|plan, effects| {
+            let measured = plan.effects(effects)?;
+            let Way::Repair(repair) = &plan.way else {
+                return Ok(Some((vec![(Remedy::Float32, 0.0); count], measured)));
+            };
+            // What no region shows alone comes from a wider fusion, which only trials can find.
+            let is_explained = 3.0 * measured.iter().fold(0.0, |sum, it| it.hypot(sum)) > error.min(1.0);
+            is_explained.then(|| Ok((repair.choose(effects, &measured, shares)?, measured))).transpose()
         });
-        let (remedies, measured) = measured.or_else(|error| {
+        let ranking = ranking.or_else(|error| {
             self.check()?;
             self.samples
                 .context
                 .warn(format!("the nodes could not be ranked, so they are found by halving: {error}"));
-            Ok::<_, Error>(((0..count).map(|it| (self.plan.remedy(it), 0.0)).collect(), vec![0.0; count]))
-        })?;
+            Ok::<_, Error>(None)
+        });
+        let unranked = || ((0..count).map(|it| (self.plan.remedy(it), 0.0)).collect(), vec![0.0; count]);
+        let (remedies, measured) = ranking?.unwrap_or_else(unranked);
         let wrong = (0..count).filter(|&it| measured[it] > 0.0);
         let nodes = wrong.map(|it| self.plan.regions()[it].nodes.len()).sum::<usize>().max(1);
         self.prospects.resize(count, Prospect::default());
@@ -183,6 +194,7 @@ impl Mender<'_> {
             // Each node that is kept costs conversions at its borders, beside its own work.
             let own = &self.plan.regions()[region].nodes;
             let cost = self.plan.work(own.iter().copied()) + own.len() as f64 / nodes as f64;
+            let cost = if remedy == Remedy::Cpu { COST_ON_CPU * cost } else { cost };
             self.prospects[region] = Prospect { squares: [effect * effect, left * left], cost };
             if let Way::Repair(repair) = &mut self.plan.way
                 && std::mem::replace(&mut repair.remedies[region], remedy) != remedy

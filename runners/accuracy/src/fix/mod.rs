@@ -84,7 +84,14 @@ pub(crate) fn mend(task: &Task, samples: &Samples, device: &Rc<Runtime>) -> Resu
             cures = advice(restore, &kept, samples, &mender.plan.survey, &device.device)?;
         }
         if !overflowing.is_empty() {
-            let effects = mender.effects(|plan, effects| plan.effects(effects, &overflowing, true));
+            let effects = mender.effects(|plan, effects| {
+                let Way::Convert(convert) = &plan.way else { return Ok(Vec::new()) };
+                convert.effects(
+                    effects,
+                    &Vec::from_iter(overflowing.iter().map(|&it| &convert.regions[it])),
+                    true,
+                )
+            });
             unchecked.extend(overflowing.iter().copied().zip(effects.unwrap_or_default()));
         }
         Ok(())
@@ -108,6 +115,10 @@ pub(crate) fn mend(task: &Task, samples: &Samples, device: &Rc<Runtime>) -> Resu
         }
         _ => "it is not enough to keep every node in float32".into(),
     });
+    // The report tells how the model that is written ran, and not the last that was tried.
+    if let Some(info) = mender.judge.info(Some(&kept)) {
+        device.info.replace(Some(info.clone()));
+    }
     let (unconverted, kept_nodes) = (plan.unconverted(), plan.kept_nodes(&kept));
     let mending = Mending {
         method: plan.method(),

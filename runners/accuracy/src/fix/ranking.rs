@@ -34,7 +34,7 @@ pub fn largest_effects(
     let (exact, survey, check) = (&plan.model, &plan.survey, &|| context.check_cancelled());
     let runtime = if plan.is_emulated() { &plain } else { device };
     let effects = Effects { samples: &samples, exact, survey, runtime, chosen: &[0], check };
-    let measured = plan.effects(&effects, &Vec::from_iter(0..plan.regions().len()), true)?;
+    let measured = plan.effects(&effects)?;
     let mut ranked = Vec::from_iter(plan.regions().iter().zip(measured).filter(|it| it.1 > 0.0));
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
     let listed = ranked.into_iter().take(MOST_LISTED).map(|(region, effect)| {

@@ -22,7 +22,7 @@ impl Mender<'_> {
         let (plan, mut listed, mut kept) = (&self.plan, BTreeSet::new(), Vec::new());
         let effect = |region: usize| {
             let ranked = self.prospects.get(region).filter(|_| self.best.0.contains(&region));
-            unchecked.get(&region).copied().or(ranked.map(|it| it.squares[0].sqrt()))
+            unchecked.get(&region).copied().or(ranked.map(|it| it.squares[0].sqrt()).filter(|&it| it > 0.0))
         };
         let mut regions =
             Vec::from_iter(BTreeSet::from_iter([self.best.0.clone(), self.overflowing()].concat()));

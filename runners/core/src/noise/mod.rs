@@ -14,7 +14,7 @@ mod tests;
 
 pub use draws::Arithmetic;
 pub use format::{Format, Grid, coarsest, coarsest_in, has_16_bits, quantile, round, unit, values};
-pub use operators::{has_sums, is_product};
+pub use operators::{has_sums, is_curve, is_product};
 pub use outputs::{Judgement, OutputRule, batch_axis, usual_error};
 pub use request::{Pair, Request};
 pub use score::Score;

@@ -37,7 +37,7 @@ pub(super) fn is_norm(node: &Node) -> bool {
     node.op().contains("Norm") && !node.op().contains("Batch")
 }
 
-pub(super) fn is_curve(node: &Node) -> bool {
+pub fn is_curve(node: &Node) -> bool {
     is_among(CURVES, node)
 }
 

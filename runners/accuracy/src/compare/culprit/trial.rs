@@ -4,7 +4,7 @@ use accelrig_core::exact::{INACCURATE, is_nearer};
 use accelrig_core::layers::Part;
 use accelrig_core::metrics::LocalError;
 use accelrig_core::noise::policies::is_requantised;
-use accelrig_core::noise::{Arithmetic, Format, Score, has_16_bits, has_sums, is_product};
+use accelrig_core::noise::{Arithmetic, Format, Score, has_16_bits, has_sums, is_curve, is_product};
 use accelrig_feeds::Tensor;
 use accelrig_ffi::Precision;
 
@@ -38,8 +38,8 @@ impl Trial<'_> {
             return (is_an_end.or_else(|| self.requantised()).or_else(tie).map(Finding::Explained), None);
         }
         let is_plain = !has_16_bits(arithmetic.precision) && !is_quantised && part.nodes.len() == 1;
-        // Honest sums differ too much, with their order and their algorithm.
-        let slack = if is_plain && !has_sums(part.last()) { SLACK } else { 1.0 };
+        // Honest sums differ too much, with their order and their algorithm, and so do polynomials for a curve.
+        let slack = if is_plain && !has_sums(part.last()) && !is_curve(part.last()) { SLACK } else { 1.0 };
         let strict = Arithmetic { tolerance: arithmetic.tolerance / slack, ..arithmetic };
         let score = match strict.score(part, self.replayed, self.sides) {
             Ok(score) => score,

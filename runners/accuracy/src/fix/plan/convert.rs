@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use accelrig_feeds::{DType, Result, Tensor, bf16, f16};
 use accelrig_graph::{Node, OnnxModel, Retyping};
 
+use crate::fix::effects::Effects;
 use crate::fix::regions::{Region, grouped};
 use crate::fix::samples::Samples;
 use crate::fix::score::output_error;
@@ -81,6 +82,16 @@ impl Convert {
         let regions = self.regions.iter().enumerate().filter(|it| !kept.contains(&it.0));
         let nodes = regions.flat_map(|it| it.1.nodes.iter().copied());
         nodes.filter(|node| is_blind || !self.required.contains_key(node)).collect()
+    }
+
+    /// The effect of each of `regions`, with the nodes that overflow converted too if `is_blind`.
+    pub fn effects(&self, effects: &Effects, regions: &[&Region], is_blind: bool) -> Result<Vec<f64>> {
+        let names = self.nodes(&[], is_blind).into_iter().map(|it| effects.exact.nodes()[it].name());
+        let names = HashSet::<&str>::from_iter(names);
+        effects.of(effects.exact, regions, &|probe, floats| {
+            let nodes = (0..probe.nodes().len()).filter(|&it| names.contains(probe.nodes()[it].name()));
+            self.apply(probe, floats, &nodes.collect(), self.is_emulated)
+        })
     }
 
     pub fn apply(

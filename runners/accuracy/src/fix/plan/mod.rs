@@ -7,7 +7,7 @@ mod repair;
 mod restore;
 mod widen;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use accelrig_core::Context;
 use accelrig_core::names::quoted_list;
@@ -23,7 +23,7 @@ use super::samples::Samples;
 use super::survey::Survey;
 pub use advice::advice;
 use convert::{Convert, with_small_masks};
-use repair::{Repair, unfused_after};
+use repair::Repair;
 pub use restore::Restore;
 pub use widen::widened;
 
@@ -196,41 +196,13 @@ impl Plan {
         }
     }
 
-    /// The effect of each of `regions` in the model that keeps none, or with `is_blind` not even what overflows.
-    pub fn effects(&self, effects: &Effects, regions: &[usize], is_blind: bool) -> Result<Vec<f64>> {
-        let regions = Vec::from_iter(regions.iter().map(|&it| &self.regions()[it]));
+    /// Each region's, in the model that keeps none.
+    pub fn effects(&self, effects: &Effects) -> Result<Vec<f64>> {
+        let regions = Vec::from_iter(self.regions());
         match &self.way {
-            Way::Convert(convert) => {
-                let names = convert.nodes(&[], is_blind).into_iter().map(|it| self.model.nodes()[it].name());
-                let names = HashSet::<&str>::from_iter(names);
-                effects.of(&self.model, &regions, &|probe, floats| {
-                    let nodes =
-                        (0..probe.nodes().len()).filter(|&it| names.contains(probe.nodes()[it].name()));
-                    convert.apply(probe, floats, &nodes.collect(), convert.is_emulated)
-                })
-            }
+            Way::Convert(convert) => convert.effects(effects, &regions, false),
             Way::Restore(restore) => effects.of(&restore.target, &regions, &|probe, _| Ok(probe.clone())),
-            Way::Repair(_) => effects.of(&self.model, &regions, &|probe, _| Ok(probe.clone())),
+            Way::Repair(repair) => repair.effects(&self.model, effects),
         }
-    }
-
-    /// For each region, its best remedy and the effect that this leaves of what is `measured`. A device's remedy is
-    /// to break the fusions where that halves the effect, and else to leave the nodes to the CPU if `shares`.
-    pub fn remedies(&self, effects: &Effects, measured: &[f64], shares: bool) -> Result<Vec<(Remedy, f64)>> {
-        let Way::Repair(repair) = &self.way else { return Ok(vec![(Remedy::Float32, 0.0); measured.len()]) };
-        let mut remedies = Vec::from_iter(measured.iter().map(|&effect| (Remedy::Unfused, effect)));
-        let wrong = Vec::from_iter((0..measured.len()).filter(|&it| measured[it] > 0.0));
-        let groups = Vec::from_iter(wrong.iter().copied().filter(|&it| repair.regions[it].nodes.len() > 1));
-        let regions = Vec::from_iter(groups.iter().map(|&it| &repair.regions[it]));
-        let left =
-            effects.of(&self.model, &regions, &|probe, floats| unfused_after(probe, &|_, it| floats(it)))?;
-        groups.into_iter().zip(left).for_each(|(region, effect)| remedies[region].1 = effect);
-        let stubborn =
-            Vec::from_iter(wrong.into_iter().filter(|&it| shares && 2.0 * remedies[it].1 > measured[it]));
-        repair
-            .movable(&self.model, &self.survey, &stubborn)
-            .into_iter()
-            .for_each(|it| remedies[it] = (Remedy::Cpu, 0.0));
-        Ok(remedies)
     }
 }
