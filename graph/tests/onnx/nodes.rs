@@ -117,3 +117,33 @@ fn differences_are_put_in_words() {
     assert_eq!(differences(3, 5), ["attribute value differs"]);
     assert_eq!(["axis", "pads"].map(|name| model.nodes()[0].int_attribute(name)), [Some(-1), None]);
 }
+
+#[test]
+fn an_operator_converts_only_to_the_types_that_the_standard_gives_it() {
+    let scratch = Scratch::new();
+    let lacking = scratch.python(
+        "
+        latest = onnx.defs.onnx_opset_version()
+        ops = sorted({it.name for it in onnx.defs.get_all_schemas() if not it.domain})
+        nodes = [helper.make_node(op, ['x'], [f'y{n}']) for n, op in enumerate(ops)]
+        x = helper.make_tensor_value_info('x', TensorProto.FLOAT, [1])
+        onnx.save(helper.make_model(helper.make_graph(nodes, 'g', [x], [x])), 'all.onnx')
+        for position, op in enumerate(ops):
+            for opset in (it for it in range(9, latest + 1) if onnx.defs.has(op, it)):
+                schema = onnx.defs.get_schema(op, opset)
+                ends = [*schema.inputs[: 1 if op in ('Resize', 'Upsample') else None], *schema.outputs]
+                ends = [it for it in ends if 'tensor(float)' in it.types and it.name not in ('Mean', 'InvStdDev')]
+                for name in ['float16', 'bfloat16']:
+                    if any(f'tensor({name})' not in it.types for it in ends):
+                        print(position, opset, name)
+        ",
+    );
+    let model = accelrig_graph::OnnxModel::open(scratch.path("all.onnx")).unwrap();
+    assert!(lacking.lines().count() > 500);
+    for line in lacking.lines() {
+        let [position, opset, name] = Vec::from_iter(line.split(' '))[..] else { panic!("{line}") };
+        let (node, dtype) =
+            (&model.nodes()[position.parse::<usize>().unwrap()], DType::from_name(name).unwrap());
+        assert!(!node.converts_to(dtype, opset.parse().unwrap()), "{} {line}", node.op());
+    }
+}

@@ -16,6 +16,7 @@ mod documents;
 mod drop_in;
 mod dump;
 mod feeds;
+mod fixing;
 mod foreign_dumps;
 mod fusions;
 mod graphs;

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Scratch, culprits, tensor};
 
-const RESULTS: [&str; 9] = [
+const RESULTS: [&str; 10] = [
     "bench.json",
     "capacity.json",
     "compare.json",
     "devices.json",
+    "fix.json",
     "merged.json",
     "open-loop.json",
     "real-data.json",
@@ -103,6 +104,7 @@ fn results_of_version_1_are_drawn_merged_and_taken_as_baselines() {
         ">903<",
         "1 culprit, 2 failed tensors",
         "ONNX Runtime 1.32.0",
+        "Took 1 node from the reference",
         ">116 ms<",
         "poisson arrivals at 200 a second",
         ">75.00%<",

@@ -136,7 +136,7 @@ impl Scratch {
     }
 }
 
-fn dedent(script: &str) -> String {
+pub fn dedent(script: &str) -> String {
     let lines = script.lines().filter(|line| !line.trim().is_empty());
     let indent = lines.clone().map(|line| line.len() - line.trim_start().len()).min().unwrap_or(0);
     lines.map(|line| format!("{}\n", &line[indent..])).collect()

@@ -40,7 +40,7 @@ impl<'a> Folding<'a> {
     }
 
     /// The later tensors that the target lacks, and that follow from the node's output and weights alone.
-    fn candidates(&self, node: &'a Node, has: &dyn Fn(&str) -> bool) -> Vec<&'a String> {
+    pub fn candidates(&self, node: &'a Node, has: &dyn Fn(&str) -> bool) -> Vec<&'a String> {
         let next = |node: &&'a Node| {
             let ([name], graph) = (node.outputs(), self.graph) else { return None };
             let &[reader] = &self.readers.get(name)?[..] else { return None };
@@ -51,12 +51,6 @@ impl<'a> Folding<'a> {
         let is_output = |name: &String| self.graph.output_names().contains(&name.as_str());
         let candidates = Vec::from_iter(chain.map(|it| &it.outputs()[0]));
         if candidates.is_empty() || is_output(&node.outputs()[0]) { Vec::new() } else { candidates }
-    }
-
-    /// Whether the target's model may mean a later tensor by the name of this node's output.
-    pub fn is_in_doubt(&self, node: usize) -> bool {
-        let has = |name: &str| self.target.is_some_and(|it| it.producer(name).is_some());
-        !self.candidates(&self.graph.nodes()[node], &has).is_empty()
     }
 
     /// The tensor that the target's model means by the name of this node's output, going by what reads it.

@@ -52,6 +52,10 @@ def results_are_the_commands():
         accelrig.assert_matches(DIGITS, "broken.onnx", dim={"batch": 2})
     assert str(failure.exception) == str(result)
 
+    fixed = accelrig.fix(DIGITS, "broken.onnx", output="fixed.onnx", max_rel_l2=1e-4, budget=600)
+    assert fixed.met and fixed and [it["node"] for it in fixed.kept] == ["/block2/Conv"]
+    assert accelrig.assert_matches(DIGITS, "fixed.onnx")
+
     tree = accelrig.dump(DIGITS, output_path="trees", dim={"batch": [1, 3]}, onnx_fusion_switch=False)
     assert tree.to_dict() == json.loads((tree.path / "manifest.json").read_text()) and len(tree.samples) == 2
     assert accelrig.assert_matches(DIGITS, tree).samples == 2
@@ -145,6 +149,7 @@ def the_options_are_the_flags():
         ("capacity", _options.CapacityOptions, {"slo"}),
         ("offline-dump", _options.DumpOptions, {"model_path"}),
         ("compare", _options.CompareOptions, debuggers),
+        ("fix", _options.FixOptions, {"output"}),
     ]:
         flags = re.findall(r"^ {2,6}(?:-\w, )?--([\w-]+)", command("accelrig", name, "-h"), re.M)
         assert {flag.replace("-", "_") for flag in flags} - {"help", "version"} - others == set(

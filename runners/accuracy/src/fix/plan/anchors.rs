@@ -98,8 +98,7 @@ impl<'a> Target<'a> {
         let is_quantiser = |node: &&Node| node.op() == "QuantizeLinear";
         let after = match self.model.defines(name) {
             true => self.dequantiser(name).and_then(|node| self.integer(&node.inputs()[0])),
-            // ONNX Runtime's quantiser calls the result of an integer operator so.
-            false => Some(self.integer(&format!("{name}_quantized"))?),
+            false => Some(self.integer(&integer_name(name))?),
         };
         let (float, integer) = match after {
             Some(integer) => {
@@ -123,15 +122,44 @@ impl<'a> Target<'a> {
         Some(Anchor { float, dequantised: dequantised.collect(), integer, is_of_unit })
     }
 
+    /// Whether an operator of type `op` reads `name`, in floats or in integers.
+    fn is_read_by(&self, name: &str, op: &str) -> bool {
+        self.readers(name).iter().any(|reader| match reader.op() {
+            "QuantizeLinear" | "DequantizeLinear" | "DynamicQuantizeLinear" => {
+                self.is_read_by(&reader.outputs()[0], op)
+            }
+            own => [op.into(), format!("QLinear{op}"), format!("Q{op}"), format!("{op}Integer")]
+                .contains(&own.into()),
+        })
+    }
+
     /// By the reference's names, in its order.
     pub fn anchors(&self, reference: &OnnxModel, survey: &Survey) -> IndexMap<String, Anchor> {
-        let folding = Folding::new(reference, Some(self.model));
-        let nodes = reference.nodes().iter().enumerate().filter(|it| !folding.is_in_doubt(it.0));
-        let results = nodes.flat_map(|it| it.1.outputs()).map(String::as_str);
+        let (folding, original) = (Folding::new(reference, None), Target::new(reference));
+        let has = |name: &str| self.model.defines(name) || self.model.defines(&integer_name(name));
+        let mut anchors = IndexMap::new();
+        anchors.extend(
+            reference.input_names().into_iter().filter_map(|it| Some((it.to_owned(), self.anchor(it)?))),
+        );
+        for node in reference.nodes() {
+            let folded = folding.candidates(node, &has).pop();
+            for name in node.outputs().iter().filter(|name| !reference.is_weight(name)) {
+                let Some(anchor) = self.anchor(name) else { continue };
+                // A node that took in those after it may keep its own result's name. Only the readers tell.
+                let held = anchor.float.as_ref().or(anchor.integer.as_ref().map(|it| &it.name));
+                let is_read = |reader: &&Node| held.is_some_and(|it| self.is_read_by(it, reader.op()));
+                if folded.is_none_or(|it| original.readers(it).iter().any(is_read)) {
+                    anchors.insert(folded.unwrap_or(name).clone(), anchor);
+                }
+            }
+        }
         let outputs = reference.output_names();
-        let names = reference.input_names().into_iter().chain(results);
-        let names =
-            names.filter(|it| (survey.is_float32(it) || outputs.contains(it)) && !reference.is_weight(it));
-        names.filter_map(|name| Some((name.to_owned(), self.anchor(name)?))).collect()
+        anchors.retain(|name, _| survey.is_float32(name) || outputs.contains(&name.as_str()));
+        anchors
     }
+}
+
+/// What ONNX Runtime's quantiser calls the result of an integer operator.
+fn integer_name(name: &str) -> String {
+    format!("{name}_quantized")
 }
