@@ -64,7 +64,22 @@ class DequantizeLinear(OpRun):
         return (np.asarray((x.astype(np.float64) - along(zero, x, axis)) * along(scale, x, axis)),)
 
 
-OPERATORS: list[type[OpRun]] = [Erf, BatchNormalization, Softmax, QuantizeLinear, DequantizeLinear]
+class LSTM(OpRun):
+    """ONNX's own has one direction, and gives no cell state."""
+
+    def _run(self, x: Array, w: Array, r: Array, b: Array, _: Any, h: Array, c: Array, **__: Any) -> Any:
+        h, c, y = h.copy(), c.copy(), np.zeros((len(x), *h.shape))
+        for way in range(len(w)):
+            for step in range(len(x))[:: 1 - 2 * way]:
+                sums = x[step] @ w[way].T + h[way] @ r[way].T + b[way].reshape(2, -1).sum(0)
+                *gates, cell = np.split(sums, 4, axis=-1)
+                entry, output, forget = (1 / (1 + np.exp(-it)) for it in gates)
+                c[way] = forget * c[way] + entry * np.tanh(cell)
+                y[step, way] = h[way] = output * np.tanh(c[way])
+        return y, h, c
+
+
+OPERATORS: list[type[OpRun]] = [Erf, BatchNormalization, LSTM, Softmax, QuantizeLinear, DequantizeLinear]
 
 
 def widen(array: Array) -> Array:

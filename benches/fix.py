@@ -107,7 +107,9 @@ def whole_zoo(args: argparse.Namespace) -> None:
         model, requests = folder / "model.onnx", samples_of(folder)
         feed = save_feed(requests)
         for variant in ["float16", *[it for it in entry.variants if it in QUANTISED][:1]]:
-            target: list[Word] = ["--precision", "f16"] if variant == "float16" else [folder / f"{variant}.onnx"]
+            target: list[Word] = (
+                ["--precision", "f16"] if variant == "float16" else [folder / f"{variant}.onnx"]
+            )
             try:
                 report = fix(model, *target, *feed, "--budget", "2m")
             except SystemExit as refusal:

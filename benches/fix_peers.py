@@ -33,7 +33,9 @@ def loop(path: Path, request: Request, _: float) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         for node in (it for it in model.graph.node if it.op_type == "MatMul" and it.input[1] in weights):
             one = Path(folder) / "one.onnx"
-            quantize_dynamic(onnx.load(path), one, nodes_to_quantize=[node.name], weight_type=QuantType.QUInt8)
+            quantize_dynamic(
+                onnx.load(path), one, nodes_to_quantize=[node.name], weight_type=QuantType.QUInt8
+            )
             effects.append(error(onnxruntime.InferenceSession(one).run(None, request), expected))
     return {"nodes": len(effects)}
 

@@ -16,7 +16,16 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._command import CommandLine
-from ._options import BenchOptions, CapacityOptions, CompareOptions, Data, DumpOptions, File, FixOptions, RunOptions
+from ._options import (
+    BenchOptions,
+    CapacityOptions,
+    CompareOptions,
+    Data,
+    DumpOptions,
+    File,
+    FixOptions,
+    RunOptions,
+)
 from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, FixResult, Result, RunResult
 
 if TYPE_CHECKING:

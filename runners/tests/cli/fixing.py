@@ -23,7 +23,9 @@ def add_weights(path, **weights):
 
 def requests(feed):
     arrays = dict(np.load(feed))
-    return [dict(zip(arrays, map(np.asarray, row), strict=True)) for row in zip(*arrays.values(), strict=True)]
+    return [
+        dict(zip(arrays, map(np.asarray, row), strict=True)) for row in zip(*arrays.values(), strict=True)
+    ]
 
 
 def worst_error(original, runner, feed):
@@ -74,4 +76,6 @@ def quantise(source, path, kind, feed):
     else:
         reader = SimpleNamespace(get_next=partial(next, iter(requests(feed)), None))
         layout = quantization.QuantFormat[kind]
-        quantization.quantize_static(source, path, reader, layout, activation_type=unsigned, weight_type=unsigned)
+        quantization.quantize_static(
+            source, path, reader, layout, activation_type=unsigned, weight_type=unsigned
+        )

@@ -163,7 +163,9 @@ impl<'a> Quantisation<'a> {
             .filter_map(|name| self.target?.weight(name).map(|it| Some((name, it?))).transpose())
             .collect();
         let is_twin = |it: &&Tensor| matches!(it.dtype(), DType::U8 | DType::I8) && it.len() == weight.len();
-        let integers = stored.iter().flatten().map(|it| &it.1).find(is_twin);
+        // A region may hold several weights of one size.
+        let twins = stored.iter().flatten().map(|it| &it.1).filter(is_twin);
+        let integers = twins.max_by(|a, b| likeness(weight, a).total_cmp(&likeness(weight, b)));
         let span = |it: &Tensor| it.values_f64().fold(0.0, f64::max) - it.values_f64().fold(0.0, f64::min);
         let (shape, is_matrix) = (weight.shape(), weight.shape().len() > 1);
         let steps = match (attribute("bits"), integers) {
@@ -196,6 +198,14 @@ impl<'a> Quantisation<'a> {
             attribute("block_size").map_or(weight.len() / channels.unwrap_or(&1).max(&1), |it| it as usize);
         Some(Format::Blocks { steps, size: size.max(1), in_columns })
     }
+}
+
+/// The size of their covariance, over the integers' deviation.
+fn likeness(weight: &Tensor, integers: &Tensor) -> f64 {
+    let mean = integers.values_f64().sum::<f64>() / integers.len() as f64;
+    let pairs = weight.values_f64().zip(integers.values_f64().map(|it| it - mean));
+    let (products, squares) = pairs.fold((0.0, 1e-30), |sums, (a, b)| (sums.0 + a * b, sums.1 + b * b));
+    f64::abs(products) / f64::sqrt(squares)
 }
 
 /// A converter may fold a factor for each channel into a weight before it quantises that. The step, in the weight's own
