@@ -37,7 +37,7 @@ def peer(*arguments: Word) -> Report:
 
 def save_feed(requests: list[Request]) -> list[Word]:
     arrays = {f"{name}/{number}": it[name] for name in requests[0] for number, it in enumerate(requests)}
-    np.savez("feed.npz", allow_pickle=False, **arrays)
+    np.savez("feed.npz", allow_pickle=False, **(arrays if len(requests) > 1 else requests[0]))
     np.savez("first.npz", allow_pickle=False, **requests[0])
     return ["--input_data", "feed.npz"]
 

@@ -6,7 +6,7 @@ use std::thread::Builder;
 use accelrig_feeds::{Error, Result, Tensor};
 
 use crate::device::run_copies;
-use crate::{Device, DeviceInfo, Feeder, Slot, now_ns};
+use crate::{Device, DeviceInfo, Feeder, Kernel, Slot, now_ns};
 
 pub(crate) trait Blocking: Send + Sync {
     fn bind(&self, slot: &mut Slot) -> Result<()>;
@@ -21,6 +21,11 @@ pub(crate) trait Blocking: Send + Sync {
 
     /// As [`Device::abort`].
     fn abort(&self) {}
+
+    /// As [`Device::kernels`].
+    fn kernels(&self, _runs: usize) -> Result<Vec<Kernel>> {
+        Ok(Vec::new())
+    }
 }
 
 /// Runs one request at a time across all models that share `run_lock`, for runtimes that crash otherwise.
@@ -41,6 +46,10 @@ impl<B: Blocking> Blocking for Exclusive<B> {
 
     fn abort(&self) {
         self.runtime.abort();
+    }
+
+    fn kernels(&self, runs: usize) -> Result<Vec<Kernel>> {
+        self.runtime.kernels(runs)
     }
 }
 
@@ -77,6 +86,10 @@ impl<B: Blocking> Device for Workers<B> {
 
     fn abort(&self) {
         self.runtime.abort();
+    }
+
+    fn kernels(&self, runs: usize) -> Result<Vec<Kernel>> {
+        self.runtime.kernels(runs)
     }
 
     fn serve(&self, feeder: &dyn Feeder) {

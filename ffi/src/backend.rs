@@ -83,7 +83,7 @@ pub struct Capabilities {
     pub compiled_extension: Option<&'static str>,
     /// The runtime itself writes every operator's tensors, as the whole model runs.
     pub dumps_natively: bool,
-    /// The runtime has a profiler that times each operator.
+    /// The runtime has a profiler that times the execution of each kernel, which [`Device::kernels`] reads.
     pub profiles: bool,
     /// What it computes a float32 model in unless told otherwise; `None` if it keeps the model's types.
     pub number_format: Option<Precision>,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use accelrig_feeds::{Error, Result, Tensor};
 use crossbeam_utils::atomic::AtomicCell;
 
-use crate::{Placement, Precision, ProviderOptions, Slot};
+use crate::{Kernel, Placement, Precision, ProviderOptions, Slot};
 
 /// A model loaded on a device. The device pulls work, as an IPU does.
 pub trait Device: Send + Sync {
@@ -26,6 +26,12 @@ pub trait Device: Send + Sync {
 
     /// Makes the requests that are running fail soon, if the runtime can stop them. Later ones may fail too.
     fn abort(&self) {}
+
+    /// Ends the profile of a model that was loaded with one, and gives the kernels of the last `runs` runs, in their
+    /// order. Empty for a runtime that has no profiler.
+    fn kernels(&self, _runs: usize) -> Result<Vec<Kernel>> {
+        Ok(Vec::new())
+    }
 }
 
 /// The source and the destination of requests. Called from the device's threads, several at once.
@@ -168,6 +174,11 @@ pub(crate) fn run_copies(device: &(impl Device + ?Sized), inputs: &[&Tensor]) ->
 fn serve_one(device: &(impl Device + ?Sized), inputs: Vec<Tensor>) -> Result<Box<Slot>> {
     let mut slot = Slot::new(0, inputs);
     device.bind(&mut slot)?;
+    run_again(device, slot)
+}
+
+/// Runs the request in a slot that is bound already.
+pub fn run_again(device: &(impl Device + ?Sized), slot: Box<Slot>) -> Result<Box<Slot>> {
     let feeder = OneRequest { waiting: AtomicCell::new(Some(slot)), done: AtomicCell::new(None) };
     device.serve(&feeder);
     let mut slot = feeder.done.take().ok_or_else(|| Error::system("the device lost the request"))?;

@@ -33,6 +33,8 @@ pub struct LoadOptions {
     pub output_sizes: Vec<usize>,
     /// Where a runtime with a dump of its own writes every operator's tensors.
     pub dump_folder: Option<PathBuf>,
+    /// Turns on the profiler of a runtime that has one, and holds its files. It is for one stream.
+    pub profile_folder: Option<PathBuf>,
     /// Each overrides accelrig's default for the same key.
     pub provider_options: ProviderOptions,
     /// The plugin of `ort:NAME`.
@@ -56,6 +58,7 @@ impl Default for LoadOptions {
             timeout: Duration::from_secs(60),
             output_sizes: Vec::new(),
             dump_folder: None,
+            profile_folder: None,
             provider_options: ProviderOptions::new(),
             provider_library: None,
             compile_timeout: Duration::from_secs(3600),

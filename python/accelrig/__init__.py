@@ -6,8 +6,17 @@ disk RuntimeError.
 """
 
 from . import _native, popef
-from ._jobs import assert_matches, bench, capacity, compare, dump, fix, run
-from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, FixResult, Result, RunResult
+from ._jobs import assert_matches, bench, capacity, compare, dump, fix, profile, run
+from ._results import (
+    BenchResult,
+    CapacityResult,
+    CompareResult,
+    DumpResult,
+    FixResult,
+    ProfileResult,
+    Result,
+    RunResult,
+)
 
 __all__ = [
     "BenchResult",
@@ -15,6 +24,7 @@ __all__ = [
     "CompareResult",
     "DumpResult",
     "FixResult",
+    "ProfileResult",
     "Result",
     "RunResult",
     "assert_matches",
@@ -24,6 +34,7 @@ __all__ = [
     "dump",
     "fix",
     "popef",
+    "profile",
     "run",
 ]
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import popef
 
 _TIMES = {"budget", "compile_timeout", "duration", "max_batch_delay", "timeout"}
-_SWITCHES = {"check", "dump_inputs", "kl", "until_stable", "verify", "whole"}
+_SWITCHES = {"check", "dump_inputs", "estimate", "kl", "until_stable", "verify", "whole"}
 
 
 class CommandLine:

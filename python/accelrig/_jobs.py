@@ -24,9 +24,19 @@ from ._options import (
     DumpOptions,
     File,
     FixOptions,
+    ProfileOptions,
     RunOptions,
 )
-from ._results import BenchResult, CapacityResult, CompareResult, DumpResult, FixResult, Result, RunResult
+from ._results import (
+    BenchResult,
+    CapacityResult,
+    CompareResult,
+    DumpResult,
+    FixResult,
+    ProfileResult,
+    Result,
+    RunResult,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -74,6 +84,13 @@ def capacity(model: File | Sequence[File], slo: str, **options: Unpack[CapacityO
     with _command_line("capacity") as line:
         line.add({"slo": slo, **options}, {"slo", *CapacityOptions.__annotations__})
         return _execute(CapacityResult, line, *_model_files(model))
+
+
+def profile(model: File, **options: Unpack[ProfileOptions]) -> ProfileResult:
+    """Find where the time of a request goes, node by node, as `accelrig profile` does."""
+    with _command_line("profile") as line:
+        line.add(options, ProfileOptions.__annotations__)
+        return _execute(ProfileResult, line, os.fspath(model))
 
 
 def dump(model: File, **options: Unpack[DumpOptions]) -> DumpResult:

@@ -76,6 +76,7 @@ class BenchOptions(_OnEachDevice, _Workload, total=False):
     slo: Strings | None
     baseline: File | None
     tolerance: Part | None
+    trace: File | None
 
 
 class RunOptions(_OnEachDevice, total=False):
@@ -137,5 +138,22 @@ class FixOptions(_Device, total=False):
     feed_order: Literal["rows", "ids"] | None
     budget: Time | None
     node_list: File | None
+    json: File | None
+    html: File | None
+
+
+class ProfileOptions(_Device, total=False):
+    device: str | None
+    threads: int | None
+    feed: Data | None
+    requests: int | None
+    warmup: int | None
+    estimate: bool
+    parts: int | None
+    baseline: File | None
+    tolerance: Part | None
+    check: bool
+    csv: File | None
+    trace: File | None
     json: File | None
     html: File | None

@@ -124,3 +124,12 @@ class FixResult(Result):
     before: dict[str, Any]
     after: dict[str, Any]
     trials: int
+
+
+class ProfileResult(Result):
+    """`operators` has the slowest first."""
+
+    method: Literal["profiler", "estimate"]
+    total_ns: int
+    unattributed_share: float
+    operators: list[dict[str, Any]]

@@ -49,6 +49,7 @@ pub mod options {
     pub use accelrig_accuracy::compare::{Gate, Marks};
     pub use accelrig_accuracy::options::{CompareOptions, DumpOptions, FixOptions};
     pub use accelrig_bench::gate::{GateOptions, Slo};
+    pub use accelrig_bench::jobs::ProfileOptions;
     pub use accelrig_bench::load::{ArrivalOptions, TimeFormat};
     pub use accelrig_bench::measure::Feeding;
     pub use accelrig_bench::options::{
@@ -73,6 +74,9 @@ pub mod results {
     pub use accelrig_accuracy::jobs::CompareReport;
     pub use accelrig_bench::gate::{BaselineVerdict, SloVerdict};
     pub use accelrig_bench::jobs::{Candidate, CapacityReport, ProbeRow, Tuning};
+    pub use accelrig_bench::profile::{
+        GroupChange, Operator, Peak, ProfileBaseline, ProfileMethod, ProfileReport, Total,
+    };
     pub use accelrig_bench::result::{
         Accuracy, BenchReport, Checks, Latency, OpenLoop, Setup, Sharing, Startup, Steadiness, Throughput,
         Times,

@@ -12,6 +12,7 @@ const FUNCTIONS: &[&str] = &[
     "ov_compiled_model_(input|output)(s_size|_by_index|_by_name)",
     "ov_infer_request_(free|set_callback|start_async|wait|set_tensor|get_tensor)",
     "ov_infer_request_(set_input|set_output|get_output)_tensor_by_index",
+    "ov_infer_request_get_profiling_info|ov_profiling_info_list_free",
     "ov_tensor_(create_from_host_ptr|get_shape|get_element_type|data|free)",
 ];
 

@@ -9,6 +9,7 @@ mod nvidia;
 mod plugin;
 mod prebound;
 mod precision_checks;
+mod profile;
 mod provider_spec;
 mod request;
 mod session;
@@ -139,11 +140,12 @@ impl Backend for OrtBackend {
     }
 
     fn capabilities(&self, device: &DeviceSpec, options: &LoadOptions) -> Capabilities {
-        let any = Capabilities { profiles: true, maps_external_data: true, ..Capabilities::default() };
+        let any = Capabilities { maps_external_data: true, ..Capabilities::default() };
         let provider = Capabilities { takes_provider_options: true, takes_provider_library: true, ..any };
         match Provider::of(device, options) {
             Ok(Provider::Cpu) | Err(_) => {
-                Capabilities { holds_many_models: true, takes_open_shapes: true, ..any }
+                // On a GPU, the profiler times only the submission of each kernel.
+                Capabilities { profiles: true, holds_many_models: true, takes_open_shapes: true, ..any }
             }
             Ok(Provider::BuiltIn(built_in, _)) => {
                 Capabilities { number_format: built_in.number_format, ..provider }

@@ -14,7 +14,7 @@ use super::error::{check, vendor_error};
 use super::prebound::Prebound;
 use crate::adapter::Blocking;
 use crate::slot::{BufferView, copy_result};
-use crate::{Model, Slot};
+use crate::{Kernel, Model, Slot};
 
 /// One session a stream, so that each has its own thread pool.
 pub struct Sessions {
@@ -224,6 +224,10 @@ impl Blocking for Sessions {
     /// The runtime looks at the flag between operators, and within a Loop's body too.
     fn abort(&self) {
         let _ = self.run_options.terminate();
+    }
+
+    fn kernels(&self, runs: usize) -> Result<Vec<Kernel>> {
+        super::profile::kernels(&self.sessions[0], runs, self.is_on_cpu)
     }
 
     fn bind(&self, slot: &mut Slot) -> Result<()> {

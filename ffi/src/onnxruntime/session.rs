@@ -6,7 +6,7 @@ use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
 use super::log::LogEntry;
-use super::{Library, request, vendor_error};
+use super::{Library, profile, request, vendor_error};
 use crate::adapter::Workers;
 use crate::{Device, DeviceInfo, LoadOptions, Model, Placement, Source, cores};
 
@@ -39,6 +39,9 @@ pub fn builder(
         builder = builder.with_memory_pattern(false).map_err(vendor_error)?;
         builder = builder.with_env_allocators().map_err(vendor_error)?;
     }
+    if let Some(folder) = &options.profile_folder {
+        builder = profile::enable(builder, folder)?;
+    }
     builder.with_intra_threads(threads(options)).map_err(vendor_error)
 }
 
@@ -62,9 +65,11 @@ pub fn commit(mut builder: SessionBuilder, source: &Source) -> Result<Session> {
 
 /// The CPU provider alone. Whatever plugins are registered, this version of the API adds no other by itself.
 pub fn on_cpu(library: &Library, source: &Source, options: &LoadOptions) -> Result<Session> {
-    match source {
-        Source::EpContext(_) => Err(source.refusal()),
-        _ => commit(builder(library, options, GraphOptimizationLevel::Disable)?, source),
+    let builder = builder(library, options, GraphOptimizationLevel::Disable)?;
+    match (source, &options.profile_folder) {
+        (Source::EpContext(_), _) => Err(source.refusal()),
+        (_, Some(folder)) => commit(profile::save_graph(builder, folder)?, source),
+        (_, None) => commit(builder, source),
     }
 }
 

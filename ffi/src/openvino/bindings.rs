@@ -92,6 +92,26 @@ pub struct ov_callback_t {
     pub args: *mut ::std::os::raw::c_void,
 }
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ov_profiling_info_t {
+    pub status: ov_profiling_info_t_Status,
+    pub real_time: i64,
+    pub cpu_time: i64,
+    pub node_name: *const ::std::os::raw::c_char,
+    pub exec_type: *const ::std::os::raw::c_char,
+    pub node_type: *const ::std::os::raw::c_char,
+}
+pub const NOT_RUN: ov_profiling_info_t_Status = 0;
+pub const OPTIMIZED_OUT: ov_profiling_info_t_Status = 1;
+pub const EXECUTED: ov_profiling_info_t_Status = 2;
+pub type ov_profiling_info_t_Status = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ov_profiling_info_list_t {
+    pub profiling_infos: *mut ov_profiling_info_t,
+    pub size: usize,
+}
+#[repr(C)]
 #[derive(Debug)]
 pub struct ov_model {
     _unused: [u8; 0],
@@ -189,6 +209,11 @@ pub struct Api {
         callback: *const ov_callback_t,
     ) -> ov_status_e,
     pub ov_infer_request_free: unsafe extern "C" fn(infer_request: *mut ov_infer_request_t),
+    pub ov_infer_request_get_profiling_info: unsafe extern "C" fn(
+        infer_request: *const ov_infer_request_t,
+        profiling_infos: *mut ov_profiling_info_list_t,
+    ) -> ov_status_e,
+    pub ov_profiling_info_list_free: unsafe extern "C" fn(profiling_infos: *mut ov_profiling_info_list_t),
     pub ov_model_free: unsafe extern "C" fn(model: *mut ov_model_t),
     pub ov_model_const_input_by_name: unsafe extern "C" fn(
         model: *const ov_model_t,
@@ -353,6 +378,10 @@ impl Api {
         let ov_infer_request_set_callback =
             unsafe { __library.get(b"ov_infer_request_set_callback\0") }.map(|sym| *sym)?;
         let ov_infer_request_free = unsafe { __library.get(b"ov_infer_request_free\0") }.map(|sym| *sym)?;
+        let ov_infer_request_get_profiling_info =
+            unsafe { __library.get(b"ov_infer_request_get_profiling_info\0") }.map(|sym| *sym)?;
+        let ov_profiling_info_list_free =
+            unsafe { __library.get(b"ov_profiling_info_list_free\0") }.map(|sym| *sym)?;
         let ov_model_free = unsafe { __library.get(b"ov_model_free\0") }.map(|sym| *sym)?;
         let ov_model_const_input_by_name =
             unsafe { __library.get(b"ov_model_const_input_by_name\0") }.map(|sym| *sym)?;
@@ -424,6 +453,8 @@ impl Api {
             ov_infer_request_wait,
             ov_infer_request_set_callback,
             ov_infer_request_free,
+            ov_infer_request_get_profiling_info,
+            ov_profiling_info_list_free,
             ov_model_free,
             ov_model_const_input_by_name,
             ov_model_const_input_by_index,
@@ -580,6 +611,16 @@ impl Api {
     }
     pub unsafe fn ov_infer_request_free(&self, infer_request: *mut ov_infer_request_t) {
         unsafe { (self.ov_infer_request_free)(infer_request) }
+    }
+    pub unsafe fn ov_infer_request_get_profiling_info(
+        &self,
+        infer_request: *const ov_infer_request_t,
+        profiling_infos: *mut ov_profiling_info_list_t,
+    ) -> ov_status_e {
+        unsafe { (self.ov_infer_request_get_profiling_info)(infer_request, profiling_infos) }
+    }
+    pub unsafe fn ov_profiling_info_list_free(&self, profiling_infos: *mut ov_profiling_info_list_t) {
+        unsafe { (self.ov_profiling_info_list_free)(profiling_infos) }
     }
     pub unsafe fn ov_model_free(&self, model: *mut ov_model_t) {
         unsafe { (self.ov_model_free)(model) }

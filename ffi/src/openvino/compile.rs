@@ -1,9 +1,11 @@
 //! Getting a model compiled, by the plugin or from the cache, and reading back what the runtime really chose.
 
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{Error, Result};
 
+use super::counters::Counters;
 use super::executable::Executable;
 use super::graph::Graph;
 use super::library::Library;
@@ -20,6 +22,7 @@ pub struct Compiled {
     /// Each in slot order.
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    counters: Option<Mutex<Counters>>,
     /// The runtime may read weights straight from these bytes.
     _source: Source,
 }
@@ -42,6 +45,8 @@ impl Compiled {
         (info.hardware, info.library) = (Some(hardware), Some(library.path.clone()));
         (info.fed_by, info.nodes_on_cpu) = (FedBy::Runtime, Some(0));
         info.provider_options = properties(plugin, options.streams, options.threads, options.precision);
+        info.provider_options
+            .extend(options.profile_folder.iter().map(|_| ("PERF_COUNT".into(), "YES".into())));
         info.provider_options.extend(options.provider_options.clone());
 
         let model = &super::frozen::as_read(model)?;
@@ -63,8 +68,14 @@ impl Compiled {
             info,
             inputs: inputs?,
             outputs: outputs?,
+            counters: options.profile_folder.as_ref().map(|_| Mutex::default()),
             _source: model.source.clone(),
         })
+    }
+
+    /// `None` unless it is profiled.
+    pub fn counters(&self) -> Option<MutexGuard<'_, Counters>> {
+        self.counters.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -4,6 +4,7 @@
 mod bindings;
 mod blob;
 mod compile;
+mod counters;
 mod executable;
 mod frozen;
 mod graph;
@@ -141,6 +142,12 @@ impl Device for OpenVino {
 
     fn bind(&self, slot: &mut Slot) -> Result<()> {
         request::bind(&self.compiled, self.finish.clone(), slot)
+    }
+
+    fn kernels(&self, runs: usize) -> Result<Vec<crate::Kernel>> {
+        // The other plugins give the times of the last run.
+        let are_means = self.compiled.info.name.ends_with(":CPU");
+        Ok(self.compiled.counters().map_or(Vec::new(), |mut it| it.take(runs, are_means)))
     }
 
     fn serve(&self, feeder: &dyn Feeder) {

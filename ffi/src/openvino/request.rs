@@ -123,7 +123,8 @@ pub fn finish(slot: &mut Slot) -> Result<()> {
     if copied {
         slot.finished_at = now_ns();
     }
-    Ok(())
+    let (binding, ..) = slot.parts::<Binding>()?;
+    binding.compiled.counters().map_or(Ok(()), |mut it| it.read(library, binding.request.ptr))
 }
 
 type SetByIndex =

@@ -6,6 +6,7 @@ mod config;
 mod graph;
 mod library;
 mod session;
+mod steps;
 
 use accelrig_feeds::{Error, Result, TensorSpec};
 use accelrig_graph::TfGraph;
@@ -86,10 +87,9 @@ fn load(model: &Model, options: &LoadOptions) -> Result<Box<dyn Device>> {
         (Graph::import(library, &cut.graph)?, cut.inputs, cut.outputs)
     };
     let config = config::encoded(threads, options.optimise);
-    Ok(Box::new(Workers {
-        info,
-        runtime: Sessions::new(graph, &inputs, &outputs, &config, options.streams)?,
-    }))
+    let mut runtime = Sessions::new(graph, &inputs, &outputs, &config, options.streams)?;
+    runtime.steps = options.profile_folder.as_ref().map(|_| Default::default());
+    Ok(Box::new(Workers { info, runtime }))
 }
 
 pub fn infer_outputs(

@@ -2,22 +2,26 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accelrig_feeds::{DType, Error, Result, Tensor};
 
 use super::bindings as c;
 use super::graph::Graph;
 use super::library::{ELEMENT_TYPES, dtype_of};
-use crate::Slot;
+use super::steps::{Steps, TRACING};
 use crate::adapter::Blocking;
 use crate::handle::Handle;
 use crate::slot::copy_result;
+use crate::{Kernel, Slot};
 
 pub struct Sessions {
     graph: Graph,
     sessions: Vec<*mut c::TF_Session>,
     inputs: Vec<c::TF_Output>,
     outputs: Vec<c::TF_Output>,
+    /// `None` unless it is profiled.
+    pub steps: Option<Mutex<Steps>>,
 }
 
 // SAFETY: TensorFlow documents running a session as thread-safe, and the graph no longer changes.
@@ -49,7 +53,13 @@ impl Sessions {
         streams: usize,
     ) -> Result<Self> {
         let ports = |names: &[String]| names.iter().map(|name| graph.port(name)).collect::<Result<Vec<_>>>();
-        let mut this = Self { inputs: ports(inputs)?, outputs: ports(outputs)?, sessions: Vec::new(), graph };
+        let mut this = Self {
+            inputs: ports(inputs)?,
+            outputs: ports(outputs)?,
+            sessions: Vec::new(),
+            graph,
+            steps: None,
+        };
         let (library, api) = (this.graph.library, &this.graph.library.api);
         // SAFETY: the options are new and the graph is live; each session is deleted before the graph.
         unsafe {
@@ -64,6 +74,10 @@ impl Sessions {
             }
         }
         Ok(this)
+    }
+
+    fn steps(&self) -> Option<MutexGuard<'_, Steps>> {
+        self.steps.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn run(
@@ -85,11 +99,18 @@ impl Sessions {
             scratch.fed.push(self.wrap_input(input, &mut scratch.dims)?);
         }
         scratch.fetched.resize(outputs.len(), ptr::null_mut());
+        let options =
+            c::TF_Buffer { data: TRACING.as_ptr().cast(), length: TRACING.len(), data_deallocator: None };
+        let mut metadata = c::TF_Buffer { data: ptr::null(), length: 0, data_deallocator: None };
+        let (options, to_metadata) = match self.steps {
+            Some(_) => (&raw const options, &raw mut metadata),
+            None => (ptr::null(), ptr::null_mut()),
+        };
         // SAFETY: each list of ports is as long as its list of tensors, and the session is live.
         library.checked(|status| unsafe {
             api.TF_SessionRun(
                 self.sessions[stream],
-                ptr::null(),
+                options,
                 self.inputs.as_ptr(),
                 scratch.fed.as_ptr(),
                 self.inputs.len() as i32,
@@ -98,10 +119,18 @@ impl Sessions {
                 self.outputs.len() as i32,
                 ptr::null(),
                 0,
-                ptr::null_mut(),
+                to_metadata,
                 status,
             )
         })?;
+        if let Some((mut steps, free)) = self.steps().zip(metadata.data_deallocator) {
+            // SAFETY: the run has filled the buffer, which is read before its own function frees it.
+            unsafe {
+                let read = steps.read(std::slice::from_raw_parts(metadata.data.cast(), metadata.length));
+                free(metadata.data.cast_mut(), metadata.length);
+                read?;
+            }
+        }
         for (&result, output) in scratch.fetched.iter().zip(outputs) {
             // SAFETY: the run succeeded, so this is a dense tensor, of the type and shape that it states.
             unsafe {
@@ -146,6 +175,10 @@ impl Blocking for Sessions {
     fn bind(&self, slot: &mut Slot) -> Result<()> {
         slot.attach(Scratch::default(), vec![Tensor::empty(DType::F32); self.outputs.len()]);
         Ok(())
+    }
+
+    fn kernels(&self, runs: usize) -> Result<Vec<Kernel>> {
+        Ok(self.steps().map_or(Vec::new(), |mut it| it.take(runs)))
     }
 
     fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()> {

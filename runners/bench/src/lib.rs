@@ -9,6 +9,7 @@ pub mod jobs;
 pub mod load;
 pub mod measure;
 pub mod options;
+pub mod profile;
 pub mod ranks;
 pub mod result;
 pub mod verify;

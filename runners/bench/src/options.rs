@@ -35,6 +35,7 @@ pub struct BenchOptions {
     pub measure: MeasureOptions,
     pub gates: GateOptions,
     pub verify: Option<VerifyOptions>,
+    pub trace: Option<PathBuf>,
 }
 
 /// A run of every sample of a feed, as `real-data` makes it. A field without a comment is the flag of the same name.
@@ -137,6 +138,7 @@ impl BenchOptions {
             measure: MeasureOptions::default(),
             gates: GateOptions::default(),
             verify: None,
+            trace: None,
         }
     }
 

@@ -77,6 +77,12 @@ impl Context {
         Self { limits, ..self.clone() }
     }
 
+    /// For a job whose remarks are of no interest. It is still cancelled with this one.
+    #[must_use]
+    pub fn quiet(&self) -> Self {
+        Self { cancelled: self.cancelled.clone(), ..Self::default() }
+    }
+
     /// Checks `files` before anything parses them, runs `work`, and checks that they have not changed.
     /// A job within a job shares the outer one's trust, but has a watchdog of its own.
     pub fn job<T>(&self, files: &NamedFiles, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {

@@ -22,6 +22,7 @@ pub mod trust;
 pub mod units;
 pub mod warnings;
 pub mod watchdog;
+pub mod work;
 
 pub use context::Context;
 pub use device::{DeviceOptions, rank_refusal};

@@ -1,8 +1,9 @@
-//! A comparison in the columns of msprobe's result file.
+//! A comparison in the columns of msprobe's result file, and a profile's rows.
 
 use std::path::Path;
 
 use accelrig_accuracy::compare::{Comparison, Row, Status};
+use accelrig_bench::profile::ProfileReport;
 use accelrig_core::metrics::Metrics;
 use accelrig_feeds::table::as_cell;
 use accelrig_feeds::{AtomicFile, Error, Result};
@@ -77,4 +78,24 @@ fn metric_cells(it: &Metrics) -> [String; 10] {
         number(it.max_rel),
         number(it.mean_rel),
     ]
+}
+
+/// The columns are keys of the JSON.
+pub fn save_profile_csv(path: &Path, profile: &ProfileReport) -> Result<()> {
+    const KEYS: &str =
+        "name,op,time_ns,share,cycles,flops,bytes,roofline_share,added,on_cpu,local_error,order,kernel";
+    let failed = |cause: csv::Error| Error::writing(path, cause);
+    let mut table = csv::Writer::from_writer(AtomicFile::create(path)?);
+    table.write_record(KEYS.split(',').chain(["nodes", "simulated"])).map_err(failed)?;
+    for row in &profile.operators {
+        let json = serde_json::json!(row);
+        let cell = |key: &str| match &json[key] {
+            serde_json::Value::String(text) => as_cell(text).into_owned(),
+            serde_json::Value::Null => String::new(),
+            other => other.to_string(),
+        };
+        let last = [as_cell(&row.nodes.join(";")).into_owned(), profile.execution.simulated.to_string()];
+        table.write_record(KEYS.split(',').map(cell).chain(last)).map_err(failed)?;
+    }
+    table.into_inner().map_err(|cause| Error::writing(path, cause.error()))?.commit()
 }

@@ -8,6 +8,7 @@ mod html;
 mod report;
 mod saved;
 mod text;
+pub mod trace;
 mod view;
 
 pub use report::Report;

@@ -6,6 +6,7 @@ use accelrig_accuracy::compare::{Gate, Status, Verdict};
 use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
 use accelrig_bench::jobs::{CapacityReport, SelfTestReport};
+use accelrig_bench::profile::ProfileReport;
 use accelrig_bench::result::BenchReport;
 use accelrig_core::compile::CompileReport;
 use accelrig_core::document::{Provenance, SCHEMA};
@@ -69,10 +70,11 @@ impl SavedResult {
             "compile" => Box::new(typed::<CompileReport>(json)?),
             "devices" => Box::new(typed::<Survey>(json)?),
             "fix" => Box::new(checked_fix(typed(json)?)?),
+            "profile" => Box::new(typed::<ProfileReport>(json)?),
             "self-test" => Box::new(typed::<SelfTestReport>(json)?),
             other => {
                 return Err(Error::input(format!("a result of kind '{:.40}' has no page", printable(other)))
-                    .advice("the kinds are bench, capacity, compare, compile, devices, fix and self-test"));
+                    .advice("the kinds are bench, capacity, compare, compile, devices, fix, profile and self-test"));
             }
         };
         Ok(Self { name, provenance: typed(json)?, result })

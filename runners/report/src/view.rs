@@ -5,6 +5,7 @@ use accelrig_accuracy::dump::DumpReport;
 use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
 use accelrig_bench::jobs::{CapacityReport, SelfTestReport};
+use accelrig_bench::profile::ProfileReport;
 use accelrig_bench::result::BenchReport;
 use accelrig_core::compile::CompileReport;
 use accelrig_core::survey::Survey;
@@ -55,6 +56,7 @@ results! {
     Devices(Survey) = "devices",
     Dump(DumpReport) = "dump",
     Fix(FixReport) = "fix",
+    Profile(ProfileReport) = "profile",
     SelfTest(SelfTestReport) = "self-test",
 }
 
@@ -68,6 +70,7 @@ impl<'a> AnyResult<'a> {
             Self::Devices(_) => &[],
             Self::Dump(result) => &result.manifest.warnings,
             Self::Fix(result) => &result.warnings,
+            Self::Profile(result) => &result.warnings,
             Self::SelfTest(result) => &result.warnings,
         }
     }
@@ -83,6 +86,7 @@ impl<'a> AnyResult<'a> {
             Self::Capacity(result) => result.passed(),
             Self::Compare(result) => result.verdict == Verdict::Pass,
             Self::Fix(result) => result.mending.met,
+            Self::Profile(result) => result.passed(),
             Self::SelfTest(result) => result.passed,
             Self::Compile(_) | Self::Devices(_) | Self::Dump(_) => true,
         }

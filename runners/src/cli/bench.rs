@@ -34,6 +34,9 @@ pub struct BenchArgs {
     /// Send this many requests a second, whether or not the device keeps up.
     #[arg(long, value_name = "R", value_parser = rate, allow_negative_numbers = true)]
     pub rate: Option<f64>,
+    /// Also write the first 10,000 requests as a trace for Perfetto.
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     #[command(flatten)]
     pub measure: MeasureArgs,
     #[command(flatten)]
@@ -133,6 +136,7 @@ impl BenchArgs {
         (options.feeding, options.rate, options.arrivals) = (feeding, self.rate, self.workload.arrivals());
         (options.requests, options.duration, options.until_stable) =
             (self.requests, self.duration, self.until_stable);
+        options.trace = self.trace.clone();
         (options.measure, options.gates, options.verify) =
             (self.measure.options(), self.gates.options(), self.verify.options());
         options

@@ -16,6 +16,7 @@ fn example(path: &str) -> Option<String> {
         "fix" => {
             "accelrig fix examples/digits.onnx --precision f16 --input_data examples/feed.popef -o half.onnx"
         }
+        "profile" => "accelrig profile examples/digits.onnx --dim batch=8",
         "capacity" => "accelrig capacity examples/digits.onnx --slo p90=1s --budget 4s --demand 100000",
         "compile" => {
             "accelrig compile examples/digits.onnx --device openvino --dim batch=8 -o digits.blob

@@ -12,6 +12,7 @@ mod examples;
 mod fix;
 mod model;
 mod options;
+mod profile;
 mod report;
 mod rule;
 mod shell;
@@ -38,6 +39,7 @@ pub use dump::DumpArgs;
 pub use fix::FixArgs;
 pub use model::{Level, ModelCommand, ModifyArgs, PrintArgs};
 use options::{ShapeArgs, TimeoutArgs};
+pub use profile::ProfileArgs;
 pub use report::{ReportArgs, ResultArgs};
 pub use rule::RuleArgs;
 pub use shell::{ListArgs, NodeArgs, PairArgs, ShellArgs, ShellCommand};
@@ -61,6 +63,8 @@ pub enum Command {
     Compare(Box<CompareArgs>),
     /// Write the cheapest model that meets a limit on the outputs, keeping only some nodes in float32.
     Fix(FixArgs),
+    /// Show where the time of a request goes, node by node.
+    Profile(ProfileArgs),
     /// Find the highest rate that holds a latency limit, and the devices that a demand needs.
     Capacity(CapacityArgs),
     /// Save a model in a device's own compiled form, which every command takes as MODEL.
@@ -305,6 +309,7 @@ mod tests {
             Command::OfflineDump(args) => format!("{:?}", args.options()),
             Command::Compare(args) => format!("{:?}", args.options().unwrap()),
             Command::Fix(args) => format!("{:?}", args.options()),
+            Command::Profile(args) => format!("{:?}", args.options()),
             _ => unreachable!(),
         };
         let (mut bench, mut run) = (BenchOptions::new("m"), RunOptions::new("m", "f"));
@@ -317,6 +322,7 @@ mod tests {
             ("accelrig offline-dump --model_path m", format!("{:?}", DumpOptions::new("m", "output"))),
             ("accelrig compare a b", format!("{:?}", CompareOptions::new("a", "b"))),
             ("accelrig fix a -o b", format!("{:?}", FixOptions::new("a", "b"))),
+            ("accelrig profile m", format!("{:?}", ProfileOptions::new("m"))),
         ] {
             assert_eq!(from_flags(line), options);
         }

@@ -53,6 +53,7 @@ pub fn run(
         }
         Command::MsprobeCompare(args) => msprobe::run(&args, console, context),
         Command::Fix(args) => show(&finished::fix(&args.options(), context)?, console),
+        Command::Profile(args) => show(&finished::profile(&args.options(), context)?, console),
         Command::Capacity(args) => show(&finished::capacity(&args.options(), context)?, console),
         Command::Compile(args) => {
             let options = args.options();

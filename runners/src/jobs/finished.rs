@@ -3,16 +3,20 @@
 use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
 use accelrig_accuracy::options::{CompareOptions, FixOptions};
-use accelrig_bench::jobs::{BenchOutcome, CapacityOutcome, CapacityReport};
+use accelrig_bench::jobs::{BenchOutcome, CapacityOutcome, CapacityReport, ProfileOptions};
 use accelrig_bench::measure::Ending;
 use accelrig_bench::options::{BenchOptions, CapacityOptions, RunOptions};
+use accelrig_bench::profile::ProfileReport;
 use accelrig_bench::result::BenchReport;
 use accelrig_core::Context;
 use accelrig_core::document::ResultFiles;
 use accelrig_feeds::Result;
-use accelrig_report::csv::save_csv;
+use accelrig_report::csv::{save_csv, save_profile_csv};
 use accelrig_report::hlog::save_hlog;
+use accelrig_report::trace::{save_profile_trace, save_request_trace};
 use accelrig_report::{Report, View};
+
+use super::time_and_error;
 
 pub struct Finished<T> {
     pub report: Report<T>,
@@ -47,7 +51,8 @@ pub fn run(options: &RunOptions, context: &Context) -> Result<Finished<BenchRepo
 fn save_bench(outcome: BenchOutcome, context: &Context) -> Finished<BenchReport> {
     let Finished { report, saved, .. } = Finished::new(outcome.report, &outcome.saved, context);
     let logged = outcome.hlog.map_or(Ok(()), |path| save_hlog(&path, &outcome.measurements));
-    Finished { report, ending: outcome.ending, saved: saved.and(logged) }
+    let traced = outcome.trace.map_or(Ok(()), |path| save_request_trace(&path, &outcome.measurements));
+    Finished { report, ending: outcome.ending, saved: saved.and(logged).and(traced) }
 }
 
 pub fn capacity(options: &CapacityOptions, context: &Context) -> Result<Finished<CapacityReport>> {
@@ -63,7 +68,18 @@ pub fn compare(options: &CompareOptions, context: &Context) -> Result<Finished<C
 }
 
 pub fn fix(options: &FixOptions, context: &Context) -> Result<Finished<FixReport>> {
-    let report = accelrig_accuracy::jobs::fix(options, context)?;
+    let report = accelrig_accuracy::jobs::fix(options, &|| time_and_error::costs(options, context), context)?;
     let ending = if report.mending.complete { Ending::Complete } else { Ending::Interrupted };
     Ok(Finished { ending, ..Finished::new(report, &options.saved, context) })
+}
+
+pub fn profile(options: &ProfileOptions, context: &Context) -> Result<Finished<ProfileReport>> {
+    let mut report = accelrig_bench::jobs::profile(options, context)?;
+    if options.check {
+        time_and_error::add_errors(&mut report, options, context)?;
+    }
+    let finished = Finished::new(report, &options.saved, context);
+    let table = options.csv.as_ref().map_or(Ok(()), |path| save_profile_csv(path, &finished.report));
+    let trace = options.trace.as_ref().map_or(Ok(()), |path| save_profile_trace(path, &finished.report));
+    Ok(Finished { saved: finished.saved.and(table).and(trace), ..finished })
 }

@@ -4,6 +4,7 @@
 //! Any other fails with [`Fault::Cancelled`](crate::Fault::Cancelled).
 
 pub(crate) mod finished;
+mod time_and_error;
 
 use std::ffi::OsString;
 
@@ -11,9 +12,10 @@ use accelrig_accuracy::dump::DumpReport;
 use accelrig_accuracy::fix::FixReport;
 use accelrig_accuracy::jobs::CompareReport;
 use accelrig_accuracy::options::{CompareOptions, DumpOptions, FixOptions};
-use accelrig_bench::jobs::CapacityReport;
+use accelrig_bench::jobs::{CapacityReport, ProfileOptions};
 use accelrig_bench::measure::Feeding;
 use accelrig_bench::options::{BenchOptions, CapacityOptions, RunOptions};
+use accelrig_bench::profile::ProfileReport;
 use accelrig_bench::result::BenchReport;
 use accelrig_core::Context;
 use accelrig_feeds::{Error, Result};
@@ -51,6 +53,11 @@ pub fn fix(options: &FixOptions, context: &Context) -> Result<Report<FixReport>>
     finished::fix(options, context)?.into_report()
 }
 
+/// Finds where the time of a request goes, node by node.
+pub fn profile(options: &ProfileOptions, context: &Context) -> Result<Report<ProfileReport>> {
+    finished::profile(options, context)?.into_report()
+}
+
 /// Runs the job of a command line of `accelrig`, without the program's name. Python's keyword arguments are the
 /// flags, and come this way so that each is declared and checked once.
 #[doc(hidden)]
@@ -68,6 +75,7 @@ pub fn from_flags(arguments: Vec<OsString>, context: &Context) -> Result<Report<
         Command::OfflineDump(args) => dump(&args.options(), context).map(Report::boxed),
         Command::Compare(args) => compare(&args.options()?, context).map(Report::boxed),
         Command::Fix(args) => fix(&args.options(), context).map(Report::boxed),
+        Command::Profile(args) => profile(&args.options(), context).map(Report::boxed),
         _ => Err(no_job()),
     }
 }

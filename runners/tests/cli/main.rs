@@ -35,6 +35,7 @@ mod pages;
 mod plugins;
 mod popef;
 mod precisions;
+mod profiles;
 mod random_inputs;
 mod ranks;
 mod real_models;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Scratch, culprits, tensor};
 
-const RESULTS: [&str; 10] = [
+const RESULTS: [&str; 11] = [
     "bench.json",
     "capacity.json",
     "compare.json",
@@ -15,6 +15,7 @@ const RESULTS: [&str; 10] = [
     "fix.json",
     "merged.json",
     "open-loop.json",
+    "profile.json",
     "real-data.json",
     "self-test.json",
     "share.rank0.json",
@@ -107,6 +108,7 @@ fn results_of_version_1_are_drawn_merged_and_taken_as_baselines() {
         "Took 1 node from the reference",
         ">116 ms<",
         "poisson arrivals at 200 a second",
+        "Time by name scope",
         ">75.00%<",
         "one slot, reused",
         ">33,249<",

@@ -17,6 +17,8 @@ pub struct KnownPlugin {
     pub compiles: bool,
     pub needs_fixed_shapes: bool,
     pub fuses_quantisers: bool,
+    /// It writes the cycles of each node that it has compiled, as Qualcomm's does.
+    pub counts_cycles: bool,
     /// Two of its sessions that run at once crash the process.
     pub has_one_stream: bool,
     /// It computes a 16-bit model in the precision that it computes a float32 one in.
@@ -44,6 +46,7 @@ pub const KNOWN_PLUGINS: &[KnownPlugin] = &[
         compiles: true,
         needs_fixed_shapes: true,
         fuses_quantisers: true,
+        counts_cycles: true,
         has_one_stream: false,
         widens: false,
         number_format: Some(Precision::F16),
@@ -60,6 +63,7 @@ pub const KNOWN_PLUGINS: &[KnownPlugin] = &[
         compiles: true,
         needs_fixed_shapes: false,
         fuses_quantisers: false,
+        counts_cycles: false,
         has_one_stream: false,
         widens: true,
         number_format: None,
@@ -78,6 +82,7 @@ pub const KNOWN_PLUGINS: &[KnownPlugin] = &[
         compiles: false,
         needs_fixed_shapes: false,
         fuses_quantisers: false,
+        counts_cycles: false,
         has_one_stream: true,
         widens: false,
         number_format: None,

@@ -33,6 +33,7 @@ pub fn capabilities(choice: &ProviderSpec, options: &LoadOptions, any: Capabilit
         compiled_extension: compiles.then_some("onnx"),
         needs_fixed_shapes: known.is_some_and(|known| known.needs_fixed_shapes),
         fuses_quantisers: known.is_some_and(|known| known.fuses_quantisers),
+        profiles: known.is_some_and(|known| known.counts_cycles),
         number_format: known.and_then(|known| known.number_format),
         simulated: known.is_some_and(|known| known.only_simulates),
         holds_many_models: known.is_some(),

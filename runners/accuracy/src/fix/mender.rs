@@ -1,5 +1,7 @@
 //! The course of a fix: rank, keep, prune, and confirm on the samples that were held out.
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::time::Instant;
 
 use accelrig_core::metrics::FAR;
@@ -19,8 +21,13 @@ pub const MOST_SURVEYED: usize = 16;
 /// A few scores say little of an effect, so more samples are ranked until their outputs have this many.
 const TELLING_ELEMENTS: usize = 4096;
 const MOST_RANKED: usize = 8;
+/// Once a result has failed on the samples that were held out, one that only just meets the limit would fail again.
+const MARGIN: f64 = 1.1;
 /// Leaving the device splits the compiled graph, and copies tensors both ways.
 const COST_ON_CPU: f64 = 8.0;
+
+/// Measures each node's share of the time. It may give none, and multiply-adds then stand for time.
+pub type Costs<'a> = &'a dyn Fn() -> HashMap<String, f64>;
 
 pub struct Mender<'a> {
     pub samples: &'a Samples<'a>,
@@ -29,7 +36,10 @@ pub struct Mender<'a> {
     pub judge: Judge<'a>,
     pub plan: Plan,
     pub limits: Limits,
+    /// The search aims this many times below the limits.
+    pub margin: f64,
     pub deadline: Option<Instant>,
+    pub costs: LazyCell<HashMap<String, f64>, Costs<'a>>,
     pub searched: Vec<u64>,
     pub held_out: Vec<u64>,
     /// The regions to keep, and how that does on the samples of the search.
@@ -58,7 +68,7 @@ impl Mender<'_> {
     pub fn outcome(&mut self, kept: &[usize]) -> Result<Outcome> {
         let score: Score = self.judge.scores(&self.plan, Some(kept), &self.searched)?.into_iter().sum();
         self.history.push((kept.to_vec(), score));
-        Ok(Outcome { rel_l2: score.rel_l2, excess: self.limits.excess(&score) })
+        Ok(Outcome { rel_l2: score.rel_l2, excess: self.margin * self.limits.excess(&score) })
     }
 
     /// A model that the device cannot run is one more that misses the limit.
@@ -107,6 +117,7 @@ impl Mender<'_> {
                     .push(sample);
             }
             self.history.clear();
+            self.margin = if self.held_out.is_empty() { 1.0 } else { MARGIN };
             self.best.1 = self.outcome(&kept)?;
         }
     }
@@ -193,7 +204,9 @@ impl Mender<'_> {
             }
             // Each node that is kept costs conversions at its borders, beside its own work.
             let own = &self.plan.regions()[region].nodes;
-            let cost = self.plan.work(own.iter().copied()) + own.len() as f64 / nodes as f64;
+            let times = own.iter().filter_map(|&it| self.costs.get(self.plan.model.nodes()[it].name()));
+            let work = if self.costs.is_empty() { self.plan.work(own.iter().copied()) } else { times.sum() };
+            let cost = work + own.len() as f64 / nodes as f64;
             let cost = if remedy == Remedy::Cpu { COST_ON_CPU * cost } else { cost };
             self.prospects[region] = Prospect { squares: [effect * effect, left * left], cost };
             if let Way::Repair(repair) = &mut self.plan.way

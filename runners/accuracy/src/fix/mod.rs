@@ -14,6 +14,7 @@ mod session;
 mod summary;
 mod survey;
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Instant;
@@ -22,6 +23,7 @@ use accelrig_feeds::{Error, Fault, Result};
 use accelrig_graph::OnnxModel;
 
 use judge::Judge;
+pub use mender::Costs;
 use mender::{MOST_SURVEYED, Mender, divided};
 pub(crate) use plan::Approach;
 use plan::{Plan, Way, advice};
@@ -40,6 +42,7 @@ pub(crate) struct Task<'a> {
     pub converted: Option<&'a OnnxModel>,
     pub limits: Limits,
     pub deadline: Option<Instant>,
+    pub costs: Costs<'a>,
 }
 
 /// The best model found. It is returned after an interruption too, once the first has been measured.
@@ -54,7 +57,9 @@ pub(crate) fn mend(task: &Task, samples: &Samples, device: &Rc<Runtime>) -> Resu
         judge: Judge::new(samples, device, &emulator),
         plan,
         limits: task.limits,
+        margin: 1.0,
         deadline: task.deadline,
+        costs: LazyCell::new(task.costs),
         searched,
         held_out,
         best: (Vec::new(), Outcome { rel_l2: 0.0, excess: 0.0 }),

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use accelrig_core::work::multiply_adds;
 use accelrig_feeds::{DType, Result, Tensor};
 use accelrig_graph::{Node, OnnxModel};
 
@@ -93,22 +94,6 @@ impl Survey {
 
     /// 0 for a node that is no product.
     pub fn multiply_adds(&self, node: &Node) -> f64 {
-        let operand = |slot: usize| self.get(node.inputs().get(slot)?);
-        let count = || {
-            let (first, second, result) = (operand(0)?, operand(1)?, self.get(node.outputs().first()?));
-            let per_row = |it: &Facts| it.len() / it.shape.first().map_or(1, |&rows| rows.max(1));
-            let (places, terms) = match node.op() {
-                "MatMul" | "FusedMatMul" | "Einsum" => (result?.len(), *first.shape.last()?),
-                "Gemm" | "FusedGemm" => (result?.len(), first.len() / result?.shape[0].max(1)),
-                "Conv" | "FusedConv" => (result?.len(), per_row(second)),
-                "ConvTranspose" => (first.len(), per_row(second)),
-                "LSTM" | "GRU" | "RNN" => {
-                    (first.len() / *first.shape.last()?.max(&1), second.len() + operand(2)?.len())
-                }
-                _ => return None,
-            };
-            Some(places as f64 * terms as f64)
-        };
-        count().unwrap_or(0.0)
+        multiply_adds(node, &|name| Some(&self.get(name)?.shape))
     }
 }

@@ -15,10 +15,10 @@ use accelrig_feeds::{AtomicFile, DType, Error, Result};
 use accelrig_ffi::{DeviceInfo, Precision};
 use accelrig_graph::OnnxModel;
 
-use crate::fix::{Approach, FixReport, Limits, Runtime, Samples, Task, mend};
+use crate::fix::{Approach, Costs, FixReport, Limits, Runtime, Samples, Task, mend};
 use crate::options::FixOptions;
 
-pub fn fix(options: &FixOptions, context: &Context) -> Result<FixReport> {
+pub fn fix(options: &FixOptions, costs: Costs, context: &Context) -> Result<FixReport> {
     let limits = [options.max_rel_l2, options.max_flips, options.max_accuracy_drop];
     if !limits.into_iter().flatten().all(|limit| limit.is_finite() && limit >= 0.0) {
         return Err(Error::input(
@@ -30,10 +30,10 @@ pub fn fix(options: &FixOptions, context: &Context) -> Result<FixReport> {
     let files = NamedFiles::default().models([&options.reference].into_iter().chain(&options.target));
     let files = files.data(&options.labels).data(files_named(&options.inputs.input_data));
     let context = context.with_limits(TimeLimits::new(options.timeout, options.device.compile_timeout));
-    context.job(&files, |context| run(options, context))
+    context.job(&files, |context| run(options, costs, context))
 }
 
-fn run(options: &FixOptions, context: &Context) -> Result<FixReport> {
+fn run(options: &FixOptions, costs: Costs, context: &Context) -> Result<FixReport> {
     let began = Instant::now();
     let file = ModelFile::open(&options.reference, context)?;
     let target_file = options.target.as_ref().map(|path| ModelFile::open(path, context)).transpose()?;
@@ -74,6 +74,7 @@ fn run(options: &FixOptions, context: &Context) -> Result<FixReport> {
         converted: target
             .filter(|it| !matches!(approach, Approach::Restore(_)) && it.sha256() != reference.sha256()),
         approach,
+        costs,
         deadline: options.budget.and_then(|budget| began.checked_add(budget)),
     };
     let (model, mending) = mend(&task, &samples, &runtime)?;

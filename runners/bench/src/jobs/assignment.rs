@@ -21,6 +21,7 @@ pub struct BenchOutcome {
     pub measurements: Vec<Measurement>,
     pub saved: ResultFiles,
     pub hlog: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
 }
 
 pub struct Assignment {
@@ -29,13 +30,14 @@ pub struct Assignment {
     pub output: Option<PathBuf>,
     saved: ResultFiles,
     hlog: Option<PathBuf>,
+    trace: Option<PathBuf>,
 }
 
 impl Assignment {
     /// Fails if an output would replace one of `inputs`, or cannot be written.
     pub fn new(
         options: &MeasureOptions,
-        output: Option<&PathBuf>,
+        [output, trace]: [Option<&PathBuf>; 2],
         mut inputs: Vec<PathBuf>,
         context: &Context,
     ) -> Result<Self> {
@@ -43,6 +45,7 @@ impl Assignment {
         let own = |path: &PathBuf| rank.as_ref().map_or(path.clone(), |rank| rank.own_file(path));
         let (output, hlog, mut saved) =
             (output.map(own), options.hlog.as_ref().map(own), ResultFiles::default());
+        let trace = trace.map(own);
         (saved.json, saved.html) =
             (options.saved.json.as_ref().map(own), options.saved.html.as_ref().map(own));
         if let Some(rank) = &rank {
@@ -57,8 +60,8 @@ impl Assignment {
             }
         }
         inputs.extend(files_named(&options.inputs.input_data));
-        outputs::check(saved.paths().chain(&hlog).chain(&output), &inputs, context)?;
-        Ok(Self { rank, devices, output, saved, hlog })
+        outputs::check(saved.paths().chain(&hlog).chain(&trace).chain(&output), &inputs, context)?;
+        Ok(Self { rank, devices, output, saved, hlog, trace })
     }
 
     pub fn conclude(
@@ -81,6 +84,7 @@ impl Assignment {
             measurements,
             saved: self.saved,
             hlog: self.hlog,
+            trace: self.trace,
         }
     }
 }

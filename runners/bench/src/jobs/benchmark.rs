@@ -47,7 +47,8 @@ fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
     let others = options.arrivals.source.iter().chain(&options.gates.baseline);
     let others = others.chain(verify.and_then(|verify| verify.reference.as_ref())).cloned();
     let inputs = [options.model.clone(), model.side_files(), files_named(&options.feed), others.collect()];
-    let assignment = Assignment::new(&options.measure, None, inputs.concat(), context)?;
+    let assignment =
+        Assignment::new(&options.measure, [None, options.trace.as_ref()], inputs.concat(), context)?;
     let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
     let mut requests = Requests::new(&model, &options.measure.inputs, &options.feed, if_missing, context)?;
     let reference = reference(&model, verify, context)?;
@@ -73,6 +74,7 @@ fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
                 .as_ref()
                 .zip(verify)
                 .map(|(pool, verify)| verifier(pool, &*device, &mut setting, verify, whole.inflight)),
+            keep_requests: options.trace.is_some(),
             ..whole.clone()
         };
         runs.push(DeviceRun { device, setting, plan });

@@ -9,6 +9,7 @@ mod pacer;
 mod phase;
 mod queues;
 mod recorder;
+mod request_log;
 mod samples;
 mod stability;
 mod time_series;
@@ -30,6 +31,7 @@ pub use histogram::Distribution;
 pub use pacer::Pacing;
 use phase::Phase;
 pub use recorder::Figures;
+pub use request_log::LoggedRequest;
 pub use samples::Samples;
 pub use stability::Stability;
 pub use time_series::TimeSlice;
@@ -69,6 +71,7 @@ pub struct Plan {
     pub inflight: usize,
     pub timeout: Duration,
     pub keep_intervals: bool,
+    pub keep_requests: bool,
     /// Needs a `load` and a limit in requests.
     pub keep_latencies: bool,
     /// Without one the loop is closed: a request is sent whenever a slot is free.
@@ -88,6 +91,7 @@ impl Plan {
             timeout,
             keep_intervals,
             keep_latencies,
+            keep_requests: false,
             load: None,
             verifier: None,
         }
@@ -123,6 +127,8 @@ pub struct Measurement {
     pub first_request_ns: Option<u64>,
     pub stability: Stability,
     pub intervals: Vec<Interval>,
+    /// The first ones, if the plan keeps them.
+    pub requests: Vec<LoggedRequest>,
     pub blocks: Vec<Block>,
     pub time_series: Vec<TimeSlice>,
     /// Nanoseconds since `began`, and the items done by then.

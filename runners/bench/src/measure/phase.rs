@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 use super::histogram::Writers;
 use super::pacer::{Pacer, wait_until};
 use super::recorder::Recorder;
+use super::request_log::RequestLog;
 use super::{Ending, Limit, Plan, Samples};
 use crate::verify::Verifier;
 
@@ -16,6 +17,7 @@ pub struct Phase {
     pub limit: Limit,
     pub recorder: CachePadded<Recorder>,
     pub pacer: Option<Pacer>,
+    pub log: Option<RequestLog>,
     verifier: Option<Arc<Verifier>>,
     samples: Arc<Samples>,
     next_id: CachePadded<AtomicU64>,
@@ -32,6 +34,7 @@ impl Phase {
         Self {
             limit: plan.limit,
             pacer: plan.load.as_ref().map(|load| Pacer::new(load, plan)),
+            log: plan.keep_requests.then(RequestLog::new),
             verifier: plan.verifier.clone(),
             recorder: CachePadded::new(Recorder::new(writers)),
             samples,
@@ -110,6 +113,9 @@ impl Phase {
         match &self.pacer {
             None => self.recorder.record_from(slot.handed_at, slot.items, slot),
             Some(pacer) => pacer.record(&self.recorder, slot),
+        }
+        if let Some(log) = &self.log {
+            log.record(slot);
         }
         if slot.id == 0 {
             let _ = self.first_service_ns.set(slot.finished_at.saturating_sub(slot.started_at));

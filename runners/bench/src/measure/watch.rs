@@ -102,6 +102,7 @@ pub fn supervise(
         progress: timeline.items_over_time(began_at),
         pacing: phase.pacer.as_ref().map(Pacer::pacing),
         settling: None,
+        requests: phase.log.as_ref().map(|log| log.take()).unwrap_or_default(),
         first_request_ns: phase.first_service_ns(),
         stability: timeline.judge(began_at, &figures.service),
         intervals: intervals.map(|intervals| intervals.closed).unwrap_or_default(),

@@ -13,8 +13,8 @@ pub use execution::{Execution, SIMULATED};
 /// The version of every kind of JSON file. Added keys do not change it.
 pub const SCHEMA: u64 = 1;
 /// Each needs a stored file that later releases must read.
-const KINDS: [&str; 9] =
-    ["bench", "capacity", "compare", "compile", "devices", "dump", "fix", "self-test", "unpacked"];
+const KINDS: [&str; 10] =
+    ["bench", "capacity", "compare", "compile", "devices", "dump", "fix", "profile", "self-test", "unpacked"];
 
 /// Where a job's result is saved. The job checks these paths before it does any work.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use accelrig_feeds::{Result, Tensor};
-use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, Feeder, LoadOptions, Model, Slot};
+use accelrig_ffi::{Device, DeviceInfo, DeviceSpec, Feeder, Kernel, LoadOptions, Model, Slot};
 
 use super::{Call, Watchdog};
 
@@ -45,6 +45,11 @@ impl WatchedDevice {
         self.request(move |device| accelrig_ffi::run_in_slot(device, inputs))
     }
 
+    /// As [`accelrig_ffi::run_again`].
+    pub fn run_again(&self, slot: Box<Slot>) -> Result<Box<Slot>> {
+        self.request(move |device| accelrig_ffi::run_again(device, slot))
+    }
+
     fn request<T: Send + 'static>(
         &self,
         work: impl FnOnce(&dyn Device) -> Result<T> + Send + 'static,
@@ -67,6 +72,10 @@ impl Device for WatchedDevice {
     fn serve(&self, feeder: &dyn Feeder) {
         let _inside = self.watchdog.enter(&self.running);
         self.device.serve(feeder);
+    }
+
+    fn kernels(&self, runs: usize) -> Result<Vec<Kernel>> {
+        self.request(move |device| device.kernels(runs))
     }
 
     fn abort(&self) {

@@ -10,6 +10,7 @@ mod devices;
 mod dump;
 mod fix;
 mod parts;
+mod profile;
 mod self_test;
 mod source;
 
@@ -76,6 +77,7 @@ fn entries<'a>(sources: &'a [Source]) -> Vec<Entry<'a>> {
             AnyResult::Compile(compiled) => compile::section(compiled),
             AnyResult::Dump(tree) => dump::section(tree),
             AnyResult::Fix(fixed) => fix::section(fixed),
+            AnyResult::Profile(times) => profile::section(times),
             AnyResult::SelfTest(test) => self_test::section(test),
             AnyResult::Devices(list) => devices::section(list, source.provenance.host.as_ref()),
         };

@@ -42,6 +42,7 @@ pub fn provenance(source: &Source) -> Markup {
         AnyResult::Devices(_) => (None, None, None),
         AnyResult::Dump(result) => (Some(&result.model), Some(&result.versions), Some(result.manifest.seed)),
         AnyResult::Fix(result) => (Some(&result.model), Some(&result.versions), Some(result.seed)),
+        AnyResult::Profile(result) => (Some(&result.model), Some(&result.versions), Some(result.seed)),
         AnyResult::SelfTest(result) => (Some(&result.model), Some(&result.versions), Some(result.seed)),
     };
     html! {

@@ -7,6 +7,7 @@ pub(crate) mod compare;
 mod devices;
 pub(crate) mod fix;
 mod methods;
+pub(crate) mod profile;
 
 use std::fmt::{self, Display, Formatter};
 use std::ops::Deref;
@@ -36,6 +37,7 @@ impl Display for AnyResult<'_> {
             Self::Devices(result) => AsText(result).fmt(f),
             Self::Dump(result) => writeln!(f, "{}", result.path.display()),
             Self::Fix(result) => AsText(result).fmt(f),
+            Self::Profile(result) => AsText(result).fmt(f),
             Self::SelfTest(result) => AsText(result).fmt(f),
         }
     }

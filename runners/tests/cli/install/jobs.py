@@ -60,6 +60,9 @@ def results_are_the_commands():
     assert tree.to_dict() == json.loads((tree.path / "manifest.json").read_text()) and len(tree.samples) == 2
     assert accelrig.assert_matches(DIGITS, tree).samples == 2
 
+    times = accelrig.profile(DIGITS, requests=3, estimate=True, parts=2)
+    assert (times.method, times.runs, len(times.operators), times.passed) == ("estimate", 3, 2, True)
+
     os.environ["NUM"] = "7"
     speed = accelrig.bench(
         DIGITS, feeding="queues", device="null", input_shape={"image": (4, 1, 28, 28)}, timeout=90
@@ -149,6 +152,7 @@ def the_options_are_the_flags():
         ("capacity", _options.CapacityOptions, {"slo"}),
         ("offline-dump", _options.DumpOptions, {"model_path"}),
         ("compare", _options.CompareOptions, debuggers),
+        ("profile", _options.ProfileOptions, set()),
         ("fix", _options.FixOptions, {"output"}),
     ]:
         flags = re.findall(r"^ {2,6}(?:-\w, )?--([\w-]+)", command("accelrig", name, "-h"), re.M)

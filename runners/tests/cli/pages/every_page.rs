@@ -53,14 +53,14 @@ fn pages_are_titled_dated_and_legible_in_any_window_and_by_keyboard() {
         &scratch,
         "
         created = time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime(json.load(open('c.json'))['created_unix_s']))
-        singles = ['c', 'bench', 'capacity', 'compile', 'devices', 'fix', 'self-test']
+        singles = ['c', 'bench', 'capacity', 'compile', 'devices', 'fix', 'profile', 'self-test']
         pages = [subprocess.check_output(['accelrig', 'report', it + '.json', '-o', '-'], text=True) for it in singles]
         titles = [it.split('<title>')[1].split('</title>')[0] for it in pages]
         assert titles[0].startswith('FAIL · Accuracy: bad.onnx') and titles[0].endswith(created), titles
-        assert len({it.split(':')[0] for it in titles}) == 7, titles
+        assert len({it.split(':')[0] for it in titles}) == 8, titles
 
         with drawn(*[it + '.json' for it in [*singles, 'merged', 'open-loop']]) as page:
-            assert texts(page, '.summary a') == ['Benchmarks', 'Accuracy', 'Capacity', 'Compiled model', 'Devices', 'Fix', 'Self-test']
+            assert texts(page, '.summary a') == ['Benchmarks', 'Accuracy', 'Capacity', 'Compiled model', 'Devices', 'Fix', 'Profile', 'Self-test']
             assert texts(page, '.summary .outcome')[2].startswith('903 items / sec a device')
             assert page.locator('section').first.locator('tr:has-text(\"c.json\") .badge').all_inner_texts() == ['FAIL']
             dates = texts(page, '.measured')

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::registry::{self, Plugin};
 use crate::onnxruntime::api::{self, EpDevice, Kind};
 use crate::onnxruntime::error::cause_of;
+use crate::onnxruntime::profile;
 use crate::onnxruntime::{Library, ProviderSpec, library, log, session};
 use crate::quiet::without_stdout;
 use crate::runtimes::OnMissing;
@@ -109,12 +110,14 @@ impl<'a> Target<'a> {
             builder = session::with_entry(builder, "ep.context_file_path", &file.to_string_lossy())?;
             builder = session::with_entry(builder, "ep.context_embed_mode", if embeds { "1" } else { "0" })?;
         }
+        let mut provider_options = self.provider_options.clone();
+        provider_options.extend(self.options.profile_folder.iter().flat_map(|it| profile::cycle_options(it)));
         let made = without_stdout(|| {
             self.plugin.api.append(
                 &mut builder,
                 &self.library.environment,
                 self.device,
-                &self.provider_options,
+                &provider_options,
             )?;
             session::commit(builder, source)
         });

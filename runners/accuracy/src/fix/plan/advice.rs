@@ -34,8 +34,9 @@ pub fn advice(
 ) -> Result<Vec<String>> {
     let (reference, target, mut cures) = (samples.reference, &plan.target, IndexMap::<_, Vec<String>>::new());
     let saturates = *device == DeviceSpec::Cpu && cpu_saturates()?;
-    let is_product =
-        |node: &&Node| survey.multiply_adds(node) > 0.0 && reference.is_weight(&node.inputs()[1]);
+    let is_product = |node: &&Node| {
+        !node.is_quantised() && survey.multiply_adds(node) > 0.0 && reference.is_weight(&node.inputs()[1])
+    };
     let products = Vec::from_iter(kept.iter().take(MOST_REGIONS).filter_map(|&region| {
         let region = &plan.regions[region];
         Some((region, region.nodes.iter().map(|&it| &reference.nodes()[it]).find(is_product)?))

@@ -52,7 +52,8 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
     let model = open_model(&model_files, &options.measure, context)?;
     let others = options.labels.iter().chain(&options.reference).cloned().collect();
     let inputs = [model_files, model.side_files(), files_named(&feeds), others];
-    let assignment = Assignment::new(&options.measure, options.output.as_ref(), inputs.concat(), context)?;
+    let assignment =
+        Assignment::new(&options.measure, [options.output.as_ref(), None], inputs.concat(), context)?;
 
     let open_feed = |_| Requests::new(&model, &options.measure.inputs, &feeds, MissingInput::Refuse, context);
     let readers = assignment.devices.iter().map(open_feed).collect::<Result<Vec<_>>>()?;

@@ -1,0 +1,202 @@
+//! A profile of one request.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use accelrig_core::document::{Execution, ResultFiles, Versions};
+use accelrig_core::inputs::{InputOptions, MissingInput, Requests, files_named, fix_outputs};
+use accelrig_core::layers::specs;
+use accelrig_core::model::ModelFile;
+use accelrig_core::noise::has_16_bits;
+use accelrig_core::trust::NamedFiles;
+use accelrig_core::watchdog::TimeLimits;
+use accelrig_core::{Context, DeviceOptions, outputs, warnings};
+use accelrig_feeds::{DType, Error, Result};
+use accelrig_ffi::Precision;
+
+use crate::profile::{self, Attributed, Bench, ProfileMethod, ProfileReport, Shapes, Timings, quartiles};
+
+/// A profile. A field without a comment is the flag of the same name.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ProfileOptions {
+    pub model: PathBuf,
+    pub feed: Vec<OsString>,
+    /// `None` is about a second's worth.
+    pub requests: Option<u64>,
+    pub warmup: Option<u64>,
+    /// Time parts of the graph, even if the runtime has a profiler.
+    pub estimate: bool,
+    pub parts: usize,
+    /// Whether to count FLOPs and bytes, and to measure the device's peak.
+    #[doc(hidden)]
+    pub roofline: bool,
+    pub baseline: Option<PathBuf>,
+    pub tolerance: f64,
+    pub check: bool,
+    pub csv: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub device: DeviceOptions,
+    pub inputs: InputOptions,
+    pub saved: ResultFiles,
+}
+
+impl ProfileOptions {
+    pub fn new(model: impl Into<PathBuf>) -> Self {
+        let (feed, requests, warmup, baseline, csv, trace, timeout, device, inputs, saved) =
+            Default::default();
+        Self {
+            model: model.into(),
+            feed,
+            requests,
+            warmup,
+            estimate: false,
+            parts: 32,
+            roofline: true,
+            baseline,
+            tolerance: 0.15,
+            check: false,
+            csv,
+            trace,
+            timeout,
+            device,
+            inputs,
+            saved,
+        }
+    }
+}
+
+pub fn profile(options: &ProfileOptions, context: &Context) -> Result<ProfileReport> {
+    if options.requests == Some(0) || options.parts == 0 || !(0.0..).contains(&options.tolerance) {
+        return Err(Error::input("requests and parts must be at least 1, and tolerance at least 0"));
+    }
+    let data = [
+        files_named(&options.feed),
+        files_named(&options.inputs.input_data),
+        Vec::from_iter(options.baseline.clone()),
+    ]
+    .concat();
+    let files = NamedFiles::default().models([&options.model]).data(&data);
+    let context = context.with_limits(TimeLimits::new(options.timeout, options.device.compile_timeout));
+    context.job(&files, |context| run(options, data, context))
+}
+
+fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Result<ProfileReport> {
+    let file = ModelFile::open_on(std::slice::from_ref(&options.model), &options.device, context)?;
+    let written = options.saved.paths().chain(&options.csv).chain(&options.trace);
+    outputs::check(written, &[vec![options.model.clone()], file.side_files(), data].concat(), context)?;
+    let baseline = options.baseline.as_deref().map(profile::open_baseline).transpose()?;
+    let device = options.device.computing(file.default_device())?;
+    let (capabilities, mut load_options) =
+        (options.device.capabilities(&device), options.device.load_options());
+    load_options.timeout = context.watchdog().limits().request().time;
+    let method = if capabilities.profiles && !options.estimate {
+        ProfileMethod::Profiler
+    } else {
+        ProfileMethod::Estimate
+    };
+    if method == ProfileMethod::Estimate || options.check {
+        file.onnx(if options.check { "checked" } else { "profiled part by part, as this device needs" })?;
+    }
+
+    let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
+    let mut requests = Requests::new(&file, &options.inputs, &options.feed, if_missing, context)?;
+    let (inputs, mut model) = (requests.named_sample(0)?, file.hashed());
+    model.inputs = specs(&inputs);
+    model.outputs = fix_outputs(&file.declared_inputs(), &model.inputs, &model.outputs);
+    let warmup = options.warmup.unwrap_or(if capabilities.simulated { 1 } else { 3 });
+    let bench = Bench { device, options: load_options, capabilities, warmup, context };
+    let loaded = bench.load(&model, &inputs, &bench.options, &options.model.display().to_string());
+    let mut plain = loaded.map_err(|error| requests.guesses().blame(error))?;
+    let (info, runs) = (plain.info().clone(), options.requests.unwrap_or_else(|| bench.usual_runs(&plain)));
+
+    let graph = file.layers("profiled").ok();
+    let mut timings = Timings { runs, ..Timings::default() };
+    match method {
+        ProfileMethod::Profiler => {
+            timings = bench.profile(
+                &model,
+                &inputs,
+                &mut plain,
+                runs,
+                graph.as_ref().map_or(500, |it| it.nodes().len()),
+            )?;
+        }
+        ProfileMethod::Estimate => bench.run(&mut plain, runs, &mut timings.plain)?,
+    }
+    drop(plain);
+    let mut shapes = graph.as_deref().map(Shapes::new);
+    if let Some(Err(error)) = shapes.as_mut().map(|it| it.measure(&inputs)) {
+        context.check_cancelled()?;
+        context.warn(format!(
+            "FLOPs and bytes are not known, since the reference runtime cannot run the model: {error}"
+        ));
+    }
+    let kernels = match (&shapes, &file.graph) {
+        (Some(shapes), Some(graph)) if method == ProfileMethod::Estimate => {
+            profile::by_parts(&bench, (graph, shapes), (&model, &inputs), &timings.plain, options.parts)?
+        }
+        (Some(shapes), _) => profile::attribute(timings.kernels, shapes),
+        (None, _) => {
+            let kernels = timings.kernels.into_iter().filter(|it| it.fused.is_none());
+            kernels.map(|kernel| Attributed { kernel, nodes: Vec::new(), is_added: false }).collect()
+        }
+    };
+    let wants_peak = options.roofline && !info.simulated && file.graph.is_some();
+    let dtype = if model.precision == Precision::F16 { DType::F16 } else { DType::F32 };
+    let element_bytes = if has_16_bits(info.precision) { 2 } else { 4 };
+    let peak =
+        wants_peak.then(|| profile::measure_peak(&bench, &model, dtype, element_bytes)).and_then(|peak| {
+            peak.inspect_err(|error| {
+                context.warn(format!("the device's peak could not be measured: {error}"))
+            })
+            .ok()
+        });
+    context.check_cancelled()?;
+
+    let [low, total, high] = quartiles(&timings.plain);
+    let operators = profile::operators(kernels, shapes.as_ref(), info.placement.as_ref(), peak, total);
+    let attributed: f64 = operators.iter().filter(|it| !it.nodes.is_empty()).map(|it| it.share).sum();
+    if !info.simulated && timings.plain.len() >= 4 && high > 1.25 * low {
+        context.warn(format!(
+            "the runs vary by {:.0}% between their quartiles, so the host may be busy",
+            100.0 * (high / low - 1.0)
+        ));
+    }
+    let mut report = ProfileReport {
+        versions: Versions::with_runtime(&info.runtime),
+        seed: options.inputs.seed,
+        model: file.id(context)?,
+        execution: Execution::of(&info),
+        device: info.name,
+        hardware: info.hardware,
+        precision: info.precision.to_string(),
+        threads: info.threads,
+        inputs: model.inputs.iter().map(|it| format!("{}: {}", it.name, it.shape_text())).collect(),
+        method,
+        runs: timings.runs,
+        total_ns: total as u64,
+        total_quartiles_ns: [low as u64, high as u64],
+        overhead: (!timings.profiled.is_empty())
+            .then(|| quartiles(&timings.profiled)[1] / total.max(1.0) - 1.0),
+        unattributed_share: (1.0 - attributed).max(0.0),
+        peak,
+        by_op: profile::totals(&operators, |it| [it.op.as_str()]),
+        by_scope: profile::totals(&operators, |it| it.scopes()),
+        operators,
+        baseline: None,
+        check_passed: None,
+        warnings: warnings::grouped([context.take_warnings(), info.warnings].concat()),
+    };
+    if let Some((before, path)) = baseline.zip(options.baseline.as_ref()) {
+        if before.execution.simulated || report.execution.simulated {
+            report
+                .warnings
+                .push("a simulator's times say nothing of a device, and nor does their change".into());
+        }
+        report.baseline = Some(report.against(&before, path, options.tolerance));
+    }
+    Ok(report)
+}

@@ -1,0 +1,86 @@
+//! From attributed kernels to the rows and totals of a report.
+
+use std::cmp::Reverse;
+
+use accelrig_ffi::{Placement, Site};
+use indexmap::IndexMap;
+
+use super::attribution::Attributed;
+use super::result::{Operator, Peak, Total};
+use super::shapes::Shapes;
+use super::timing::quartiles;
+
+/// Largest first. With no `shapes` the model has no graph, and the runtime's names stand for its nodes.
+pub fn operators(
+    kernels: Vec<Attributed>,
+    shapes: Option<&Shapes>,
+    placement: Option<&Placement>,
+    peak: Option<Peak>,
+    total_ns: f64,
+) -> Vec<Operator> {
+    let row = |(order, Attributed { kernel, nodes, is_added }): (usize, Attributed)| {
+        let [low, time_ns, high] = quartiles(&kernel.times_ns).map(|it| it.round() as u64);
+        let mut row = Operator {
+            name: kernel.name.clone(),
+            op: if kernel.op.is_empty() && is_added { "Copy".into() } else { kernel.op.clone() },
+            kernel: Some(kernel.name.clone()).filter(|it| !it.is_empty()),
+            order,
+            time_ns,
+            quartiles_ns: [low, high],
+            cycles: (!kernel.cycles.is_empty()).then(|| quartiles(&kernel.cycles)[1] as u64),
+            added: is_added && !nodes.is_empty(),
+            on_cpu: kernel.is_on_cpu,
+            ..Operator::default()
+        };
+        let Some(shapes) = shapes else { return Operator { nodes: vec![kernel.name], ..row } };
+        let all = shapes.graph.nodes();
+        row.nodes = nodes.iter().map(|&it| all[it].name().into()).collect();
+        let Some(main) = nodes.iter().copied().max_by(|&a, &b| shapes.flops(a).total_cmp(&shapes.flops(b)))
+        else {
+            return row;
+        };
+        row.name = all[main].name().into();
+        if !is_added && (shapes.flops(main) > 0.0 || nodes.len() == 1 || row.op.is_empty()) {
+            row.op = all[main].op().into();
+        }
+        if row.kernel.is_none() {
+            row.on_cpu =
+                placement.is_some_and(|it| row.nodes.iter().any(|node| it.site_of(node) == Site::Cpu));
+        }
+        if shapes.are_known() {
+            let own = if is_added { &[] } else { &nodes[..] };
+            let (flops, bytes) =
+                (own.iter().map(|&it| shapes.flops(it)).sum::<f64>(), shapes.bytes(own) as f64);
+            (row.flops, row.bytes) = (Some(flops as u64), Some(bytes as u64));
+            let is_view = own
+                .iter()
+                .all(|&it| ["Reshape", "Flatten", "Squeeze", "Unsqueeze", "Shape"].contains(&all[it].op()));
+            let least = |peak: Peak| 1e9 * (flops / peak.flops_per_s).max(bytes / peak.bytes_per_s);
+            row.roofline_share =
+                peak.filter(|_| !is_view && !row.on_cpu).map(|it| least(it) / time_ns.max(1) as f64);
+        }
+        row
+    };
+    let mut rows = Vec::from_iter(kernels.into_iter().enumerate().map(row));
+    // A profiler slows the kernels too, so they may add up to more than a plain run.
+    let whole = total_ns.max(rows.iter().map(|it| it.time_ns as f64).sum()).max(1.0);
+    rows.iter_mut().for_each(|it| it.share = it.time_ns as f64 / whole);
+    rows.sort_by_key(|it| Reverse(it.time_ns));
+    rows
+}
+
+/// Largest first. A row counts under each of its `keys`.
+pub fn totals<'a, K: IntoIterator<Item = &'a str>>(
+    rows: &'a [Operator],
+    keys: impl Fn(&'a Operator) -> K,
+) -> Vec<Total> {
+    let mut sums = IndexMap::<&str, (u64, f64)>::new();
+    for row in rows {
+        for key in keys(row) {
+            let sum = sums.entry(key).or_default();
+            *sum = (sum.0 + row.time_ns, sum.1 + row.share);
+        }
+    }
+    sums.sort_by(|_, a, _, b| b.0.cmp(&a.0));
+    sums.into_iter().map(|(name, (time_ns, share))| Total { name: name.into(), time_ns, share }).collect()
+}

@@ -1,0 +1,54 @@
+//! Where profiles meet accuracy: errors beside times, and times as the costs of a fix.
+
+use std::collections::HashMap;
+
+use accelrig_accuracy::options::{CompareOptions, FixOptions};
+use accelrig_bench::jobs::{ProfileOptions, profile};
+use accelrig_bench::profile::ProfileReport;
+use accelrig_core::Context;
+use accelrig_feeds::Result;
+
+/// Under this, a kernel's time is mostly the profiler's noise.
+const SHORTEST_RUN_NS: u64 = 1_000_000;
+
+pub fn add_errors(report: &mut ProfileReport, options: &ProfileOptions, context: &Context) -> Result<()> {
+    let mut compare = CompareOptions::new(&options.model, &options.model);
+    (compare.device, compare.inputs, compare.timeout) =
+        (options.device.clone(), options.inputs.clone(), options.timeout);
+    compare.inputs.input_data.extend(options.feed.clone());
+    let comparison = accelrig_accuracy::jobs::compare(&compare, context)?.comparison;
+    let mut errors = HashMap::<&str, f64>::new();
+    for (node, error) in
+        comparison.tensors.iter().filter_map(|it| Some((it.node.as_deref()?, it.local_error?)))
+    {
+        errors.entry(node).and_modify(|it| *it = it.max(error)).or_insert(error);
+    }
+    for row in report.operators.iter_mut().filter(|it| !it.added) {
+        row.local_error = row.nodes.iter().filter_map(|it| errors.get(it.as_str()).copied()).reduce(f64::max);
+        row.culprit = comparison.culprits.iter().any(|it| row.nodes.contains(&it.node));
+    }
+    report.check_passed = Some(comparison.verdict == accelrig_accuracy::compare::Verdict::Pass);
+    let warnings = Vec::from_iter(comparison.warnings.into_iter().filter(|it| !report.warnings.contains(it)));
+    report.warnings.extend(warnings);
+    Ok(())
+}
+
+/// Each node's share of the reference's time on the device. Empty where no profiler gives times that mean something.
+pub fn costs(fix: &FixOptions, context: &Context) -> HashMap<String, f64> {
+    let mut options = ProfileOptions::new(&fix.reference);
+    (options.device, options.inputs, options.timeout) = (fix.device.clone(), fix.inputs.clone(), fix.timeout);
+    (options.device.precision, options.requests, options.roofline) = (None, Some(8), false);
+    let capabilities =
+        options.device.capabilities(&options.device.device.clone().unwrap_or(accelrig_ffi::DeviceSpec::Cpu));
+    // Its remarks would repeat those of the fix.
+    let report =
+        (capabilities.profiles && !capabilities.simulated).then(|| profile(&options, &context.quiet()).ok());
+    let rows = report
+        .flatten()
+        .filter(|it| it.total_ns >= SHORTEST_RUN_NS)
+        .map(|it| it.operators)
+        .unwrap_or_default();
+    let mut shares = HashMap::new();
+    rows.into_iter().for_each(|row| *shares.entry(row.name).or_default() += row.share);
+    shares
+}
