@@ -51,7 +51,7 @@ def samples_of(folder: Path) -> list[Request]:
 def error(model: Path, requests: list[Request], is_true: bool = False) -> float:
     """Of out.onnx. onnx's evaluator computes in true float16, and onnxruntime's CPU does not."""
     exact = onnxruntime.InferenceSession(model)
-    ours = ReferenceEvaluator("out.onnx") if is_true else onnxruntime.InferenceSession("out.onnx")
+    ours: Any = ReferenceEvaluator("out.onnx") if is_true else onnxruntime.InferenceSession("out.onnx")
     pairs = (pair for it in requests for pair in zip(ours.run(None, it), exact.run(None, it), strict=True))
     return max(relative_error(*pair) for pair in pairs)
 

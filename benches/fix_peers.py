@@ -41,14 +41,12 @@ def loop(path: Path, request: Request, _: float) -> dict[str, Any]:
 
 
 def with_nncf(path: Path, request: Request, limit: float) -> dict[str, Any]:
-    """NNCF quantises statically, and only the same products."""
+    """NNCF makes its own quantised model: static, and with SmoothQuant."""
     import nncf
 
     model = onnx.version_converter.convert_version(onnx.load(path), 13)
     expected, weights = outputs(model, request), {it.name for it in model.graph.initializer}
     products = {it.name for it in model.graph.node if it.op_type == "MatMul" and it.input[1] in weights}
-    others = sorted({it.op_type for it in model.graph.node} - {"MatMul"})
-    attention = [it.name for it in model.graph.node if it.op_type == "MatMul" and it.name not in products]
     fixed = nncf.quantize_with_accuracy_control(
         model,
         nncf.Dataset([request]),
@@ -56,7 +54,6 @@ def with_nncf(path: Path, request: Request, limit: float) -> dict[str, Any]:
         lambda candidate, _: 1 - error(outputs(candidate, request), expected),
         max_drop=limit,
         model_type=nncf.ModelType.TRANSFORMER,
-        ignored_scope=nncf.IgnoredScope(names=attention, types=others, validate=False),
     )
     dequantised = {it.output[0] for it in fixed.graph.node if it.op_type == "DequantizeLinear"}
     kept = [it for it in fixed.graph.node if it.name in products and it.input[1] not in dequantised]

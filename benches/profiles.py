@@ -77,7 +77,10 @@ def benchmark_app(folder: Path, runs: int) -> list[Word]:
     shapes = ",".join(f"{name}{list(arrays[name].shape)}".replace(" ", "") for name in arrays)
     files = ",".join(f"{name}:{number}.npy" for number, name in enumerate(arrays))
     program = RELEASE.parent / "venv/bin/benchmark_app"
-    flags = "-pc -hint none -nstreams 1 -nthreads 1 -nireq 1 -pin NO -infer_precision f32 -report_type average_counters"
+    flags = "-pc -report_type average_counters -infer_precision f32"
+    flags += " -hint none -nstreams 1 -nthreads 1 -nireq 1 -pin NO"
+    # It would take an image for bytes.
+    flags += " -ip f32" if all(it.dtype == np.float32 for it in arrays.values()) else ""
     return [
         program,
         "-m",
@@ -108,7 +111,7 @@ def attribution(args: argparse.Namespace) -> None:
                 theirs = trace_of_onnxruntime(folder, 100)
                 pairs = [(it["time_ns"], theirs[it["kernel"]]) for it in rows if it["kernel"] in theirs]
             else:
-                # Some names hold a serial number, so the kernels of over 50 us are paired by their turn.
+                # Some names hold a serial number, so kernels are paired by their turn.
                 counters = counters_of_benchmark_app(folder, 100)
                 stem = str.maketrans("", "", "0123456789")
                 ours = iter(rows)
@@ -120,22 +123,23 @@ def attribution(args: argparse.Namespace) -> None:
                         time,
                     )
                     for name, time in counters
-                    if time > 5e4
                 )
                 pairs = [(row["time_ns"], time) for row, time in found if row]
-            ratios = [a / b for a, b in pairs if b > 5e4]
+            ratios = np.array([a / b for a, b in pairs if b > 5e4])
+            common = np.median(ratios)
             total = sum(it["time_ns"] for it in rows) / report["total_ns"]
             counted = sum(it["flops"] for it in rows) / flops(folder)
             print(
-                f"{folder.name} on {device}: {1 - report['unattributed_share']:.1%} attributed, rows / service "
-                f"{total:.2f}, overhead {report['overhead']:+.0%}, FLOPs / NumPy's count {counted:.4f}; "
-                f"{len(ratios)} kernels / the runtime's tool {np.round(np.percentile(ratios, [5, 50, 95]), 2)}",
+                f"{folder.name} on {device}: {1 - report['unattributed_share']:.1%} attributed, "
+                f"rows / service {total:.2f}, overhead {report['overhead']:+.0%}, FLOPs / NumPy's count "
+                f"{counted:.4f}; {len(ratios)} kernels over 50 us / the runtime's tool {common:.2f}, "
+                f"of which {np.mean(abs(ratios / common - 1) < 0.1):.0%} are within 10% of that",
                 flush=True,
             )
 
 
 def slowed(folder: Path, node: onnx.NodeProto, work: int) -> None:
-    """Saves planted.onnx, in which a product of about `work` FLOPs follows `node`. Its result changes nothing."""
+    """Saves planted.onnx, in which a product of about `work` FLOPs follows `node`, to no effect."""
     model = onnx.load(folder / "model.onnx")
     size = 512
     rows = max(1, round(work / 2 / size**2))

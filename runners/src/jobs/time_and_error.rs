@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use accelrig_accuracy::options::{CompareOptions, FixOptions};
-use accelrig_bench::jobs::{ProfileOptions, profile};
+use accelrig_bench::jobs::{ProfileOptions, quick_times};
 use accelrig_bench::profile::ProfileReport;
 use accelrig_core::Context;
 use accelrig_feeds::Result;
@@ -37,18 +37,12 @@ pub fn add_errors(report: &mut ProfileReport, options: &ProfileOptions, context:
 pub fn costs(fix: &FixOptions, context: &Context) -> HashMap<String, f64> {
     let mut options = ProfileOptions::new(&fix.reference);
     (options.device, options.inputs, options.timeout) = (fix.device.clone(), fix.inputs.clone(), fix.timeout);
-    (options.device.precision, options.requests, options.roofline) = (None, Some(8), false);
-    let capabilities =
-        options.device.capabilities(&options.device.device.clone().unwrap_or(accelrig_ffi::DeviceSpec::Cpu));
+    options.device.precision = None;
     // Its remarks would repeat those of the fix.
-    let report =
-        (capabilities.profiles && !capabilities.simulated).then(|| profile(&options, &context.quiet()).ok());
-    let rows = report
-        .flatten()
-        .filter(|it| it.total_ns >= SHORTEST_RUN_NS)
-        .map(|it| it.operators)
-        .unwrap_or_default();
-    let mut shares = HashMap::new();
-    rows.into_iter().for_each(|row| *shares.entry(row.name).or_default() += row.share);
+    let times = quick_times(&options, &context.quiet()).unwrap_or_default();
+    let (total, mut shares) = (times.iter().map(|it| it.1).sum::<u64>(), HashMap::new());
+    for (node, time) in times.into_iter().filter(|_| total >= SHORTEST_RUN_NS) {
+        *shares.entry(node).or_default() += time as f64 / total as f64;
+    }
     shares
 }

@@ -166,7 +166,7 @@ fn a_baseline_names_the_group_that_slowed_and_lets_a_drift_pass() {
             row.quartiles_ns = [row.time_ns; 2];
         }
         report.total_ns = report.operators.iter().map(|it| it.time_ns).sum();
-        report.total_quartiles_ns = [report.total_ns; 2];
+        (report.total_quartiles_ns, report.removed_ns) = ([report.total_ns; 2], 0);
     };
     let usual = |name: &str| if name.ends_with("MatMul") { 100_000 } else { 2_000 };
     set(&mut before, &|_, name| usual(name));

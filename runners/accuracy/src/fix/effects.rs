@@ -4,11 +4,13 @@
 //! gives every region's error. Each result is then put into one loaded reference in turn.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use accelrig_core::layers::{Named, specs};
 use accelrig_core::metrics::{FAR, distance};
 use accelrig_feeds::{DType, Result, Tensor, TensorSpec};
+use accelrig_ffi::LoadOptions;
 use accelrig_graph::OnnxModel;
 
 use super::regions::{Port, Region};
@@ -140,16 +142,19 @@ impl Effects<'_> {
         let (model, expected) = (self.exact, self.samples.expected(sample)?);
         let is_switched = |errors: &&Named| errors.iter().all(|it| it.1.dtype() == DType::F32);
         let names = Vec::from_iter(errors.iter().filter(is_switched).flatten().map(|it| it.0.as_str()));
-        let (plain, mut inputs) = (Runtime::plain(false), self.samples.inputs(sample)?);
+        // It runs once for each region, so it is optimised. Its own outputs then stand for the reference's.
+        let cpu = Rc::new(Runtime::on_cpu(self.samples.reference, LoadOptions::default()));
+        let mut inputs = self.samples.inputs(sample)?;
         let (switchable, switches) = switchable(model, &names)?;
-        let (mut session, mut next) = (plain.session(&switchable)?, inputs.len());
+        let (mut session, mut next) = (cpu.session(&switchable)?, inputs.len());
         inputs.extend(switches);
+        let unspoilt = if names.is_empty() { Named::new() } else { session.run(&inputs)? };
         let outputs = Vec::from_iter(expected.iter().map(|it| it.0.clone()));
         let on = Arc::new(Tensor::from_bytes(DType::Bool, &[], &[1])?);
 
         let effect = |errors: &Named| {
             (self.check)()?;
-            let spoilt = if errors.is_empty() {
+            let error = if errors.is_empty() {
                 return Ok(0.0);
             } else if is_switched(&errors) {
                 let mut inputs = inputs.clone();
@@ -157,12 +162,12 @@ impl Effects<'_> {
                     (inputs[next].1, inputs[next + 1].1) = (on.clone(), values.clone());
                     next += 2;
                 }
-                session.run(&inputs)
+                session.run(&inputs).map(|it| output_error(&unspoilt, &it))
             } else {
-                self.samples.compute(model, sample, &outputs, errors)
+                self.samples.compute(model, sample, &outputs, errors).map(|it| output_error(&expected, &it))
             };
             // A wrong size or index can make a later operator fail.
-            Ok(spoilt.map_or(FAR, |it| output_error(&expected, &it)))
+            Ok(error.unwrap_or(FAR))
         };
         let effects = errors.iter().map(effect).collect();
         (self.check)().and(effects)

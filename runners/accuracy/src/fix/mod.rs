@@ -47,7 +47,8 @@ pub(crate) struct Task<'a> {
 
 /// The best model found. It is returned after an interruption too, once the first has been measured.
 pub(crate) fn mend(task: &Task, samples: &Samples, device: &Rc<Runtime>) -> Result<(OnnxModel, Mending)> {
-    let (context, emulator) = (samples.context, Runtime::plain(device.uses_files));
+    let (context, emulator) =
+        (samples.context, Rc::new(Runtime::plain(samples.reference).with_files(device.uses_files)));
     let (searched, held_out) = divided(samples.count);
     let plan = Plan::new(&task.approach, samples, &spread(&searched, MOST_SURVEYED))?;
     plan.check(context)?;

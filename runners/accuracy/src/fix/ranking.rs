@@ -23,7 +23,7 @@ pub fn largest_effects(
     device: &Runtime,
     context: &Context,
 ) -> Result<Vec<Effect>> {
-    let plain = Runtime::plain(false);
+    let plain = Runtime::plain(reference);
     let samples = Samples::new(reference, requests, context)?;
     let plan = Plan::new(approach, &samples, &[0])?;
     let work = Vec::from_iter(reference.nodes().iter().map(|node| plan.survey.multiply_adds(node)));

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use accelrig_core::Context;
 use accelrig_core::inputs::{Labels, Requests};
@@ -35,7 +36,7 @@ impl<'a> Samples<'a> {
             count: requests.count().unwrap_or(RANDOM_SAMPLES),
             context,
             requests: requests.into(),
-            session: Runtime::plain(false).session(reference)?.into(),
+            session: Rc::new(Runtime::plain(reference)).session(reference)?.into(),
             kept: RefCell::default(),
             labels: Vec::new(),
         };

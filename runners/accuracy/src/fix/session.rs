@@ -22,6 +22,8 @@ pub struct Runtime {
     pub uses_files: bool,
     /// The inputs, with the dimensions fixed that all samples share.
     pub shapes: Vec<TensorSpec>,
+    /// The files that its models are made from. The CPU maps their weights, which loads several times faster.
+    pub originals: Vec<OnnxModel>,
     pub loads: Cell<usize>,
     /// Of the latest load.
     pub info: RefCell<Option<DeviceInfo>>,
@@ -31,23 +33,34 @@ impl Runtime {
     pub fn new(device: DeviceSpec, mut options: LoadOptions) -> Self {
         // Trials must not fill the cache of compiled models.
         options.is_part = true;
-        let (capabilities, (shapes, loads, info)) = (device.capabilities(&options), Default::default());
-        Self { device, options, capabilities, uses_files: false, shapes, loads, info }
+        let (capabilities, (shapes, originals, loads, info)) =
+            (device.capabilities(&options), Default::default());
+        Self { device, options, capabilities, uses_files: false, shapes, originals, loads, info }
     }
 
-    /// The CPU, computing each operator as it is written.
-    pub fn plain(uses_files: bool) -> Rc<Self> {
+    /// The CPU, computing each operator of models made from `original` as it is written.
+    pub fn plain(original: &OnnxModel) -> Self {
         let mut options = LoadOptions::default();
         (options.optimise, options.one_shot) = (false, true);
-        Rc::new(Self { uses_files, ..Self::new(DeviceSpec::Cpu, options) })
+        Self::on_cpu(original, options)
+    }
+
+    pub fn on_cpu(original: &OnnxModel, options: LoadOptions) -> Self {
+        Self { originals: vec![original.clone()], ..Self::new(DeviceSpec::Cpu, options) }
+    }
+
+    pub fn with_files(self, uses_files: bool) -> Self {
+        Self { uses_files, ..self }
     }
 
     /// The model is loaded when it first runs.
     pub fn session(self: &Rc<Self>, graph: &OnnxModel) -> Result<Session> {
         let folder = self.uses_files.then(TemporaryFolder::new).transpose()?;
+        let mut originals = self.originals.iter().filter(|_| self.device == DeviceSpec::Cpu);
+        let mapped = originals.find_map(|it| it.with_weights_in_place(graph));
         let source = match folder.as_ref().map(|it| it.path().join("trial.onnx")) {
             Some(path) => graph.save_with_external_data(&path).map(|()| Source::OnnxFile(path))?,
-            None => source_of(graph, self.capabilities.maps_external_data)?.1,
+            None => source_of(mapped.as_ref().unwrap_or(graph), self.capabilities.maps_external_data)?.1,
         };
         let open = |name: &str| TensorSpec { name: name.into(), dtype: DType::F32, dims: None };
         let outputs =

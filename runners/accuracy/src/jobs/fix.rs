@@ -63,6 +63,7 @@ fn run(options: &FixOptions, costs: Costs, context: &Context) -> Result<FixRepor
     }
     let mut runtime = Runtime::new(device.clone(), load_options);
     (runtime.shapes, runtime.uses_files) = (requests.common_specs()?, uses_files);
+    runtime.originals = vec![target.filter(|_| dtype.is_none()).unwrap_or(reference).clone()];
     let runtime = Rc::new(runtime);
     let mut samples = Samples::new(reference, requests, context)?;
     if let Some(path) = &options.labels {

@@ -15,6 +15,6 @@ pub use assignment::BenchOutcome;
 pub use benchmark::bench;
 pub use capacity::{Candidate, CapacityOutcome, CapacityReport, ProbeRow, Tuning, capacity};
 pub use merge::{MergeOptions, merge};
-pub use profile::{ProfileOptions, profile};
+pub use profile::{ProfileOptions, profile, quick_times};
 pub use real_data::run;
 pub use self_test::{SelfTestCheck, SelfTestOptions, SelfTestReport, self_test};

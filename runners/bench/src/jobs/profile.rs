@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use accelrig_core::document::{Execution, ResultFiles, Versions};
 use accelrig_core::inputs::{InputOptions, MissingInput, Requests, files_named, fix_outputs};
-use accelrig_core::layers::specs;
+use accelrig_core::layers::{Named, specs};
 use accelrig_core::model::ModelFile;
 use accelrig_core::noise::has_16_bits;
 use accelrig_core::trust::NamedFiles;
 use accelrig_core::watchdog::TimeLimits;
 use accelrig_core::{Context, DeviceOptions, outputs, warnings};
 use accelrig_feeds::{DType, Error, Result};
-use accelrig_ffi::Precision;
+use accelrig_ffi::{Model, Precision};
 
 use crate::profile::{self, Attributed, Bench, ProfileMethod, ProfileReport, Shapes, Timings, quartiles};
 
@@ -29,9 +29,6 @@ pub struct ProfileOptions {
     /// Time parts of the graph, even if the runtime has a profiler.
     pub estimate: bool,
     pub parts: usize,
-    /// Whether to count FLOPs and bytes, and to measure the device's peak.
-    #[doc(hidden)]
-    pub roofline: bool,
     pub baseline: Option<PathBuf>,
     pub tolerance: f64,
     pub check: bool,
@@ -54,7 +51,6 @@ impl ProfileOptions {
             warmup,
             estimate: false,
             parts: 32,
-            roofline: true,
             baseline,
             tolerance: 0.15,
             check: false,
@@ -83,16 +79,52 @@ pub fn profile(options: &ProfileOptions, context: &Context) -> Result<ProfileRep
     context.job(&files, |context| run(options, data, context))
 }
 
+fn prepare<'a>(
+    options: &ProfileOptions,
+    file: &ModelFile,
+    context: &'a Context,
+) -> Result<(Bench<'a>, Model, Named, Requests)> {
+    let device = options.device.computing(file.default_device())?;
+    let (capabilities, mut load_options) =
+        (options.device.capabilities(&device), options.device.load_options());
+    load_options.timeout = context.watchdog().limits().request().time;
+    let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
+    let mut requests = Requests::new(file, &options.inputs, &options.feed, if_missing, context)?;
+    let (inputs, mut model) = (requests.named_sample(0)?, file.hashed());
+    model.inputs = specs(&inputs);
+    model.outputs = fix_outputs(&file.declared_inputs(), &model.inputs, &model.outputs);
+    let warmup = options.warmup.unwrap_or(if capabilities.simulated { 1 } else { 3 });
+    let bench = Bench { device, options: load_options, capabilities, warmup, context };
+    Ok((bench, model, inputs, requests))
+}
+
+/// The time of each row, under its name, from a few runs and with no other figure. Empty for a device whose
+/// profiler, if it has one, says nothing of hardware.
+pub fn quick_times(options: &ProfileOptions, context: &Context) -> Result<Vec<(String, u64)>> {
+    const RUNS: u64 = 7;
+    let context = context.with_limits(TimeLimits::new(options.timeout, options.device.compile_timeout));
+    context.job(&NamedFiles::default(), |context| {
+        let file = ModelFile::open_on(std::slice::from_ref(&options.model), &options.device, context)?;
+        let ((bench, model, inputs, _), graph) =
+            (prepare(options, &file, context)?, file.layers("profiled")?);
+        if !bench.capabilities.profiles || bench.capabilities.simulated {
+            return Ok(Vec::new());
+        }
+        let (timings, mut shapes) = (bench.profile(&model, &inputs, None, RUNS, 1)?, Shapes::new(&*graph));
+        shapes.measure(&inputs)?;
+        let rows =
+            profile::operators(profile::attribute(timings.kernels, &shapes), Some(&shapes), None, None, 0.0);
+        Ok(rows.into_iter().map(|it| (it.name, it.time_ns)).collect())
+    })
+}
+
 fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Result<ProfileReport> {
     let file = ModelFile::open_on(std::slice::from_ref(&options.model), &options.device, context)?;
     let written = options.saved.paths().chain(&options.csv).chain(&options.trace);
     outputs::check(written, &[vec![options.model.clone()], file.side_files(), data].concat(), context)?;
     let baseline = options.baseline.as_deref().map(profile::open_baseline).transpose()?;
-    let device = options.device.computing(file.default_device())?;
-    let (capabilities, mut load_options) =
-        (options.device.capabilities(&device), options.device.load_options());
-    load_options.timeout = context.watchdog().limits().request().time;
-    let method = if capabilities.profiles && !options.estimate {
+    let (bench, model, inputs, requests) = prepare(options, &file, context)?;
+    let method = if bench.capabilities.profiles && !options.estimate {
         ProfileMethod::Profiler
     } else {
         ProfileMethod::Estimate
@@ -101,13 +133,6 @@ fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Resul
         file.onnx(if options.check { "checked" } else { "profiled part by part, as this device needs" })?;
     }
 
-    let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
-    let mut requests = Requests::new(&file, &options.inputs, &options.feed, if_missing, context)?;
-    let (inputs, mut model) = (requests.named_sample(0)?, file.hashed());
-    model.inputs = specs(&inputs);
-    model.outputs = fix_outputs(&file.declared_inputs(), &model.inputs, &model.outputs);
-    let warmup = options.warmup.unwrap_or(if capabilities.simulated { 1 } else { 3 });
-    let bench = Bench { device, options: load_options, capabilities, warmup, context };
     let loaded = bench.load(&model, &inputs, &bench.options, &options.model.display().to_string());
     let mut plain = loaded.map_err(|error| requests.guesses().blame(error))?;
     let (info, runs) = (plain.info().clone(), options.requests.unwrap_or_else(|| bench.usual_runs(&plain)));
@@ -119,7 +144,7 @@ fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Resul
             timings = bench.profile(
                 &model,
                 &inputs,
-                &mut plain,
+                Some(&mut plain),
                 runs,
                 graph.as_ref().map_or(500, |it| it.nodes().len()),
             )?;
@@ -127,6 +152,9 @@ fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Resul
         ProfileMethod::Estimate => bench.run(&mut plain, runs, &mut timings.plain)?,
     }
     drop(plain);
+    let [low, total, high] = quartiles(&timings.plain);
+    let profiled = Some(quartiles(&timings.profiled)[1]).filter(|&it| it > 0.0);
+    let removed_ns = profile::remove_overhead(&mut timings.kernels, total, profiled.unwrap_or(0.0)) as u64;
     let mut shapes = graph.as_deref().map(Shapes::new);
     if let Some(Err(error)) = shapes.as_mut().map(|it| it.measure(&inputs)) {
         context.check_cancelled()?;
@@ -144,7 +172,7 @@ fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Resul
             kernels.map(|kernel| Attributed { kernel, nodes: Vec::new(), is_added: false }).collect()
         }
     };
-    let wants_peak = options.roofline && !info.simulated && file.graph.is_some();
+    let wants_peak = !info.simulated && file.graph.is_some();
     let dtype = if model.precision == Precision::F16 { DType::F16 } else { DType::F32 };
     let element_bytes = if has_16_bits(info.precision) { 2 } else { 4 };
     let peak =
@@ -156,8 +184,13 @@ fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Resul
         });
     context.check_cancelled()?;
 
-    let [low, total, high] = quartiles(&timings.plain);
-    let operators = profile::operators(kernels, shapes.as_ref(), info.placement.as_ref(), peak, total);
+    let operators = profile::operators(
+        kernels,
+        shapes.as_ref(),
+        info.placement.as_ref(),
+        peak,
+        total.min(profiled.unwrap_or(total)),
+    );
     let attributed: f64 = operators.iter().filter(|it| !it.nodes.is_empty()).map(|it| it.share).sum();
     if !info.simulated && timings.plain.len() >= 4 && high > 1.25 * low {
         context.warn(format!(
@@ -179,8 +212,8 @@ fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Resul
         runs: timings.runs,
         total_ns: total as u64,
         total_quartiles_ns: [low as u64, high as u64],
-        overhead: (!timings.profiled.is_empty())
-            .then(|| quartiles(&timings.profiled)[1] / total.max(1.0) - 1.0),
+        overhead: profiled.map(|it| it / total.max(1.0) - 1.0),
+        removed_ns,
         unattributed_share: (1.0 - attributed).max(0.0),
         peak,
         by_op: profile::totals(&operators, |it| [it.op.as_str()]),

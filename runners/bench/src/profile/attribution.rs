@@ -32,6 +32,15 @@ const MOVERS: [&str; 10] = [
     "InsertedPrecision",
 ];
 const PRODUCTS: [&str; 5] = ["Convolution", "Deconvolution", "MatMul", "Gemm", "FullyConnected"];
+/// OpenVINO's operators, with the ends of the names of ONNX's that become them.
+const SYNONYMS: [(&str, &str); 6] = [
+    ("MVN", "Normalization"),
+    ("Multiply", "Div"),
+    ("Multiply", "Normalization"),
+    ("Power", "Div"),
+    ("VariadicSplit", "Slice"),
+    ("VariadicSplit", "Split"),
+];
 
 fn is_mover(kernel: &Kernel) -> bool {
     let label = if kernel.op.is_empty() { &kernel.name } else { &kernel.op };
@@ -59,6 +68,7 @@ pub fn attribute(kernels: Vec<Kernel>, shapes: &Shapes) -> Vec<Attributed> {
     let mut claims = Claims { shapes, kernels: &kernels, owners, named: Vec::new(), written };
     claims.claim_by_name();
     claims.claim_products();
+    claims.claim_by_type();
     claims.give_to_readers(false);
     claims.give_to_producers();
     claims.merge_fused();
@@ -134,6 +144,34 @@ impl Claims<'_> {
             if let Some(node) = products.iter().copied().find(fits) {
                 self.owners[node] = Some(position);
             }
+        }
+    }
+
+    /// Any other kernel that has lost its name is matched by its type, to a node that is ready to run at its turn. If a
+    /// later kernel has that node, the runtime has divided it between them.
+    fn claim_by_type(&mut self) {
+        let (shapes, nodes) = (self.shapes, self.shapes.graph.nodes());
+        let order = shapes.depth_first();
+        for (position, kernel) in self.kernels.iter().enumerate() {
+            let is_unplaced = self.named[position].is_none() && !self.owners.contains(&Some(position));
+            if !is_unplaced || is_mover(kernel) || kernel.fused.is_some() {
+                continue;
+            }
+            let stem = kernel.name.split('_').next().unwrap_or_default();
+            let synonyms = SYNONYMS.iter().filter(|it| it.0 == stem).map(|it| it.1);
+            let is_alike = |op: &str| stem.starts_with(op) || synonyms.clone().any(|it| op.ends_with(it));
+            let fits = |&node: &usize| {
+                shapes.is_live[node]
+                    && is_alike(nodes[node].op())
+                    && self.next_owner(node).is_none_or(|it| it > position)
+                    && self.producer(node).is_none_or(|it| it < position)
+            };
+            self.named[position] = order
+                .iter()
+                .copied()
+                .filter(fits)
+                .min_by_key(|&it| self.next_owner(it).unwrap_or(usize::MAX));
+            self.named[position].into_iter().for_each(|node| _ = self.owners[node].get_or_insert(position));
         }
     }
 

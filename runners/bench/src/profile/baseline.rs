@@ -82,9 +82,11 @@ fn compare(before: &ProfileReport, after: &ProfileReport, path: &Path, tolerance
     let sum =
         |rows: &[&Operator], time: fn(&Operator) -> u64| rows.iter().map(|&it| time(it) as f64).sum::<f64>();
     // A busy host only ever adds time, so the lower quartile is what repeats best.
-    let steady = Vec::from_iter(
-        groups.iter().map(|sides| sides.each_ref().map(|it| sum(it, |row| row.quartiles_ns[0]))),
-    );
+    // What was taken off as the profiler's time varies too, so it is put back.
+    let steady = |rows: &[&Operator], profile: &ProfileReport| {
+        sum(rows, |row| row.quartiles_ns[0]) + rows.len() as f64 * profile.removed_ns as f64
+    };
+    let steady = Vec::from_iter(groups.iter().map(|[old, new]| [steady(old, before), steady(new, after)]));
     let least = LEAST_SHARE * before.total_ns.max(after.total_ns) as f64;
     let common = Vec::from_iter(steady.iter().filter(|it| it[0].min(it[1]) > least));
     // Among a few groups, the typical one may be the one that changed.
@@ -97,7 +99,7 @@ fn compare(before: &ProfileReport, after: &ProfileReport, path: &Path, tolerance
 
     let change = |(sides, [old, new]): (&[Vec<&Operator>; 2], &[f64; 2])| {
         let expected = old * drift.exp().max(1.0);
-        let spread = sum(&sides[0], |row| row.time_ns) - old;
+        let spread = sum(&sides[0], |row| row.time_ns.saturating_sub(row.quartiles_ns[0]));
         let limit = expected * (1.0 + tolerance).max((SCATTERS * scatter).exp().min(GROSS));
         let rows = sides.iter().rev().flatten();
         GroupChange {

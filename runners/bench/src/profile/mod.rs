@@ -15,6 +15,6 @@ pub(crate) use baseline::open_baseline;
 pub(crate) use parts::by_parts;
 pub use result::{GroupChange, Operator, Peak, ProfileBaseline, ProfileMethod, ProfileReport, Total};
 pub(crate) use roofline::measure_peak;
-pub(crate) use rows::{operators, totals};
+pub(crate) use rows::{operators, remove_overhead, totals};
 pub(crate) use shapes::Shapes;
 pub(crate) use timing::{Bench, Timings, quartiles};

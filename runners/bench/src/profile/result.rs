@@ -24,6 +24,8 @@ pub struct ProfileReport {
     pub total_quartiles_ns: [u64; 2],
     /// How much longer a run takes with the profiler, as a part of `total_ns`.
     pub overhead: Option<f64>,
+    /// What was taken from each kernel's time as the profiler's own.
+    pub removed_ns: u64,
     /// The part of the time that is under none of the model's nodes.
     pub unattributed_share: f64,
     pub peak: Option<Peak>,

@@ -2,13 +2,26 @@
 
 use std::cmp::Reverse;
 
-use accelrig_ffi::{Placement, Site};
+use accelrig_ffi::{Kernel, Placement, Site};
 use indexmap::IndexMap;
 
 use super::attribution::Attributed;
 use super::result::{Operator, Peak, Total};
 use super::shapes::Shapes;
 use super::timing::quartiles;
+
+/// A larger difference comes from the host, not from the profiler.
+const MOST_OVERHEAD_NS: f64 = 1e4;
+
+/// Takes from each kernel the time that the profiler adds to it, and returns that. It is an even share of what the
+/// kernels have beyond a `plain` run, as far as a `profiled` one has it too.
+pub fn remove_overhead(kernels: &mut [Kernel], plain_ns: f64, profiled_ns: f64) -> f64 {
+    let times = Vec::from_iter(kernels.iter().map(|it| quartiles(&it.times_ns)[1]).filter(|&it| it > 0.0));
+    let excess = times.iter().sum::<f64>().min(profiled_ns) - plain_ns;
+    let each = (excess / times.len().max(1) as f64).clamp(0.0, MOST_OVERHEAD_NS);
+    kernels.iter_mut().flat_map(|it| &mut it.times_ns).for_each(|it| *it = (*it - each).max(*it / 10.0));
+    each
+}
 
 /// Largest first. With no `shapes` the model has no graph, and the runtime's names stand for its nodes.
 pub fn operators(
@@ -34,6 +47,7 @@ pub fn operators(
         };
         let Some(shapes) = shapes else { return Operator { nodes: vec![kernel.name], ..row } };
         let all = shapes.graph.nodes();
+        (row.flops, row.bytes) = shapes.are_known().then_some((0, 0)).unzip();
         row.nodes = nodes.iter().map(|&it| all[it].name().into()).collect();
         let Some(main) = nodes.iter().copied().max_by(|&a, &b| shapes.flops(a).total_cmp(&shapes.flops(b)))
         else {
@@ -62,7 +76,6 @@ pub fn operators(
         row
     };
     let mut rows = Vec::from_iter(kernels.into_iter().enumerate().map(row));
-    // A profiler slows the kernels too, so they may add up to more than a plain run.
     let whole = total_ns.max(rows.iter().map(|it| it.time_ns as f64).sum()).max(1.0);
     rows.iter_mut().for_each(|it| it.share = it.time_ns as f64 / whole);
     rows.sort_by_key(|it| Reverse(it.time_ns));

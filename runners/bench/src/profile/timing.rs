@@ -125,7 +125,7 @@ impl Bench<'_> {
         &self,
         model: &Model,
         inputs: &Named,
-        plain: &mut Loaded,
+        mut plain: Option<&mut Loaded>,
         runs: u64,
         nodes: usize,
     ) -> Result<Timings> {
@@ -140,7 +140,9 @@ impl Bench<'_> {
             let (mut done, mut began) = (0, Instant::now());
             for run in 1..=round {
                 self.run(&mut profiled, 1, &mut timings.profiled)?;
-                if run == round || run - done >= 6 && began.elapsed() > TURN {
+                if let Some(plain) =
+                    plain.as_mut().filter(|_| run == round || run - done >= 6 && began.elapsed() > TURN)
+                {
                     self.run(plain, (run - done).div_ceil(2), &mut timings.plain)?;
                     (done, began) = (run, Instant::now());
                 }

@@ -14,6 +14,9 @@ const MOST_ROWS: usize = 12;
 const MOST_TOTALS: usize = 6;
 const MOST_CHANGES: usize = 6;
 
+/// A heading, and a row's cell.
+type Column = (&'static str, fn(&Operator) -> Option<String>);
+
 /// Such as `1.21 G`.
 pub fn count(value: f64) -> String {
     match [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")].into_iter().find(|it| value >= it.0 * 0.9995)
@@ -45,9 +48,9 @@ pub fn change(before_ns: u64, after_ns: u64) -> String {
 }
 
 impl AsText<'_, ProfileReport> {
-    /// The columns that this profile has, each with its heading.
-    pub fn columns(&self) -> Vec<(&'static str, fn(&Operator) -> Option<String>)> {
-        let all: [(_, fn(&Operator) -> Option<String>); 8] = [
+    /// The columns that this profile has.
+    pub fn columns(&self) -> Vec<Column> {
+        let all: [Column; 8] = [
             ("time", |it| Some(time(it.time_ns as f64))),
             ("spread", |it| {
                 let spread = it.quartiles_ns[1].saturating_sub(it.quartiles_ns[0]) as f64;
@@ -77,13 +80,16 @@ impl AsText<'_, ProfileReport> {
                 plural(self.operators.len(), "part")
             ),
         };
+        let removed = (self.removed_ns > 0).then(|| {
+            format!("Each kernel's time is given without the profiler's {}", time(self.removed_ns as f64))
+        });
         let peak = self
             .peak
             .map(|it| format!("Peak: {}FLOP/s and {}B/s", count(it.flops_per_s), count(it.bytes_per_s)));
         let check = self
             .check_passed
             .map(|it| format!("Check: {}", if it { "pass" } else { "FAIL; `compare` says why" }));
-        [method].into_iter().chain(peak).chain(check).collect()
+        [method].into_iter().chain(removed).chain(peak).chain(check).collect()
     }
 
     pub fn baseline_verdict(&self, baseline: &ProfileBaseline) -> String {

@@ -1,5 +1,6 @@
 //! Standard cures for what made the kept regions of a quantised model lose so much.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use accelrig_core::layers::specs;
@@ -105,6 +106,6 @@ fn cpu_saturates() -> Result<bool> {
     let inputs = vec![("a".into(), filled(DType::U8, 255)?), ("b".into(), filled(DType::I8, 127)?)];
     let output = TensorSpec::fixed("y", DType::I32, &[SIZE, SIZE]);
     let model = OnnxModel::of_one_operator("product", "MatMulInteger", &specs(&inputs), &output)?;
-    let outputs = Runtime::plain(false).session(&model)?.run(&inputs)?;
+    let outputs = Rc::new(Runtime::plain(&model)).session(&model)?.run(&inputs)?;
     Ok(outputs[0].1.values_f64().any(|it| it != (255 * 127 * SIZE) as f64))
 }

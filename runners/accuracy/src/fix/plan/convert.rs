@@ -1,6 +1,7 @@
 //! The reference in 16 bits, but for the nodes that are kept.
 
 use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 use accelrig_feeds::{DType, Result, Tensor, bf16, f16};
 use accelrig_graph::{Node, OnnxModel, Retyping};
@@ -50,7 +51,7 @@ pub fn with_small_masks(samples: &Samples, chosen: &[u64]) -> Result<OnnxModel> 
     }
     let changed =
         model.with_weights(&Vec::<(&str, &Tensor)>::from_iter(masks.iter().map(|it| (it.0, &it.1))))?;
-    let plain = Runtime::plain(false);
+    let plain = Rc::new(Runtime::plain(model));
     let mut session = plain.session(&changed)?;
     for &sample in chosen {
         if output_error(&samples.expected(sample)?, &session.run(&samples.inputs(sample)?)?) > 1e-6 {
