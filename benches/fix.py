@@ -87,12 +87,16 @@ def float16(args: argparse.Namespace) -> None:
         model, requests = folder / "model.onnx", samples_of(folder)
         report = fix(model, "--precision", "f16", *save_feed(requests))
         print(f"{entry.name} in float16: {summary(report)}", flush=True)
+        # The evaluator's BatchNormalization and Softmax are wrong in PP-OCR's old operator set.
         if not entry.name.startswith("ppocr"):
             print(f"  in true float16: {error(model, requests, is_true=True):.2e}", flush=True)
-        # The peer takes one request.
-        seconds = fix(model, "--precision", "f16", *save_feed(requests[:1]))["seconds"]
-        theirs = peer("float16", model, "first.npz", 0.01)
-        print(f"  onnxconverter-common: {theirs}; {theirs['seconds'] / seconds:.1f}x our time", flush=True)
+        # The peer takes one request, and searches only if the plain conversion misses the limit on the CPU.
+        for limit in [0.01, 5e-4] if entry.name == "resnet18" else [0.01]:
+            ours = fix(model, "--precision", "f16", "--max_rel_l2", limit, *save_feed(requests[:1]))
+            theirs = peer("float16", model, "first.npz", limit)
+            print(
+                f"  one request at {limit}: {summary(ours)}\n    onnxconverter-common: {theirs}", flush=True
+            )
 
 
 def npu(args: argparse.Namespace) -> None:
@@ -136,6 +140,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     args.zoo = args.zoo.resolve()
+    np.seterr(all="ignore")
     onnxruntime.set_default_logger_severity(3)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for part in args.parts:

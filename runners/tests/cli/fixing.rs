@@ -71,6 +71,17 @@ fn a_norm_that_overflows_stays_float32_and_no_cast_overflows() {
 }
 
 #[test]
+fn a_mean_is_kept_if_its_sum_overflows_though_no_tensor_does() {
+    let scratch = with_model(
+        "g (float[4,512] x) => (float[4,512] y) <int64[1] last = {-1}> {
+            [square] s = Mul(x, x) [mean] m = ReduceMean(s, last) r = Sqrt(m) y = Div(x, r) }",
+        "np.savez('feed.npz', x=normal(2, 4, 512) * 20)",
+    );
+    assert_eq!(kept(&fix(&scratch, "m.onnx --precision f16 --input_data feed.npz", 0)), ["mean"]);
+    python(&scratch, "assert true_error('m.onnx', 'out.onnx', 'feed.npz') < 0.01");
+}
+
+#[test]
 fn a_converters_model_that_overflows_is_mended() {
     let scratch = with_model(NORM, &format!("{NORM_DATA}\n    to_float16('m.onnx', 'half.onnx')"));
     let report = fix(&scratch, "m.onnx half.onnx --input_data feed.npz", 0);

@@ -12,7 +12,7 @@ use super::result::{GroupChange, Operator, ProfileBaseline, ProfileReport};
 /// A group's change must be this part of the whole too. Smaller ones are many, and harmless.
 const LEAST_SHARE: f64 = 0.003;
 /// How many times the usual scatter of the groups' changes one must stand out.
-const SCATTERS: f64 = 5.0;
+const SCATTERS: f64 = 3.0;
 /// Twice the time. No noise excuses more than this.
 const GROSS: f64 = 2.0;
 
@@ -97,28 +97,6 @@ fn compare(before: &ProfileReport, after: &ProfileReport, path: &Path, tolerance
     let drift = typical(&|it| it).unwrap_or(0.0);
     let scatter = typical(&|it| (it - drift).abs()).unwrap_or(0.0);
 
-    let change = |(sides, [old, new]): (&[Vec<&Operator>; 2], &[f64; 2])| {
-        let expected = old * drift.exp().max(1.0);
-        let spread = sum(&sides[0], |row| row.time_ns.saturating_sub(row.quartiles_ns[0]));
-        let limit = expected * (1.0 + tolerance).max((SCATTERS * scatter).exp().min(GROSS));
-        let rows = sides.iter().rev().flatten();
-        GroupChange {
-            nodes: BTreeSet::from_iter(rows.clone().flat_map(|it| &it.nodes)).into_iter().cloned().collect(),
-            name: rows.max_by_key(|it| it.time_ns).map(|it| it.name.clone()).unwrap_or_default(),
-            before_ns: sum(&sides[0], |row| row.time_ns) as u64,
-            after_ns: sum(&sides[1], |row| row.time_ns) as u64,
-            // A node with a new name may stand for one that is gone, which only the whole can tell.
-            regressed: *new > limit
-                && new - expected > least.max(spread)
-                && (*old > 0.0 || after.total_ns > before.total_ns),
-        }
-    };
-    let mut groups = Vec::from_iter(groups.iter().zip(&steady).map(change));
-    groups.sort_by_key(|it| (!it.regressed, std::cmp::Reverse(it.before_ns.abs_diff(it.after_ns))));
-
-    let ([low, high], now) =
-        (before.total_quartiles_ns.map(|it| it as f64), after.total_quartiles_ns[0] as f64);
-    let total_regressed = now > (1.0 + tolerance) * high.min(GROSS * low);
     let settings = |it: &ProfileReport| {
         [
             ("model", it.model.sha256.clone()),
@@ -131,6 +109,31 @@ fn compare(before: &ProfileReport, after: &ProfileReport, path: &Path, tolerance
         ]
     };
     let differences = settings(before).into_iter().zip(settings(after)).filter(|(old, new)| old != new);
+    let differences = Vec::from_iter(differences.map(|it| it.0.0.to_owned()));
+    // On another device, a group that gains less than the others is still no slower.
+    let allowed = if differences.iter().all(|it| it == "model") { drift } else { drift.max(0.0) }.exp();
+
+    let change = |(sides, [old, new]): (&[Vec<&Operator>; 2], &[f64; 2])| {
+        let expected = old * allowed;
+        let limit = expected * (1.0 + tolerance).max((SCATTERS * scatter).exp().min(GROSS));
+        let rows = sides.iter().rev().flatten();
+        GroupChange {
+            nodes: BTreeSet::from_iter(rows.clone().flat_map(|it| &it.nodes)).into_iter().cloned().collect(),
+            name: rows.max_by_key(|it| it.time_ns).map(|it| it.name.clone()).unwrap_or_default(),
+            before_ns: sum(&sides[0], |row| row.time_ns) as u64,
+            after_ns: sum(&sides[1], |row| row.time_ns) as u64,
+            // A node with a new name may stand for one that is gone, which only the whole can tell.
+            regressed: *new > limit
+                && new - expected > least
+                && (*old > 0.0 || after.total_ns > before.total_ns),
+        }
+    };
+    let mut groups = Vec::from_iter(groups.iter().zip(&steady).map(change));
+    groups.sort_by_key(|it| (!it.regressed, std::cmp::Reverse(it.before_ns.abs_diff(it.after_ns))));
+
+    let ([low, high], now) =
+        (before.total_quartiles_ns.map(|it| it as f64), after.total_quartiles_ns[0] as f64);
+    let total_regressed = now > (1.0 + tolerance) * high.min(GROSS * low);
     ProfileBaseline {
         path: path.display().to_string(),
         tolerance,
@@ -138,7 +141,7 @@ fn compare(before: &ProfileReport, after: &ProfileReport, path: &Path, tolerance
         total_ns: before.total_ns,
         total_regressed,
         drift: drift.exp(),
-        differences: differences.map(|it| it.0.0.into()).collect(),
+        differences,
         groups,
     }
 }

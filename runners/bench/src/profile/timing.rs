@@ -136,7 +136,9 @@ impl Bench<'_> {
             // A compiled model from the cache would have no counters.
             (options.profile_folder, options.is_part) = (Some(folder.path().into()), true);
             let mut profiled = self.load(model, inputs, &options, "the model with a profiler")?;
-            let round = left.min((MOST_EVENTS / nodes.max(1) as u64).max(USUAL_RUNS[0]));
+            let most = (MOST_EVENTS / nodes.max(1) as u64).max(USUAL_RUNS[0]);
+            // A few more runs are not worth a load.
+            let round = if 2 * left > 3 * most { most } else { left };
             let (mut done, mut began) = (0, Instant::now());
             for run in 1..=round {
                 self.run(&mut profiled, 1, &mut timings.profiled)?;

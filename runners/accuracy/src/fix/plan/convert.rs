@@ -123,11 +123,15 @@ fn overflow(
     if let Some(name) = node.outputs().iter().chain(node.typed_operands()).find(is_large) {
         return Some(format!("'{name}' reaches {:.1e}", largest(name)));
     }
-    // An emulation rounds only between nodes, but a kernel may square its input in the same type.
-    let squares =
-        ["ReduceL2", "LpNormalization", "InstanceNormalization", "GroupNormalization"].contains(&node.op());
-    let input =
-        node.inputs().first().filter(|_| is_emulated && (squares || node.op().contains("LayerNorm")))?;
-    (largest(input).powi(2) > most)
-        .then(|| format!("the square of '{input}' reaches {:.1e}", largest(input).powi(2)))
+    // An emulation rounds only between nodes, but a kernel may keep a sum or a square in the same type.
+    let (input, output) = node.inputs().first().zip(node.outputs().first()).filter(|_| is_emulated)?;
+    let count = |name: &String| survey.get(name).map_or(1, |it| it.len().max(1)) as f64;
+    let (what, size) = match node.op() {
+        "ReduceMean" | "GlobalAveragePool" => ("sum", largest(output) * count(input) / count(output)),
+        op if op == "ReduceL2" || op.ends_with("Normalization") && op != "BatchNormalization" => {
+            ("square", largest(input).powi(2))
+        }
+        _ => return None,
+    };
+    (size * HEADROOM > most).then(|| format!("the {what} of '{input}' reaches {size:.1e}"))
 }
