@@ -165,7 +165,8 @@ class Case:
         return {}
 
     def exact_output(self, node: onnx.NodeProto, tensors: Tensors, weights: Tensors) -> Array:
-        return evaluate(*alone(node, self.reference | self.inputs | tensors | weights, self.model))[0]
+        known = self.constants | self.reference | self.inputs | tensors | weights
+        return evaluate(*alone(node, known, self.model))[0]
 
     def size(self, fault: Fault, number_format: Format, clean: Tensors, faulty: Tensors) -> float:
         node = self.nodes[fault.node.name]

@@ -9,6 +9,8 @@ pub struct Kernel {
     pub op: String,
     /// The tensors that it writes, where the runtime tells. Some may be the runtime's own.
     pub writes: Vec<String>,
+    /// The name of a kernel that reads its result, where the runtime tells.
+    pub reader: Option<String>,
     /// One for each run, or for each stretch of runs.
     pub times_ns: Vec<f64>,
     /// For each run, on a device that counts them.

@@ -43,7 +43,7 @@ pub use device::{Compilation, Device, DeviceInfo, FedBy, Feeder, run_again, run_
 pub use exit::skip_exit_handlers;
 pub use inbox::Inbox;
 pub use kernel::{Fused, Kernel};
-pub use memory::reuse_freed_memory;
+pub use memory::{reuse_freed_memory, share_one_heap};
 pub use model::{Model, Source};
 pub use onnxruntime::inferred_outputs;
 pub use openvino::is_blob;

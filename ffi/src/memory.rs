@@ -10,3 +10,13 @@ pub fn reuse_freed_memory() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
     }
 }
+
+/// Lets each thread reuse what another has freed. Tensors pass from a runtime's thread to the job's, and with a heap
+/// each they would take a sixth more memory. Threads then share a lock, so no benchmark may follow in this process.
+pub fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: as above.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}

@@ -19,6 +19,10 @@ pub fn main(command: Option<&str>) -> ExitCode {
         Exit::SystemFailed.at_once();
     }));
     let (console, context) = (Arc::<Console>::default(), Context::default());
+    let name = command.map(OsString::from).or_else(|| std::env::args_os().nth(1));
+    if name.is_some_and(|it| it == "compare" || it == "offline-dump") {
+        accelrig_ffi::share_one_heap();
+    }
     crash::watch(console.clone());
     signals::watch(console.clone(), context.clone());
     let exit = run(command, std::env::args_os().collect(), &console, context);

@@ -102,6 +102,10 @@ pub fn kernels(session: &Session, runs: usize, is_on_cpu: bool) -> Result<Vec<Ke
     if let Ok(graph) = OnnxModel::open(path.with_file_name(OPTIMISED)) {
         for node in graph.nodes() {
             kernels.get_mut(node.name()).into_iter().for_each(|it| it.writes = node.outputs().to_vec());
+            for source in node.reads().iter().filter_map(|name| graph.producer(name)) {
+                let source = kernels.get_mut(graph.nodes()[source].name());
+                source.into_iter().for_each(|it| _ = it.reader.get_or_insert_with(|| node.name().into()));
+            }
         }
     }
     match is_on_cpu {

@@ -22,7 +22,7 @@ impl Node {
     }
 
     /// As the file has it, so it may be empty or repeated.
-    pub(crate) fn name_in_file(&self) -> &str {
+    pub fn name_in_file(&self) -> &str {
         text(&self.proto.name)
     }
 

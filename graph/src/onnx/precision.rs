@@ -30,6 +30,10 @@ impl Node {
         is_quantised_op(self.op())
     }
 
+    pub fn has_quantised_body(&self) -> bool {
+        self.proto.bodies().flat_map(|body| nested_nodes(&body.nodes)).any(|node| is_quantised_op(node.op()))
+    }
+
     /// The type that a Cast gives.
     pub fn cast_type(&self) -> Option<DType> {
         DType::from_onnx_code(self.int_attribute("to").filter(|_| self.op() == "Cast")?.try_into().ok()?)

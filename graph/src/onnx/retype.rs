@@ -7,12 +7,12 @@ use accelrig_feeds::{DType, Result, Tensor, bf16, f16};
 use super::rewrite::Rewrite;
 use super::{Node, OnnxModel};
 
-/// They have no float16 form, or one that depends on more than their operands' type.
-const STAY_FLOAT32: &str = "Bernoulli BitCast CastLike Celu ConcatFromSequence Constant ConstantOfShape EyeLike \
+/// They have no float16 form, or one that depends on more than their operands' type. A running sum would stall.
+const STAY_FLOAT32: &str = "Bernoulli BitCast CastLike Celu ConcatFromSequence Constant ConstantOfShape CumSum EyeLike \
     Multinomial NonMaxSuppression Optional OptionalGetElement OptionalHasElement RandomNormalLike RandomUniformLike \
     Range SequenceAt SequenceConstruct SequenceInsert SplitToSequence TfIdfVectorizer";
 /// Operators that got float16 later than float32, by the opset that brought it.
-const LATE_FLOAT16: [(i64, &str); 2] = [(14, "CumSum"), (20, "IsInf")];
+const LATE_FLOAT16: [(i64, &str); 1] = [(20, "IsInf")];
 /// Those that have bfloat16, likewise.
 const BFLOAT16: [(i64, &str); 10] = [
     (
@@ -24,7 +24,7 @@ const BFLOAT16: [(i64, &str); 10] = [
         ScatterElements ScatterND Shape Sigmoid Sign Size Slice Softmax SpaceToDepth Split Sqrt Squeeze Sub Sum Tanh \
         Tile Transpose Unsqueeze",
     ),
-    (14, "BatchNormalization CumSum Trilu"),
+    (14, "BatchNormalization Trilu"),
     (15, "Pow"),
     (16, "GreaterOrEqual LeakyRelu LessOrEqual PRelu Where"),
     (17, "DFT LayerNormalization STFT"),

@@ -25,7 +25,12 @@ pub fn add_errors(report: &mut ProfileReport, options: &ProfileOptions, context:
     }
     for row in report.operators.iter_mut().filter(|it| !it.added) {
         row.local_error = row.nodes.iter().filter_map(|it| errors.get(it.as_str()).copied()).reduce(f64::max);
-        row.culprit = comparison.culprits.iter().any(|it| row.nodes.contains(&it.node));
+        for culprit in &comparison.culprits {
+            if culprit.nodes.iter().chain([&culprit.node]).any(|it| row.nodes.contains(it)) {
+                (row.culprit, row.local_error) =
+                    (true, Some(culprit.local_error.max(row.local_error.unwrap_or(0.0))));
+            }
+        }
     }
     report.check_passed = Some(comparison.verdict == accelrig_accuracy::compare::Verdict::Pass);
     let warnings = Vec::from_iter(comparison.warnings.into_iter().filter(|it| !report.warnings.contains(it)));

@@ -85,8 +85,35 @@ fn a_mean_is_kept_if_its_sum_overflows_though_no_tensor_does() {
 fn a_converters_model_that_overflows_is_mended() {
     let scratch = with_model(NORM, &format!("{NORM_DATA}\n    to_float16('m.onnx', 'half.onnx')"));
     let report = fix(&scratch, "m.onnx half.onnx --input_data feed.npz", 0);
-    assert!(report["method"] == "convert" && kept(&report).contains(&"square"));
+    assert!(
+        report["method"] == "convert" && kept(&report).contains(&"square") && error(&report, "before") > 0.1
+    );
     python(&scratch, "assert true_error('m.onnx', 'out.onnx', 'feed.npz') < 0.01");
+}
+
+#[test]
+fn an_integer_output_has_a_limit_too() {
+    let scratch = with_model(
+        "g (float[8,32] x) => (float[8,32] y, int64[8,32] n) <float far = {4000}> {
+            [first] y = MatMul(x, w) [scale] s = Mul(x, far) [whole] n = Cast<to = 7>(s) }",
+        "add_weights('m.onnx', w=normal(32, 32)), np.savez('feed.npz', x=normal(4, 8, 32))",
+    );
+    let report = fix(&scratch, "m.onnx --precision f16 --input_data feed.npz", 0);
+    assert!(kept(&report) == ["scale", "whole"] && report["before"]["flips"].as_u64() > Some(100));
+}
+
+#[test]
+fn compare_allows_float16s_noise_to_an_operator_whose_result_is_cast_back() {
+    let scratch = with_model(
+        "g (float[8,32] x) => (float[8,32] y) { a = MatMul(x, w) r = Relu(a) y = MatMul(r, v) }",
+        "
+        nodes = 'a = MatMul(x, w) h = Cast<to = 10>(a) r = Relu(h) z = MatMul(r, v) y = Cast<to = 1>(z)'
+        save_model('mixed.onnx', 'g (float[8,32] x) => (float[8,32] y) {' + nodes + '}')
+        w, v = normal(32, 32), normal(32, 32)
+        add_weights('m.onnx', w=w, v=v), add_weights('mixed.onnx', w=w, v=v.astype('f2'))
+        ",
+    );
+    scratch.compare("m.onnx mixed.onnx", 0);
 }
 
 #[test]

@@ -103,6 +103,17 @@ fn a_loop_counts_once_and_no_file_stays_behind() {
 }
 
 #[test]
+fn the_kernels_of_a_local_function_share_its_nodes_row() {
+    let scratch = Scratch::with_model(
+        "<ir_version: 10, opset_import: [\"\": 18, \"own\": 1]> g (float[64,64] x) => (float[64,64] y) { [call] y = own.Block(x) }
+        <domain: \"own\", opset_import: [\"\": 18]> Block (a) => (c) { b = MatMul(a, a) c = Sin(b) }",
+        "",
+    );
+    let report = scratch.report("accelrig profile m.onnx -n 3");
+    assert!(rows(&report).count() == 1 && row(&report, "call")["op"] == "Block");
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn the_npus_cycles_are_shown_as_simulated_with_each_rows_error() {
     let scratch = Scratch::new();

@@ -68,7 +68,9 @@ pub(crate) fn mend(task: &Task, samples: &Samples, device: &Rc<Runtime>) -> Resu
         widened: Vec::new(),
         history: Vec::new(),
     };
-    let before = before(&mut mender, task.converted, device)?;
+    let is_targets = matches!(task.approach, Approach::Restore(_));
+    let before = before(&mut mender, task.converted, device)
+        .map_err(|it| if is_targets { it.context("the target") } else { it })?;
     mender.best.1 = mender.outcome(&[])?;
 
     context.observer().measuring_begins();
@@ -114,7 +116,7 @@ pub(crate) fn mend(task: &Task, samples: &Samples, device: &Rc<Runtime>) -> Resu
         _ if !complete => "the search was interrupted".into(),
         _ if was_cut_short => "--budget ran out".into(),
         Method::Repair if mender.shares() => {
-            "neither breaking fusions nor leaving nodes to the CPU is enough".into()
+            "no fusions to break or nodes to leave to the CPU were found that are enough".into()
         }
         Method::Repair => {
             format!("breaking fusions is not enough, and {} leaves no node to the CPU", device.device)
@@ -151,9 +153,20 @@ pub(crate) fn mend(task: &Task, samples: &Samples, device: &Rc<Runtime>) -> Resu
 /// The figures of the target, or else of the model in which nothing is kept.
 fn before(mender: &mut Mender, converted: Option<&OnnxModel>, device: &Rc<Runtime>) -> Result<Figures> {
     let (samples, all) = (mender.samples, Vec::from_iter(0..mender.samples.count));
+    /// Running node by node takes long.
+    const MOST_STEPPED: u64 = 4;
+    let is_emulated = mender.plan.is_emulated();
     let measure = |model: &OnnxModel| {
         let mut session = device.session(model)?;
-        let scores = all.iter().map(|&it| samples.score(it, &session.run(&samples.inputs(it)?)?));
+        let scores = all.iter().map(|&it| {
+            let score = samples.score(it, &session.run(&samples.inputs(it)?)?)?;
+            let is_stepped = is_emulated && it < MOST_STEPPED;
+            Ok(if is_stepped {
+                score.worse(samples.score(it, &samples.node_by_node(model, it)?)?)
+            } else {
+                score
+            })
+        });
         let score = scores.sum::<Result<Score>>()?;
         Ok::<_, Error>(Figures::new(score, Some(session.latency(&samples.inputs(0)?)?)))
     };

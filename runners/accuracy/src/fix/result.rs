@@ -120,7 +120,7 @@ pub struct FrontierPoint {
 
 impl Figures {
     pub(super) fn new(score: Score, latency_ns: Option<u64>) -> Self {
-        let Score { rel_l2, flips, predictions, labelled, correct } = score;
+        let Score { rel_l2, flips, predictions, labelled, correct, .. } = score;
         let accuracy = (labelled > 0).then(|| correct.map(|it| it as f64 / labelled as f64));
         Self { rel_l2, flips, predictions, accuracy, latency_ns }
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use accelrig_core::Context;
 use accelrig_core::inputs::{Labels, Requests};
-use accelrig_core::layers::{Executor, Named, Tracer};
+use accelrig_core::layers::{Executor, Named, Part, Tracer};
 use accelrig_feeds::{Error, Result, Tensor};
 use accelrig_graph::OnnxModel;
 
@@ -91,6 +91,12 @@ impl<'a> Samples<'a> {
             return Ok(outputs.clone());
         }
         let outputs = self.session.borrow_mut().run(&self.inputs(sample)?)?;
+        let has_nan = |it: &Tensor| it.as_slice::<f32>().is_some_and(|it| it.iter().any(|it| it.is_nan()));
+        for (name, _) in outputs.iter().filter(|it| has_nan(&it.1)) {
+            self.context.warn(format!(
+                "the reference's output '{name}' has NaN, and those elements show nothing of a model"
+            ));
+        }
         let (bytes, mut kept) = (outputs.iter().map(|it| it.1.bytes().len()), self.kept.borrow_mut());
         if bytes.sum::<usize>().saturating_mul(kept.len()) < MOST_KEPT_BYTES {
             kept.insert(sample, outputs.clone());
@@ -133,6 +139,10 @@ impl<'a> Samples<'a> {
             };
             score.predictions += sides[0].len() as u64;
             score.flips += (sides[0].len() - agreed) as u64;
+            if !ours.1.dtype().is_float() {
+                let own = [sides[0].len() - agreed, sides[0].len()];
+                score.integers = [0, 1].map(|it| score.integers[it] + own[it] as u64);
+            }
             if let Some(labels) = self.labels.get(sample as usize).filter(|_| position == 0) {
                 let right = |found: &[_]| found.iter().zip(labels).filter(|it| *it.0 == Some(*it.1)).count();
                 (score.labelled, score.correct) = (labels.len() as u64, sides.map(|it| right(&it) as u64));
@@ -149,6 +159,20 @@ impl<'a> Samples<'a> {
         let nodes = model.nodes_between(&wanted, |name| known(name).is_some());
         let mut computed = Executor::plain(model).run(model, &nodes, &inputs, &wanted)?.into_iter();
         Ok(names.iter().filter_map(|name| known(name).cloned().or_else(|| computed.next())).collect())
+    }
+
+    /// The outputs of a 16-bit model with each node's result stored in its type, which the CPU otherwise skips.
+    pub fn node_by_node(&self, model: &OnnxModel, sample: u64) -> Result<Named> {
+        let (specs, executor) = (model.inputs()?, Executor::plain(model));
+        let mut inputs = Named::new();
+        for (name, tensor) in self.inputs(sample)? {
+            let dtype = specs.iter().find(|it| it.name == name).map(|it| it.dtype);
+            inputs.extend(dtype.map(|it| tensor.cast(it)).transpose()?.map(|it| (name, it.into())));
+        }
+        let outputs = Vec::from_iter(model.output_names().into_iter().map(String::from));
+        let nodes = model.nodes_between(&outputs, |_| false);
+        Part { graph: model, executor: &executor, nodes: &nodes, inputs: &inputs, outputs: &outputs }
+            .trace(|part| part.run())
     }
 
     /// Shows `visit` each input and each computed tensor of `model`, for each of `samples`.

@@ -13,6 +13,8 @@ pub struct Limits {
     /// Parts of 1.
     pub max_flips: Option<f64>,
     pub max_accuracy_drop: Option<f64>,
+    /// Of the integer outputs, which no relative L2 error judges.
+    pub max_wrong_integers: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,6 +22,8 @@ pub struct Score {
     pub rel_l2: f64,
     pub flips: u64,
     pub predictions: u64,
+    /// Of those, the integers: how many differ, and how many there are.
+    pub integers: [u64; 2],
     pub labelled: u64,
     /// The reference's, and the model's.
     pub correct: [u64; 2],
@@ -29,7 +33,13 @@ impl Score {
     /// Of two runs of one sample.
     pub fn worse(self, other: Self) -> Self {
         let (rel_l2, flips) = (self.rel_l2.max(other.rel_l2), self.flips.max(other.flips));
-        Self { rel_l2, flips, correct: self.correct.min(other.correct), ..self }
+        Self {
+            rel_l2,
+            flips,
+            integers: self.integers.max(other.integers),
+            correct: self.correct.min(other.correct),
+            ..self
+        }
     }
 }
 
@@ -39,6 +49,7 @@ impl std::iter::Sum for Score {
             rel_l2: a.rel_l2.max(b.rel_l2),
             flips: a.flips + b.flips,
             predictions: a.predictions + b.predictions,
+            integers: [0, 1].map(|it| a.integers[it] + b.integers[it]),
             labelled: a.labelled + b.labelled,
             correct: [0, 1].map(|side| a.correct[side] + b.correct[side]),
         })
@@ -66,6 +77,9 @@ impl Limits {
             self.max_rel_l2.map(|limit| score.rel_l2 / limit.max(1e-30)),
             self.max_flips.map(|part| of_count(score.flips, part, score.predictions)),
             self.max_accuracy_drop.map(|part| of_count(lost, part, score.labelled)),
+            self.max_wrong_integers
+                .filter(|_| score.integers[0] > 0)
+                .map(|part| of_count(score.integers[0], part, score.integers[1])),
             (score.rel_l2 >= FAR).then_some(FAR),
         ];
         ratios.into_iter().flatten().fold(0.0, f64::max)
@@ -78,7 +92,8 @@ impl Display for Limits {
         let limits = [
             self.max_rel_l2.map(|limit| format!("relative L2 at most {limit}")),
             self.max_flips.map(|part| format!("at most {}% of predictions flipped", percent(part))),
-            self.max_accuracy_drop.map(|part| format!("accuracy at most {} points lower", percent(part))),
+            self.max_accuracy_drop.map(|part| format!("accuracy down by at most {}%", percent(part))),
+            self.max_wrong_integers.map(|part| format!("at most {}% of the integers changed", percent(part))),
         ];
         f.write_str(&Vec::from_iter(limits.into_iter().flatten()).join(", "))
     }
@@ -92,7 +107,14 @@ mod tests {
     fn a_count_meets_its_limit_up_to_the_last_whole_miss() {
         let limits = Limits { max_flips: Some(0.29), max_accuracy_drop: Some(0.0), ..Limits::default() };
         let met = |flips, correct| {
-            limits.excess(&Score { rel_l2: 0.5, flips, predictions: 100, labelled: 100, correct }) <= 1.0
+            limits.excess(&Score {
+                rel_l2: 0.5,
+                flips,
+                predictions: 100,
+                labelled: 100,
+                correct,
+                ..Score::default()
+            }) <= 1.0
         };
         assert!(met(29, [90, 90]) && met(0, [90, 95]));
         assert!(!met(30, [90, 90]) && !met(0, [90, 89]));

@@ -53,7 +53,7 @@ impl Mender<'_> {
         tried.sort_by(|a, b| a.kept.cmp(&b.kept).then(a.rel_l2.total_cmp(&b.rel_l2)));
         let mut points = Vec::<FrontierPoint>::new();
         for point in tried {
-            if points.iter().all(|it| point.rel_l2 < it.rel_l2 || point.kept_work < it.kept_work) {
+            if points.iter().all(|it| point.rel_l2 < it.rel_l2) {
                 points.push(point);
             }
         }

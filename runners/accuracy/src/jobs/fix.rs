@@ -15,7 +15,7 @@ use accelrig_feeds::{AtomicFile, DType, Error, Result};
 use accelrig_ffi::{DeviceInfo, Precision};
 use accelrig_graph::OnnxModel;
 
-use crate::fix::{Approach, Costs, FixReport, Limits, Runtime, Samples, Task, mend};
+use crate::fix::{Approach, Costs, FixReport, Limits, Method, Runtime, Samples, Task, mend};
 use crate::options::FixOptions;
 
 pub fn fix(options: &FixOptions, costs: Costs, context: &Context) -> Result<FixReport> {
@@ -59,7 +59,7 @@ fn run(options: &FixOptions, costs: Costs, context: &Context) -> Result<FixRepor
         );
     } else if requests.count() == Some(1) {
         context
-            .warn("the feed makes one request, so none is held out to confirm the result; pass more samples");
+            .warn("the feed makes one request, so none is held out to confirm the result; pass more, or divide a batch with --dim");
     }
     let mut runtime = Runtime::new(device.clone(), load_options);
     (runtime.shapes, runtime.uses_files) = (requests.common_specs()?, uses_files);
@@ -82,7 +82,17 @@ fn run(options: &FixOptions, costs: Costs, context: &Context) -> Result<FixRepor
 
     let (id, target_id) = (file.id(context)?, target_file.as_ref().map(|it| it.id(context)).transpose()?);
     if uses_files { model.save_with_external_data(&options.output) } else { model.save(&options.output) }?;
+    if mending.kept_work > 0.9 && !mending.kept.is_empty() && mending.method != Method::Repair {
+        context.warn(
+            "nearly all of the products' work is in float32, so the result gains little over the reference",
+        );
+    }
     if let Some(path) = &options.node_list {
+        let mut renamed = reference.nodes().iter().filter(|it| it.name_in_file() != it.name());
+        if renamed.any(|node| mending.node_list().any(|name| name == node.name())) {
+            context
+                .warn("--node_list: some nodes have no name of their own, so other tools will not find them");
+        }
         AtomicFile::save(
             path,
             String::from_iter(mending.node_list().map(|it| format!("{it}\n"))).as_bytes(),
@@ -136,7 +146,7 @@ fn check_ends(reference: &OnnxModel, target: &OnnxModel) -> Result<()> {
 
 /// With none given, it is the pass rule's error for a model of few bits, and a fifth of it for float16.
 fn limits(options: &FixOptions, samples: &Samples, is_coarse: bool) -> Result<Limits> {
-    let FixOptions { mut max_rel_l2, mut max_flips, mut max_accuracy_drop, .. } = *options;
+    let FixOptions { mut max_rel_l2, max_flips, mut max_accuracy_drop, .. } = *options;
     let first = samples.expected(0)?;
     let has_floats = first.iter().any(|it| it.1.dtype().is_float());
     if max_flips.is_some() && samples.score(0, &first)?.predictions == 0 {
@@ -149,8 +159,9 @@ fn limits(options: &FixOptions, samples: &Samples, is_coarse: bool) -> Result<Li
     match max_rel_l2.or(max_flips).or(max_accuracy_drop) {
         None if options.labels.is_some() => max_accuracy_drop = Some(0.01),
         None if has_floats => max_rel_l2 = Some(if is_coarse { 0.05 } else { 0.01 }),
-        None => max_flips = Some(0.01),
-        Some(_) => {}
+        _ => {}
     }
-    Ok(Limits { max_rel_l2, max_flips, max_accuracy_drop })
+    let has_integers = first.iter().any(|it| !it.1.dtype().is_float());
+    let max_wrong_integers = (has_integers && max_flips.or(max_accuracy_drop).is_none()).then_some(0.01);
+    Ok(Limits { max_rel_l2, max_flips, max_accuracy_drop, max_wrong_integers })
 }

@@ -124,15 +124,22 @@ fn run(options: &ProfileOptions, data: Vec<PathBuf>, context: &Context) -> Resul
     outputs::check(written, &[vec![options.model.clone()], file.side_files(), data].concat(), context)?;
     let baseline = options.baseline.as_deref().map(profile::open_baseline).transpose()?;
     let (bench, model, inputs, requests) = prepare(options, &file, context)?;
-    let method = if bench.capabilities.profiles && !options.estimate {
-        ProfileMethod::Profiler
-    } else {
-        ProfileMethod::Estimate
-    };
-    if method == ProfileMethod::Estimate || options.check {
-        file.onnx(if options.check { "checked" } else { "profiled part by part, as this device needs" })?;
+    let nodes = || file.graph.iter().flat_map(|it| it.nodes());
+    // A profiler records every step of every iteration, which takes far more time and memory than the loop itself.
+    let has_loop = nodes().any(|it| it.has_bodies() && it.op() != "If");
+    let has_profiler = bench.capabilities.profiles && !options.estimate && !has_loop;
+    let method = if has_profiler { ProfileMethod::Profiler } else { ProfileMethod::Estimate };
+    if !has_profiler || options.check {
+        file.onnx(if options.check { "checked" } else { "profiled part by part" })?;
     }
-
+    if nodes().any(|it| !it.name_in_file().is_empty() && it.name_in_file() != it.name()) {
+        context.warn("some nodes share a name, so they are numbered here, and their kernels may be confused");
+    }
+    if !inputs.is_empty() && inputs.iter().all(|it| it.1.is_empty()) {
+        return Err(Error::input(
+            "the inputs are empty, so there is nothing to profile; check --dim and --input_shape",
+        ));
+    }
     let loaded = bench.load(&model, &inputs, &bench.options, &options.model.display().to_string());
     let mut plain = loaded.map_err(|error| requests.guesses().blame(error))?;
     let (info, runs) = (plain.info().clone(), options.requests.unwrap_or_else(|| bench.usual_runs(&plain)));

@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use accelrig_ffi::{Fused, Kernel};
 
 use super::shapes::Shapes;
+use super::timing::quartiles;
 
 /// A kernel, or several that stand for the same nodes.
 pub struct Attributed {
@@ -32,8 +33,12 @@ const MOVERS: [&str; 10] = [
     "InsertedPrecision",
 ];
 const PRODUCTS: [&str; 5] = ["Convolution", "Deconvolution", "MatMul", "Gemm", "FullyConnected"];
+/// The two directions of a recurrent node run within this many kernels of each other.
+const NEARBY: usize = 8;
 /// OpenVINO's operators, with the ends of the names of ONNX's that become them.
-const SYNONYMS: [(&str, &str); 6] = [
+const SYNONYMS: [(&str, &str); 8] = [
+    ("ReduceMin", "DynamicQuantizeLinear"),
+    ("ReduceMax", "DynamicQuantizeLinear"),
     ("MVN", "Normalization"),
     ("Multiply", "Div"),
     ("Multiply", "Normalization"),
@@ -62,7 +67,7 @@ struct Claims<'a> {
     written: HashSet<&'a str>,
 }
 
-pub fn attribute(kernels: Vec<Kernel>, shapes: &Shapes) -> Vec<Attributed> {
+pub fn attribute(mut kernels: Vec<Kernel>, shapes: &Shapes) -> Vec<Attributed> {
     let written = kernels.iter().flat_map(|it| &it.writes).map(String::as_str).collect();
     let owners = vec![None; shapes.is_live.len()];
     let mut claims = Claims { shapes, kernels: &kernels, owners, named: Vec::new(), written };
@@ -77,6 +82,7 @@ pub fn attribute(kernels: Vec<Kernel>, shapes: &Shapes) -> Vec<Attributed> {
 
     let mut own = vec![Vec::new(); kernels.len()];
     owners.iter().enumerate().for_each(|(node, owner)| owner.iter().for_each(|&it| own[it].push(node)));
+    join_pieces(&mut kernels, &own, |kernel| owners[named[kernel]?]);
     let served = |position: usize, kernel: &Kernel| {
         let (mut earlier, mut later) = (own[..position].iter().rev(), own[position..].iter());
         let neighbours = [earlier.find_map(|it| it.last()), later.find_map(|it| it.first())];
@@ -93,6 +99,23 @@ pub fn attribute(kernels: Vec<Kernel>, shapes: &Shapes) -> Vec<Attributed> {
         nodes => Attributed { nodes: nodes.to_vec(), is_added: false, kernel },
     };
     rows.map(row).collect()
+}
+
+/// A runtime may divide a node into several kernels, as when it inlines a function. Their times go to the kernel that
+/// has the node: the `owner` of the node that a piece is named after, or else the first reader that has any node.
+fn join_pieces(kernels: &mut [Kernel], own: &[Vec<usize>], owner: impl Fn(usize) -> Option<usize>) {
+    let positions = HashMap::<String, usize>::from_iter(kernels.iter().map(|it| it.name.clone()).zip(0..));
+    for piece in (0..kernels.len()).filter(|&it| own[it].is_empty()) {
+        let next =
+            |&it: &usize| positions.get(kernels[it].reader.as_ref()?).copied().filter(|&next| next > it);
+        let host =
+            owner(piece).or_else(|| std::iter::successors(Some(piece), next).find(|&it| !own[it].is_empty()));
+        if let Some(host) = host.filter(|_| !is_mover(&kernels[piece]) && kernels[piece].fused.is_none()) {
+            let time = quartiles(&kernels[piece].times_ns)[1];
+            kernels[host].times_ns.iter_mut().for_each(|it| *it += time);
+            kernels[piece].fused = Some(Fused::IntoNext);
+        }
+    }
 }
 
 impl Claims<'_> {
@@ -163,7 +186,9 @@ impl Claims<'_> {
             let fits = |&node: &usize| {
                 shapes.is_live[node]
                     && is_alike(nodes[node].op())
-                    && self.next_owner(node).is_none_or(|it| it > position)
+                    && (self.next_owner(node).is_none_or(|it| it > position)
+                        || self.owners[node]
+                            .is_some_and(|it| self.kernels[it].op == kernel.op && it + NEARBY > position))
                     && self.producer(node).is_none_or(|it| it < position)
             };
             self.named[position] = order

@@ -37,7 +37,7 @@ pub fn open_baseline(path: &Path) -> Result<ProfileReport> {
     }
 }
 
-/// The rows of either side that share a node with each other, directly or not.
+/// The rows of either side that share a node with each other, directly or not. Those that share none are one group.
 fn groups(sides: [&[Operator]; 2]) -> Vec<[Vec<&Operator>; 2]> {
     let rows = Vec::from_iter((0..2).flat_map(|side| sides[side].iter().map(move |row| (side, row))));
     let (mut parents, mut first) = (Vec::from_iter(0..rows.len()), HashMap::new());
@@ -57,7 +57,11 @@ fn groups(sides: [&[Operator]; 2]) -> Vec<[Vec<&Operator>; 2]> {
     for (position, &(side, row)) in rows.iter().enumerate() {
         groups.entry(root(&parents, position)).or_default()[side].push(row);
     }
-    groups.into_values().collect()
+    // A node with a new name may stand for one that is gone.
+    let (mut shared, lone): (Vec<_>, Vec<_>) =
+        groups.into_values().partition(|it| it.iter().all(|it| !it.is_empty()));
+    shared.extend(lone.into_iter().reduce(|a, b| [0, 1].map(|side| [&a[side][..], &b[side]].concat())));
+    shared
 }
 
 /// Of values, each with a weight.
@@ -120,12 +124,9 @@ fn compare(before: &ProfileReport, after: &ProfileReport, path: &Path, tolerance
         GroupChange {
             nodes: BTreeSet::from_iter(rows.clone().flat_map(|it| &it.nodes)).into_iter().cloned().collect(),
             name: rows.max_by_key(|it| it.time_ns).map(|it| it.name.clone()).unwrap_or_default(),
-            before_ns: sum(&sides[0], |row| row.time_ns) as u64,
-            after_ns: sum(&sides[1], |row| row.time_ns) as u64,
-            // A node with a new name may stand for one that is gone, which only the whole can tell.
-            regressed: *new > limit
-                && new - expected > least
-                && (*old > 0.0 || after.total_ns > before.total_ns),
+            before_ns: *old as u64,
+            after_ns: *new as u64,
+            regressed: *new > limit && new - expected > least,
         }
     };
     let mut groups = Vec::from_iter(groups.iter().zip(&steady).map(change));

@@ -120,6 +120,7 @@ pub struct ProfileBaseline {
 pub struct GroupChange {
     pub nodes: Vec<String>,
     pub name: String,
+    /// Lower quartiles, with the profiler's own time left in.
     pub before_ns: u64,
     pub after_ns: u64,
     pub regressed: bool,

@@ -10,6 +10,8 @@ use super::result::{Operator, Peak, Total};
 use super::shapes::Shapes;
 use super::timing::quartiles;
 
+/// A longer part of an estimate is no product with its activation.
+const MOST_OF_ONE_TYPE: usize = 8;
 /// A larger difference comes from the host, not from the profiler.
 const MOST_OVERHEAD_NS: f64 = 1e4;
 
@@ -49,7 +51,10 @@ pub fn operators(
         let all = shapes.graph.nodes();
         (row.flops, row.bytes) = shapes.are_known().then_some((0, 0)).unzip();
         row.nodes = nodes.iter().map(|&it| all[it].name().into()).collect();
-        let Some(main) = nodes.iter().copied().max_by(|&a, &b| shapes.flops(a).total_cmp(&shapes.flops(b)))
+        let Some(main) = nodes
+            .iter()
+            .copied()
+            .max_by_key(|&it| (shapes.flops(it) as u64, !all[it].op().ends_with("uantizeLinear")))
         else {
             return row;
         };
@@ -58,6 +63,11 @@ pub fn operators(
             row.op = all[main].op().into();
         }
         if row.kernel.is_none() {
+            if nodes.len() > MOST_OF_ONE_TYPE
+                || nodes.iter().filter(|&&it| shapes.flops(it) > 0.0).count() > 1
+            {
+                row.op = "several".into();
+            }
             row.on_cpu =
                 placement.is_some_and(|it| row.nodes.iter().any(|node| it.site_of(node) == Site::Cpu));
         }

@@ -145,7 +145,7 @@ impl Bench<'_> {
                 if let Some(plain) =
                     plain.as_mut().filter(|_| run == round || run - done >= 6 && began.elapsed() > TURN)
                 {
-                    self.run(plain, (run - done).div_ceil(2), &mut timings.plain)?;
+                    self.run(plain, (run - done).div_ceil(2).max(runs.min(5)), &mut timings.plain)?;
                     (done, began) = (run, Instant::now());
                 }
             }

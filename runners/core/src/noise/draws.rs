@@ -220,7 +220,9 @@ impl<'a> Arithmetic<'a> {
         noise.own = own;
         // Boxes in the hundreds must not hide the scores beside them. A quantiser's step does.
         noise.highest_floor = if shrinks { f64::INFINITY } else { unit(self.precision).powi(2) };
-        noise.shared = [bias + 3.0 * kernel.drift, if shrinks { 0.1 } else { 0.0 }];
+        // A polynomial errs alike on values that are near each other, as all of a small tensor's may be.
+        let is_polynomial = kernel.absolute > 0.0 && !has_16_bits(self.precision);
+        noise.shared = [bias + 3.0 * kernel.drift, if shrinks || is_polynomial { 0.1 } else { 0.0 }];
     }
 
     /// Scores `actual` against `expected`, for a part with one output. `replayed` is what the reference

@@ -155,6 +155,9 @@ impl Watchdog {
 
     /// Counts ticks and reads no clock, so that time for which Ctrl-Z has stopped the process is left out.
     fn wait<T>(&self, reply: &Receiver<T>, call: &Call, limit: Option<Limit>) -> Result<T> {
+        if let Some(outcome) = worker::poll(reply) {
+            return Ok(outcome);
+        }
         let (mut waited, mut since_cancelled) = (Duration::ZERO, Duration::ZERO);
         loop {
             match reply.recv_timeout(TICK) {

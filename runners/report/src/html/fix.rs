@@ -77,8 +77,8 @@ fn chart(mending: &Mending) -> Markup {
     };
     let x = Axis::new("nodes kept", Scale::Linear, plain);
     let y = Axis::new("relative L2 of the outputs", Scale::Log, error);
-    let mut chart = Chart::new("Error against cost", Size::Tall, x, y);
-    chart.add("predicted", GREY, Mark::Faint, those(false));
+    let mut chart = Chart::new("Error against the nodes kept", Size::Tall, x, y);
+    chart.add("predicted", GREY, Mark::Dashes, those(false));
     chart.add("measured", BLUE, Mark::Dots, those(true));
     chart.add(
         "written",
@@ -86,8 +86,12 @@ fn chart(mending: &Mending) -> Markup {
         Mark::Rings,
         point(mending.kept.len(), mending.kept_work, mending.after.rel_l2),
     );
-    mending.limits.max_rel_l2.into_iter().for_each(|limit| chart.add_limit("limit", RED, limit));
-    chart.figure("Trials run on the samples of the search, and the model that was written on all.")
+    mending
+        .limits
+        .max_rel_l2
+        .into_iter()
+        .for_each(|limit| chart.add_limit(&format!("limit: {limit}"), RED, limit));
+    chart.figure("Trials run on the samples of the search, and the model that was written on all. Point at a mark for its share of the work.")
 }
 
 fn kept(mending: &Mending) -> Markup {

@@ -24,6 +24,7 @@ pub fn section(profile: &ProfileReport) -> Section {
     ordered.sort_by_key(|it| it.order);
     let body = html! {
         (tiles(&[("service time", duration(Some(profile.total_ns))), ("runs", grouped(profile.runs)), ("unattributed", share(profile.unattributed_share))]))
+        @if let Some(line) = text.check_verdict() { (verdict(profile.check_passed == Some(true), &line)) }
         @for line in text.notes() { p.note { (line) "." } }
         (execution(&profile.execution))
         (warnings(&profile.warnings))
@@ -34,7 +35,7 @@ pub fn section(profile: &ProfileReport) -> Section {
         figure.card.icicle {
             figcaption { "Time by name scope" }
             (icicle(&ordered, 0, 1.0))
-            p.note { "A box is as wide as its share of the time, and holds those below it. Point at one for its figures." }
+            p.note { "A box is as wide as its share of the time, and holds those below it. Yellow ones are rows. Point at one for its figures." }
         }
         div.pair {
             @if let Some(peak) = profile.peak { div.card { (roofline(&profile.operators, peak)) } }
@@ -142,6 +143,7 @@ fn changes(baseline: &ProfileBaseline) -> Markup {
                     }
                 }
             }
+            p.note { "A group is slower only if it stands out from the others, and by 0.3% of the whole." }
         }
     }
 }

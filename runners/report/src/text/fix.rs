@@ -63,7 +63,7 @@ impl AsText<'_, FixReport> {
         }];
         if !mending.unconverted.is_empty() {
             let count = plural(mending.unconverted.len(), "other node");
-            lines[0] += &format!(" and {count} left so, such as those of masks and sizes");
+            lines[0] += &format!(" and {count} left so, such as masks, sizes and subgraphs");
         }
         lines[0] += &format!(": {work} of the products' work");
         lines.extend(

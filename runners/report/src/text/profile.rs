@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use accelrig_bench::profile::{GroupChange, Operator, ProfileBaseline, ProfileMethod, ProfileReport, Total};
+use accelrig_core::names::quoted_list;
 use accelrig_core::units::{plural, significant, time};
 use accelrig_feeds::text::printable;
 
@@ -71,12 +72,12 @@ impl AsText<'_, ProfileReport> {
         let sum = time(self.operators.iter().map(|it| it.time_ns as f64).sum());
         let method = match (self.method, self.overhead) {
             (ProfileMethod::Profiler, Some(overhead)) => format!(
-                "From the runtime's profiler, which changes a run's time by {:+.1}%; the rows add up to {sum}, and {} is unattributed",
+                "From the runtime's profiler, which changes a run's time by {:+.1}%; the rows add up to {sum}, and {} of the faster kind of run is unattributed",
                 100.0 * overhead,
                 share(self.unattributed_share)
             ),
             _ => format!(
-                "ESTIMATE: {} of the graph ran alone, and their times are scaled to the whole",
+                "ESTIMATE: {} of the graph ran alone, with the times scaled to the whole",
                 plural(self.operators.len(), "part")
             ),
         };
@@ -86,10 +87,19 @@ impl AsText<'_, ProfileReport> {
         let peak = self
             .peak
             .map(|it| format!("Peak: {}FLOP/s and {}B/s", count(it.flops_per_s), count(it.bytes_per_s)));
-        let check = self
-            .check_passed
-            .map(|it| format!("Check: {}", if it { "pass" } else { "FAIL; `compare` says why" }));
-        [method].into_iter().chain(removed).chain(peak).chain(check).collect()
+        [method].into_iter().chain(removed).chain(peak).collect()
+    }
+
+    pub fn check_verdict(&self) -> Option<String> {
+        let culprits = Vec::from_iter(self.operators.iter().filter(|it| it.culprit).map(|it| &it.name));
+        let place =
+            if culprits.is_empty() { String::new() } else { format!(" in {}", quoted_list(culprits)) };
+        Some(match self.check_passed? {
+            true => "Check: pass".into(),
+            false => format!(
+                "Check: FAIL{place}; for the reason, run compare MODEL MODEL with the same device flags"
+            ),
+        })
     }
 
     pub fn baseline_verdict(&self, baseline: &ProfileBaseline) -> String {
@@ -137,7 +147,7 @@ impl Display for AsText<'_, ProfileReport> {
         self.execution.fmt(f)?;
         let runs = plural(self.runs, "run");
         writeln!(f, "Service time: {} (quartiles {low} and {high}); {runs}", time(self.total_ns as f64))?;
-        self.notes().iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        self.notes().iter().chain(&self.check_verdict()).try_for_each(|line| writeln!(f, "{line}"))?;
         let columns = self.columns();
         writeln!(f, "\n{}  node", String::from_iter(columns.iter().map(|it| format!("{:>9}", it.0))))?;
         let shown = Vec::from_iter(

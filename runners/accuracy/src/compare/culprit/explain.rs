@@ -84,7 +84,11 @@ fn pattern(
         .or_else(|| {
             first(&|a, b| b.is_infinite() && a != b).map(|place| format!("gives infinity, first {place}"))
         })
-        .or_else(|| pure_scale(error).map(|how| format!("a pure scale error: the output is {how}")))
+        .or_else(|| {
+            pure_scale(error)
+                .filter(|_| expected.len() > 1)
+                .map(|how| format!("a pure scale error: the output is {how}"))
+        })
         .or_else(|| (error.rel_l2 > 0.1).then(|| transposition(expected, actual))?)
         .unwrap_or_else(|| match channel {
             _ if error.huge_mismatches > 0 => {

@@ -36,9 +36,15 @@ impl Replayer<'_> {
     /// The coarsest and the narrowest of the types on the way to the output.
     pub(super) fn precision_and_range(&self, suspect: &Suspect) -> (Precision, Precision) {
         let Suspect { part, replayed, actual, .. } = suspect;
-        let casts = self.structure.iter().flat_map(|it| it.casts_within(part));
+        let casts = Vec::from_iter(self.structure.iter().flat_map(|it| it.casts_within(part)));
+        // An operator whose result is cast back has computed in the type of its operands.
+        let is_cast_back = casts.iter().any(|it| it.outputs() == part.outputs);
+        let operands =
+            part.inputs.iter().filter(|_| is_cast_back).filter_map(|it| self.own_types().get(&it.0).copied());
         let tensors = part.inputs.iter().map(|it| &*it.1).chain([*replayed, *actual]);
-        let dtypes = Vec::from_iter(tensors.map(Tensor::dtype).chain(casts.filter_map(|it| it.cast_type())));
+        let dtypes = Vec::from_iter(
+            tensors.map(Tensor::dtype).chain(casts.iter().filter_map(|it| it.cast_type())).chain(operands),
+        );
         (coarsest(self.precision, dtypes.clone()), narrowest(self.precision, &dtypes))
     }
 

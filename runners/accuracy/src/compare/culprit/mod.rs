@@ -13,12 +13,12 @@ mod structure;
 mod trial;
 mod twins;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use accelrig_core::layers::{Executor, Live, MOST_NODES, Named, Part};
 use accelrig_core::noise::policies::are_drawn_alike;
-use accelrig_feeds::{Result, Tensor};
+use accelrig_feeds::{DType, Result, Tensor};
 use accelrig_ffi::Precision;
 use accelrig_graph::{Network, Node};
 
@@ -42,6 +42,8 @@ pub struct Replayer<'a> {
     pub folding: Folding<'a>,
     /// Outputs of Constant nodes that are culprits. Their readers get the target's value, and are not blamed too.
     altered_constants: Mutex<BTreeSet<String>>,
+    /// The target's types of the tensors that replays take in the reference's.
+    own_types: Mutex<HashMap<String, DType>>,
 }
 
 /// One of the target's tensors.
@@ -105,12 +107,17 @@ impl<'a> Replayer<'a> {
             quantisation: Quantisation::new(graph, target, tally.target_is_quantised),
             folding,
             altered_constants: Mutex::default(),
+            own_types: Mutex::default(),
         })
     }
 
     /// A tensor as the target's next operators see it. A quantiser's range may stand in for a Relu that was removed.
     pub fn as_consumed(&self, name: &str, tensor: Arc<Tensor>) -> Arc<Tensor> {
         self.quantisation.clip(name, tensor)
+    }
+
+    fn own_types(&self) -> MutexGuard<'_, HashMap<String, DType>> {
+        self.own_types.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn altered_constants(&self) -> MutexGuard<'_, BTreeSet<String>> {
@@ -239,7 +246,10 @@ impl<'a> Replayer<'a> {
             };
             outcome.kept[slot] = match actual.dtype() == expected.dtype() {
                 true => Some(actual.clone()),
-                false => actual.cast(expected.dtype()).ok().map(Arc::new),
+                false => {
+                    self.own_types().insert(name.clone(), actual.dtype());
+                    actual.cast(expected.dtype()).ok().map(Arc::new)
+                }
             };
             replay.expected.push((name.clone(), self.as_consumed(&name, expected)));
             replay.actual.push((slot, actual));

@@ -132,12 +132,14 @@ impl<'a> Quantisation<'a> {
     pub fn learn(&self, part: &Part) -> bool {
         let region = self.target.map(|target| counterpart(part, target)).unwrap_or_default();
         if part.operators().any(Node::is_quantised)
-            || !self.is_inferred && !region.iter().any(|it| it.is_quantised())
+            || !self.is_inferred && !region.iter().any(|it| it.is_quantised() || it.has_quantised_body())
         {
             return false;
         }
-        let has_integer_inputs =
-            self.is_inferred || region.iter().any(|it| it.is_quantised() && !WEIGHT_ONLY.contains(&it.op()));
+        let has_integer_inputs = self.is_inferred
+            || region
+                .iter()
+                .any(|it| it.has_quantised_body() || it.is_quantised() && !WEIGHT_ONLY.contains(&it.op()));
         let is_kept = |name: &String| {
             region.iter().any(|it| it.reads().contains(name))
                 && self.target.and_then(|it| it.weight(name).ok()?).is_some_and(|it| it.dtype().is_float())

@@ -99,7 +99,9 @@ impl Plan {
         match &self.way {
             Way::Convert(Convert { dtype, regions, .. }) => {
                 let passed = self.unconverted().into_iter().map(|it| &nodes[it]);
-                let passed = passed.filter(|it| it.has_bodies() || self.survey.multiply_adds(it) > 0.0);
+                let passed = passed.filter(|it| {
+                    it.has_bodies() || self.survey.is_active(it) && self.survey.multiply_adds(it) > 0.0
+                });
                 let ops = BTreeSet::from_iter(passed.map(|it| it.op().to_owned()));
                 let limit = format!(
                     "the operators {} stay float32: subgraphs are not converted, nor what opset {} lacks in {dtype}",

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use accelrig_feeds::{Dim, Result, TensorSpec};
+use accelrig_feeds::{DType, Dim, Result, TensorSpec};
 use accelrig_graph::{Node, OnnxModel, Rewrite};
 
 use crate::fix::effects::Effects;
@@ -11,6 +11,7 @@ use crate::fix::result::Remedy;
 use crate::fix::survey::Survey;
 
 const FIRST_OPSET_WITH_SCAN: i64 = 9;
+const FIRST_OPSET_WITH_INTEGER_MAX: i64 = 12;
 
 pub struct Repair {
     /// The groups, then each float node outside them, and last the junctions.
@@ -102,7 +103,11 @@ impl Repair {
         let (moved, unfused): (Vec<_>, Vec<_>) =
             kept.iter().partition(|&&it| self.remedies[it] == Remedy::Cpu);
         let unfused = HashSet::<&str>::from_iter(unfused.into_iter().flat_map(nodes).map(Node::name));
-        let mut out = with_barriers(model, &|node, name| unfused.contains(node) && survey.is_float32(name));
+        let takes_barrier = |name: &str| match survey.get(name).map(|it| it.dtype) {
+            Some(DType::I32 | DType::I64) => model.opset() >= FIRST_OPSET_WITH_INTEGER_MAX,
+            dtype => dtype == Some(DType::F32),
+        };
+        let mut out = with_barriers(model, &|node, name| unfused.contains(node) && takes_barrier(name));
         // A provider that compiles takes no subgraph, so the runtime leaves those to the CPU.
         for region in moved {
             let results = self.regions[region].results.iter().filter_map(|port| {
