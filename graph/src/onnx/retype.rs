@@ -171,6 +171,10 @@ impl<'a> Retyper<'a> {
         } else {
             self.convert(name, &form);
         }
+        if is_converted {
+            // It was made in float32, so a node that stays there must not get it back rounded.
+            self.forms.insert((name, false), name.into());
+        }
         self.forms.insert((name, is_converted), form.clone());
         Ok(form)
     }
