@@ -1,6 +1,6 @@
 //! ONNX Runtime's profiler, and the cycles that Qualcomm's provider counts within its kernels.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
@@ -100,19 +100,31 @@ pub fn kernels(session: &Session, runs: usize, is_on_cpu: bool) -> Result<Vec<Ke
         }
     }
     if let Ok(graph) = OnnxModel::open(path.with_file_name(OPTIMISED)) {
-        for node in graph.nodes() {
-            kernels.get_mut(node.name()).into_iter().for_each(|it| it.writes = node.outputs().to_vec());
-            for source in node.reads().iter().filter_map(|name| graph.producer(name)) {
-                let source = kernels.get_mut(graph.nodes()[source].name());
-                source.into_iter().for_each(|it| _ = it.reader.get_or_insert_with(|| node.name().into()));
-            }
-        }
+        connect(&mut kernels, &graph);
     }
     match is_on_cpu {
         true => Ok(kernels.into_values().collect()),
         false => {
             let text = std::fs::read_to_string(path.with_file_name(CYCLES)).map_err(|it| failed(&it))?;
             Ok(divided(kernels.into_values(), &partitions, &text))
+        }
+    }
+}
+
+/// Tells each kernel what it writes, and its first reader, from the optimised graph.
+fn connect(kernels: &mut IndexMap<&str, Kernel>, graph: &OnnxModel) {
+    let named = HashSet::<&str>::from_iter(graph.nodes().iter().map(|it| it.name_in_file()));
+    let mut unnamed = Vec::from_iter((0..kernels.len()).filter(|&it| !named.contains(&*kernels[it].name)));
+    // The nodes of an inlined function may have no names. They are saved in the order in which they run.
+    let own = Vec::from_iter(graph.nodes().iter().map(|node| match node.name_in_file() {
+        "" => unnamed.iter().position(|&it| kernels[it].op == node.op()).map(|it| unnamed.remove(it)),
+        name => kernels.get_index_of(name),
+    }));
+    for (node, kernel) in graph.nodes().iter().zip(&own).filter_map(|(node, it)| Some((node, (*it)?))) {
+        kernels[kernel].writes = node.outputs().to_vec();
+        let reader = kernels[kernel].name.clone();
+        for source in node.reads().iter().filter_map(|name| own[graph.producer(name)?]) {
+            kernels[source].reader.get_or_insert_with(|| reader.clone());
         }
     }
 }
