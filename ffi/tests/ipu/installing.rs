@@ -34,8 +34,8 @@ fn a_missing_sdk_shim_or_compiler_says_what_to_do() {
 #[test]
 fn concurrent_starts_build_once() {
     let sdk = Sdk::install();
-    // Notes each call and makes an empty output, which is all that the cache looks at.
-    let script = r#"echo "$*" >>"$0.calls"; while [ "$1" != -o ]; do shift; done; : >"$2""#;
+    // Notes each call. Any whole ELF file will do for the output, since nothing loads it.
+    let script = r#"echo "$*" >>"$0.calls"; while [ "$1" != -o ]; do shift; done; cat /bin/sh >"$2""#;
     std::fs::write(sdk.scratch.join("cxx"), script).unwrap();
     let start = [("ACCELRIG_CACHE", sdk.scratch.to_str().unwrap()), ("CXX", "sh ../../../cxx")];
     let builds_after = |cases: &[Variables]| {
