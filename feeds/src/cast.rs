@@ -5,6 +5,7 @@ use std::fmt;
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
 
+use crate::narrow::Codes;
 use crate::{DType, Error, Result, Tensor};
 
 /// Evaluates `$body` with `$T` standing for the Rust type of `$dtype`.
@@ -19,6 +20,7 @@ macro_rules! with_type {
                 type $T = $rust;
                 $body
             })*
+            narrow => unreachable!("{narrow} goes through its table"),
         }
     };
 }
@@ -37,6 +39,9 @@ impl Tensor {
             return out.copy_from(self);
         }
         out.reset(to, self.shape())?;
+        if to.is_narrow() || self.dtype().is_narrow() {
+            return fill_any(out, self.values_f64()).map(drop);
+        }
         with_type!(self.dtype(), Source => {
             let numbers = bytemuck::cast_slice::<u8, Source>(self.bytes()).iter().map(|value| value.number());
             with_type!(to, Target => fill::<Target>(out, numbers)).map(drop)
@@ -47,9 +52,9 @@ impl Tensor {
     /// one value per element, or be endless like [`std::iter::repeat`].
     pub fn from_f64(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = f64>) -> Result<Tensor> {
         let mut tensor = Tensor::zeros(dtype, shape)?;
-        let mut numbers = values.into_iter().map(Number::Float);
+        let mut numbers = values.into_iter();
         let endless = numbers.size_hint() == (usize::MAX, None);
-        let filled = with_type!(dtype, Target => fill::<Target>(&mut tensor, &mut numbers))?;
+        let filled = fill_any(&mut tensor, &mut numbers)?;
         let miscounted = |given: &str| {
             Error::input(format!("{given}{filled} values do not make a {dtype} {shape:?} tensor"))
         };
@@ -61,6 +66,21 @@ impl Tensor {
         }
         Ok(tensor)
     }
+}
+
+/// Like [`fill`], for a tensor of any type.
+fn fill_any(out: &mut Tensor, values: impl Iterator<Item = f64>) -> Result<usize> {
+    let to = out.dtype();
+    let Some(codes) = Codes::of(to) else {
+        return with_type!(to, Target => fill::<Target>(out, values.map(Number::Float)));
+    };
+    let mut filled = 0;
+    for (element, value) in out.bytes_mut().iter_mut().zip(values) {
+        let code = codes.nearest(value).filter(|&code| to.is_float() || codes.value(code) == value);
+        *element = code.ok_or_else(|| refusal(Number::Float(value), filled, to))?;
+        filled += 1;
+    }
+    Ok(filled)
 }
 
 /// Returns how many elements it wrote.

@@ -20,9 +20,21 @@ pub enum DType {
     BF16,
     F32,
     F64,
+    F8E4M3FN,
+    F8E4M3FNUZ,
+    F8E5M2,
+    F8E5M2FNUZ,
+    U4,
+    I4,
+    F4E2M1,
 }
 
 impl DType {
+    /// The types that only a model's inputs and outputs may have. In memory, each element takes a byte.
+    pub const NARROW: &[DType] =
+        &[Self::F8E4M3FN, Self::F8E4M3FNUZ, Self::F8E5M2, Self::F8E5M2FNUZ, Self::U4, Self::I4, Self::F4E2M1];
+
+    /// All but the [`NARROW`](Self::NARROW) ones.
     pub const ALL: &[DType] = &[
         Self::F32,
         Self::F64,
@@ -55,6 +67,13 @@ impl DType {
             Self::BF16 => ("bfloat16", 2, 16),
             Self::F32 => ("float32", 4, 1),
             Self::F64 => ("float64", 8, 11),
+            Self::F8E4M3FN => ("float8e4m3fn", 1, 17),
+            Self::F8E4M3FNUZ => ("float8e4m3fnuz", 1, 18),
+            Self::F8E5M2 => ("float8e5m2", 1, 19),
+            Self::F8E5M2FNUZ => ("float8e5m2fnuz", 1, 20),
+            Self::U4 => ("uint4", 1, 21),
+            Self::I4 => ("int4", 1, 22),
+            Self::F4E2M1 => ("float4e2m1", 1, 23),
         }
     }
 
@@ -65,6 +84,26 @@ impl DType {
 
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+            || self.is_narrow() && !matches!(self, Self::U4 | Self::I4)
+    }
+
+    pub const fn is_narrow(self) -> bool {
+        self.onnx_code() > Self::BF16.onnx_code()
+    }
+
+    /// Whether files and runtimes keep two elements in a byte.
+    pub const fn is_packed(self) -> bool {
+        matches!(self, Self::U4 | Self::I4 | Self::F4E2M1)
+    }
+
+    /// A type that NumPy has, and that holds every value of this one.
+    pub const fn widened(self) -> Self {
+        match self {
+            Self::U4 => Self::U8,
+            Self::I4 => Self::I8,
+            _ if self.is_narrow() || matches!(self, Self::BF16) => Self::F32,
+            _ => self,
+        }
     }
 
     /// The number that ONNX and ONNX Runtime give this type.
@@ -74,11 +113,16 @@ impl DType {
 
     /// By NumPy's name, which is how a type is displayed.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|dtype| dtype.to_string() == name)
+        Self::ALL.iter().chain(Self::NARROW).copied().find(|dtype| dtype.to_string() == name)
     }
 
     pub fn from_onnx_code(code: i32) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.onnx_code() == code)
+    }
+
+    /// Like [`from_onnx_code`](Self::from_onnx_code), with the narrow types.
+    pub fn from_any_onnx_code(code: i32) -> Option<Self> {
+        Self::ALL.iter().chain(Self::NARROW).copied().find(|dtype| dtype.onnx_code() == code)
     }
 
     /// The bytes of a tensor of this type and `shape`, or `None` if no address space holds them.

@@ -23,6 +23,12 @@ pub enum FeedFile {
 impl FeedFile {
     /// Recognises the format by content, and by extension only where the content has no signature.
     pub fn open(path: &Path) -> Result<FeedFile> {
+        Self::open_for(path, &|_| true)
+    }
+
+    /// Like [`open`](Self::open), but an array that is not wanted may hold anything, such as the samples' names.
+    /// If it cannot be read, its entry has no parts.
+    pub fn open_for(path: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<FeedFile> {
         let file = InputFile::find(path)?;
         let handle = file.open()?;
         let single = |name, stored| Self::Single(FeedEntry { name, parts: vec![stored] });
@@ -32,7 +38,7 @@ impl FeedFile {
                 Format::TensorProto => {
                     tensor_proto::open(&file, &handle).map(|(name, stored)| single(name, stored))
                 }
-                Format::Npz => npz::open(&file, &handle).map(Self::Named),
+                Format::Npz => npz::open(&file, &handle, is_wanted).map(Self::Named),
                 Format::Safetensors => safetensors::open(&file, &handle).map(Self::Named),
                 Format::Popef => return popef_entries(&file).map(Self::Named),
                 Format::Raw => Ok(Self::Raw { bytes: file.len }),

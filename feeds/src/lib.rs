@@ -4,6 +4,7 @@
 compile_error!("the file formats are read and written as they lie in memory, which must be little-endian");
 
 mod atomic;
+mod blocks;
 mod cast;
 mod dtype;
 mod error;
@@ -12,8 +13,10 @@ mod feed_file;
 mod file_names;
 mod format;
 mod hash;
+pub mod image;
 mod input_file;
 mod memory;
+mod narrow;
 pub mod npu;
 pub mod onnx_tensor;
 pub mod popef;
@@ -26,7 +29,7 @@ mod tensor;
 pub mod text;
 mod writer;
 
-pub use atomic::{AtomicFile, FileSet, Stream, TemporaryFolder, claim_folder, create_folder};
+pub use atomic::{AtomicFile, FileSet, StagedFolder, Stream, TemporaryFolder, claim_folder, create_folder};
 pub use dtype::{DType, Element};
 pub use error::{Error, Fault, Result};
 pub use feed_entry::FeedEntry;

@@ -31,6 +31,10 @@ pub fn decode_values(
         DType::F16 | DType::BF16 => layout.fill("int32_data", int32_data, |bits| {
             u16::try_from(bits).ok().or_else(|| i16::try_from(bits).ok().map(i16::cast_unsigned))
         }),
+        _ if dtype.is_packed() => {
+            Tensor::from_packed(dtype, shape, &Vec::from_iter(int32_data.iter().map(|&pair| pair as u8)))
+        }
+        _ => layout.fill("int32_data", int32_data, |code| u8::try_from(code).ok()),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::{DType, Error, Result, StoredTensor, Tensor};
+use crate::{DType, Error, Result, StoredTensor, Tensor, narrow};
 
 /// A multiple of every element size.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -73,17 +73,26 @@ impl<'a, W: Write> Sink<'a, W> {
     }
 
     pub fn put_elements(&mut self, array: &impl Elements) -> Result<()> {
-        array.for_each_chunk(|chunk| self.put(chunk))
+        array.for_each_chunk(|chunk| match array.dtype().is_packed() {
+            true => self.put(&Vec::from_iter(narrow::pack(chunk))),
+            false => self.put(chunk),
+        })
     }
 
-    /// For formats that hold bfloat16 as float32, of which it is the upper half.
-    pub fn put_without_bfloat16(&mut self, array: &impl Elements) -> Result<()> {
-        if array.dtype() != DType::BF16 {
+    /// For formats that have only NumPy's types, and hold the others [widened](DType::widened).
+    pub fn put_widened(&mut self, array: &impl Elements) -> Result<()> {
+        let (dtype, mut widened) = (array.dtype(), Vec::new());
+        if dtype.widened() == dtype {
             return self.put_elements(array);
         }
-        let mut widened = Vec::new();
         array.for_each_chunk(|chunk| {
             chunk.chunks(CHUNK_BYTES).try_for_each(|piece| {
+                if dtype.is_narrow() {
+                    return self.put(
+                        Tensor::from_bytes(dtype, &[piece.len()], piece)?.cast(dtype.widened())?.bytes(),
+                    );
+                }
+                // bfloat16 is the upper half of a float32.
                 widened.clear();
                 widened.extend(piece.as_chunks().0.iter().map(|&[low, high]| [0, 0, low, high]));
                 self.put(widened.as_flattened())

@@ -4,6 +4,7 @@ use std::fmt;
 
 use ndarray::ArrayViewD;
 
+use crate::narrow::Codes;
 use crate::{DType, Element, Error, Result};
 
 /// Runtimes take a buffer without copying it only if it starts on a cache line.
@@ -166,8 +167,11 @@ impl Tensor {
             DType::BF16 => read::<half::bf16>,
             DType::F32 => read::<f32>,
             DType::F64 => read::<f64>,
+            _ => |bytes| f64::from(bytes[0]),
         };
-        self.bytes().chunks_exact(self.dtype.size()).map(read)
+        let codes = Codes::of(self.dtype);
+        let value = move |bytes: &[u8]| codes.map_or_else(|| read(bytes), |codes| codes.value(bytes[0]));
+        self.bytes().chunks_exact(self.dtype.size()).map(value)
     }
 }
 

@@ -84,6 +84,8 @@ pub struct Model {
     pub inputs: Vec<TensorSpec>,
     /// In slot order.
     pub outputs: Vec<TensorSpec>,
+    /// Further outputs that no tensor holds, each with what it is. A device computes them, and returns none.
+    pub opaque_outputs: Vec<(String, String)>,
     /// What a runtime that keeps the model's types computes in.
     pub precision: Precision,
     /// Whether some of its operators compute on integers in place of floats.
@@ -94,7 +96,15 @@ pub struct Model {
 
 impl Model {
     pub fn new(source: Source, inputs: Vec<TensorSpec>, outputs: Vec<TensorSpec>) -> Self {
-        Self { source, inputs, outputs, precision: Precision::F32, quantised: false, sha256: None }
+        Self {
+            source,
+            inputs,
+            outputs,
+            opaque_outputs: Vec::new(),
+            precision: Precision::F32,
+            quantised: false,
+            sha256: None,
+        }
     }
 }
 

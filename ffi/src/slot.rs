@@ -12,6 +12,8 @@ pub struct Slot {
     pub id: u64,
     /// How many rows of the batch are real items, not padding.
     pub items: u64,
+    /// How many elements of the input that counts the items are padding.
+    pub padding: u64,
     /// Set by the feeder, from [`now_ns`](crate::now_ns).
     pub handed_at: u64,
     /// Set by the device: when execution began.
@@ -42,6 +44,7 @@ impl Slot {
             index,
             id: 0,
             items: 0,
+            padding: 0,
             handed_at: 0,
             started_at: 0,
             finished_at: 0,
@@ -109,8 +112,13 @@ pub(crate) unsafe fn copy_result(
 ) -> Result<(), Error> {
     let bytes = match dtype.bytes_for(shape) {
         // SAFETY: the caller's promise; an empty tensor, whose pointer may be null, is left out.
-        Some(length @ 1..) => unsafe { std::slice::from_raw_parts(data, length) },
+        Some(length @ 1..) => unsafe {
+            std::slice::from_raw_parts(data, if dtype.is_packed() { length.div_ceil(2) } else { length })
+        },
         _ => &[],
     };
+    if dtype.is_packed() {
+        return into.copy_from(&Tensor::from_packed(dtype, shape, bytes)?);
+    }
     into.assign(dtype, shape, bytes)
 }

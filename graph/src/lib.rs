@@ -11,5 +11,5 @@ mod tensorflow;
 pub use ascend::{AscendModel, Descriptor, MappedTensor, NpuMapping, Operator, Partition, onnx_tensors};
 pub use limits::read_whole;
 pub use network::{Network, NetworkFormat, TfNetwork};
-pub use onnx::{EpContext, Node, OnnxModel, Renaming, Retyping, Rewrite, Stated};
+pub use onnx::{EpContext, Extent, Node, OnnxModel, Renaming, Retyping, Rewrite, Stated};
 pub use tensorflow::{TfAttribute, TfCut, TfGraph, TfNode, is_graph_def};

@@ -14,7 +14,18 @@ from numpy.typing import NDArray
 from . import popef
 
 _TIMES = {"budget", "compile_timeout", "duration", "max_batch_delay", "timeout"}
-_SWITCHES = {"check", "dump_inputs", "estimate", "kl", "until_stable", "verify", "whole"}
+_LISTS = {"buckets", "crop", "lengths", "mean", "resize", "std"}
+_SWITCHES = {
+    "bgr",
+    "check",
+    "dump_inputs",
+    "estimate",
+    "kl",
+    "pad_batches",
+    "until_stable",
+    "verify",
+    "whole",
+}
 
 
 class CommandLine:
@@ -55,7 +66,8 @@ class CommandLine:
             return [f"{seconds:.9f}s"]
         if isinstance(value, Mapping):
             return [self._pair(name, key, entry) for key, entry in value.items()]
-        return [_text(entry) for entry in _several(name, value)]
+        texts = [_text(entry) for entry in _several(name, value)]
+        return [",".join(texts)] if name in _LISTS else texts
 
     def _pair(self, name: str, key: object, value: object) -> str:
         # A dump takes a list of sizes as msprobe writes it.

@@ -30,6 +30,14 @@ class _Device(TypedDict, total=False):
     dim: Mapping[str, int | str | Sequence[int]] | Strings | None
     input_data: Data | None
     seed: int | None
+    preprocess: File | None
+    resize: int | str | Sequence[int] | None
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None
+    crop: int | str | Sequence[int] | None
+    rescale: float | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    bgr: bool
     sha256: File | Sequence[File] | Mapping[File, str] | None
 
 
@@ -65,6 +73,10 @@ class _Workload(TypedDict, total=False):
     arrivals: File | None
     arrivals_column: str | int | None
     arrivals_format: str | None
+    max_batch_delay: Time | None
+    lengths: File | int | Sequence[int] | None
+    buckets: int | Sequence[int] | None
+    pad_batches: bool
     verify: bool
     mismatch_dir: File | None
 
@@ -94,12 +106,12 @@ class CapacityOptions(_Measured, _Workload, total=False):
     headroom: Part | None
     price_per_hour: float | None
     budget: Time | None
-    max_batch_delay: Time | None
 
 
 class DumpOptions(_Device, total=False):
     device: str | None
     threads: int | None
+    feed: Data | None
     output_path: File | None
     dym_shape_range: str | None
     onnx_fusion_switch: bool
@@ -111,6 +123,7 @@ class DumpOptions(_Device, total=False):
 class CompareOptions(_Judged, total=False):
     device: str | None
     threads: int | None
+    feed: Data | None
     model: File | None
     graph: File | None
     dtype: str | None
@@ -131,6 +144,7 @@ class CompareOptions(_Judged, total=False):
 class FixOptions(_Device, total=False):
     device: str | None
     threads: int | None
+    feed: Data | None
     max_rel_l2: float | None
     max_flips: Part | None
     max_accuracy_drop: Part | None

@@ -53,11 +53,12 @@ pub mod options {
     pub use accelrig_bench::load::{ArrivalOptions, TimeFormat};
     pub use accelrig_bench::measure::Feeding;
     pub use accelrig_bench::options::{
-        BenchOptions, CapacityOptions, MeasureOptions, RequestOptions, RunOptions, VerifyOptions,
+        BatchOptions, BenchOptions, CapacityOptions, MeasureOptions, RequestOptions, RunOptions,
+        VerifyOptions,
     };
     pub use accelrig_core::DeviceOptions;
     pub use accelrig_core::document::ResultFiles;
-    pub use accelrig_core::inputs::{InputOptions, LabelOrder, ShapeOptions};
+    pub use accelrig_core::inputs::{ImageOptions, InputOptions, LabelOrder, ShapeOptions};
     pub use accelrig_core::metrics::RuleOptions;
 }
 
@@ -72,14 +73,15 @@ pub mod results {
         Figures, FixReport, FrontierPoint, Kept, Limits, Mending, Method, Remedy,
     };
     pub use accelrig_accuracy::jobs::CompareReport;
+    pub use accelrig_bench::capacity::{Agreement, Cause, Fleet, Stalls};
     pub use accelrig_bench::gate::{BaselineVerdict, SloVerdict};
-    pub use accelrig_bench::jobs::{Candidate, CapacityReport, ProbeRow, Tuning};
+    pub use accelrig_bench::jobs::{Answer, Candidate, CapacityReport, ProbeRow, Tuning, WorkloadAnswer};
     pub use accelrig_bench::profile::{
         GroupChange, Operator, Peak, ProfileBaseline, ProfileMethod, ProfileReport, Total,
     };
     pub use accelrig_bench::result::{
-        Accuracy, BenchReport, Checks, Latency, OpenLoop, Setup, Sharing, Startup, Steadiness, Throughput,
-        Times,
+        Accuracy, BatchingSummary, BenchReport, Checks, Latency, OpenLoop, Setup, Sharing, Startup,
+        Steadiness, Throughput, Times,
     };
     pub use accelrig_bench::verify::Check;
     pub use accelrig_core::document::{Execution, ModelId, Versions};

@@ -2,6 +2,7 @@
 
 mod marker;
 mod set;
+mod staged;
 mod stream;
 mod temporary;
 
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use crate::{Error, Result};
 use marker::Marker;
 pub use set::FileSet;
+pub use staged::StagedFolder;
 pub use stream::Stream;
 pub use temporary::TemporaryFolder;
 use temporary::{Temporaries, Temporary};

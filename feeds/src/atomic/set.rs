@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{AtomicFile, Finished, Marker, Temporaries, folder_of};
 use crate::{Error, Result};
 
-const MARKER: &str = "INCOMPLETE.accelrig";
+pub(super) const MARKER: &str = "INCOMPLETE.accelrig";
 
 /// Holds files back until all are whole, so that a failure leaves no mix of earlier and new ones.
 #[derive(Default)]

@@ -35,5 +35,5 @@ pub(super) fn describe(
 
 pub(crate) fn write(sink: &mut Sink<impl Write>, array: &impl Elements) -> Result<()> {
     sink.put(&npy_header::encode(array.dtype(), array.shape()))?;
-    sink.put_without_bfloat16(array)
+    sink.put_widened(array)
 }

@@ -33,8 +33,9 @@ pub(super) struct Header {
     pub len: u64,
 }
 
-/// The header for a row-major array. bfloat16 is announced as float32.
+/// The header for a row-major array. A type that NumPy lacks is announced as its widened one.
 pub(super) fn encode(dtype: DType, shape: &[usize]) -> Vec<u8> {
+    let dtype = dtype.widened();
     let code = TYPE_CODES.iter().find(|(known, _)| *known == dtype).map_or("f4", |(_, code)| code);
     let byte_order = if dtype.size() == 1 { '|' } else { '<' };
     let sizes = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");

@@ -23,7 +23,12 @@ const WHOLE_MARK: &str = "accelrig.whole";
 /// Deflate spends at least two bits on 258 bytes.
 const MAX_DEFLATE_RATIO: u64 = 1032;
 
-pub(crate) fn open(file: &Arc<InputFile>, handle: &File) -> io::Result<Vec<FeedEntry>> {
+/// A member that cannot be read, and is not wanted, becomes an entry with no parts.
+pub(crate) fn open(
+    file: &Arc<InputFile>,
+    handle: &File,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> io::Result<Vec<FeedEntry>> {
     let damaged = |cause| invalid(format!("is a truncated or damaged .npz file ({cause})"));
     let mut archive = ZipArchive::new(BufReader::new(handle)).map_err(damaged)?;
     // When the end is cut off, the search for the directory can settle on look-alike bytes inside an array.
@@ -33,7 +38,7 @@ pub(crate) fn open(file: &Arc<InputFile>, handle: &File) -> io::Result<Vec<FeedE
     if archive.has_duplicate_names() {
         return Err(invalid("holds two arrays of the same name"));
     }
-    let mut arrays = Vec::new();
+    let (mut arrays, mut unread, is_alone) = (Vec::new(), Vec::new(), archive.len() == 1);
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index).map_err(damaged)?;
         if member.is_dir() {
@@ -42,10 +47,14 @@ pub(crate) fn open(file: &Arc<InputFile>, handle: &File) -> io::Result<Vec<FeedE
         let name = member.name().map_err(damaged)?.into_owned();
         let key = name.strip_suffix(MEMBER_SUFFIX).unwrap_or(&name).to_owned();
         let marked_whole = member.comment() == WHOLE_MARK;
-        let stored = describe(file, member).map_err(|cause| invalid(format!("member {key:?}: {cause}")))?;
-        arrays.push(KeyedArray { key, stored, marked_whole });
+        let is_needed = is_alone || is_wanted(&key) || key.rsplit_once('/').is_some_and(|it| is_wanted(it.0));
+        match describe(file, member) {
+            Ok(stored) => arrays.push(KeyedArray { key, stored, marked_whole }),
+            Err(cause) if is_needed => return Err(invalid(format!("member {key:?}: {cause}"))),
+            Err(_) => unread.push(FeedEntry { name: key, parts: Vec::new() }),
+        }
     }
-    Ok(parts::join(arrays))
+    Ok(parts::join(arrays).into_iter().chain(unread).collect())
 }
 
 fn describe(file: &Arc<InputFile>, raw: ZipFile<'_, impl Read>) -> io::Result<StoredTensor> {

@@ -47,6 +47,10 @@ fn type_name(dtype: DType) -> &'static str {
         DType::BF16 => "BF16",
         DType::F32 => "F32",
         DType::F64 => "F64",
+        DType::F8E4M3FN => "F8_E4M3",
+        DType::F8E5M2 => "F8_E5M2",
+        // A feed is written with its narrow types widened.
+        _ => "",
     }
 }
 
@@ -87,7 +91,11 @@ pub(crate) fn open(file: &Arc<InputFile>, handle: &File) -> io::Result<Vec<FeedE
 fn describe(file: &Arc<InputFile>, data_start: u64, info: Value) -> io::Result<StoredTensor> {
     let ArrayInfo { dtype, shape, data_offsets: (start, end) } =
         serde_json::from_value(info).map_err(|cause| invalid(format!("has a damaged header ({cause})")))?;
-    let known = DType::ALL.iter().copied().find(|&known| type_name(known) == dtype);
+    let known = DType::ALL
+        .iter()
+        .copied()
+        .chain([DType::F8E4M3FN, DType::F8E5M2])
+        .find(|&known| type_name(known) == dtype);
     let dtype = known.ok_or_else(|| invalid(format!("has the unsupported type {dtype:?}")))?;
     let bytes = checked_bytes(dtype, &shape)?;
     if end.checked_sub(start) != Some(bytes) {

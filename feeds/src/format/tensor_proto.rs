@@ -11,7 +11,7 @@ use prost::Message;
 use crate::input_file::{InputFile, ends_in, invalid, truncated};
 use crate::onnx_tensor::decode_values;
 use crate::sink::{Elements, Sink};
-use crate::stored::{Location, Order, checked_bytes, unsigned_shape};
+use crate::stored::{Location, Order, checked_bytes, unpacked, unsigned_shape};
 use crate::{DType, Result, StoredTensor};
 
 // Protobuf's wire types.
@@ -155,6 +155,9 @@ pub(crate) fn open(file: &Arc<InputFile>, handle: &File) -> io::Result<(String, 
     let expected = checked_bytes(dtype, &shape)?;
 
     let stored = match outline.raw_data {
+        Some((_, content)) if dtype.is_packed() && !content.is_empty() => {
+            unpacked(file, content, dtype, &shape)?
+        }
         Some((_, content)) if content.end - content.start == expected => {
             let location = Location::File { file: Arc::clone(file), offset: content.start };
             StoredTensor::at(location, dtype, shape, Order::default())
@@ -191,7 +194,7 @@ fn decode_around(handle: &File, file_len: u64, skipped: Range<u64>) -> io::Resul
 }
 
 fn element_type(code: i32) -> io::Result<DType> {
-    DType::from_onnx_code(code).ok_or_else(|| {
+    DType::from_any_onnx_code(code).ok_or_else(|| {
         let content = match code {
             8 => "strings".into(),
             14 | 15 => "complex numbers".into(),
@@ -209,6 +212,7 @@ pub(crate) fn write(sink: &mut Sink<impl Write>, name: &str, array: &impl Elemen
         ..Description::default()
     };
     let data_bytes = array.shape().iter().product::<usize>() * array.dtype().size();
+    let data_bytes = if array.dtype().is_packed() { data_bytes.div_ceil(2) } else { data_bytes };
     let mut head = description.encode_to_vec();
     prost::encoding::encode_varint(RAW_DATA << 3 | DELIMITED, &mut head);
     prost::encoding::encode_varint(data_bytes as u64, &mut head);

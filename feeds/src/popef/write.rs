@@ -37,7 +37,7 @@ fn write_feed_blob(sink: &mut Sink<impl Write>, name: &str, part: &StoredTensor)
     let info = TensorInfo::new(part.dtype(), shape);
     let payload_bytes = info.size_in_bytes() * u64::from(count);
     sink.put(&blob_head(BlobKind::Feed, &messages::encode_feed(name, &info, count), payload_bytes))?;
-    sink.put_without_bfloat16(part)
+    sink.put_widened(part)
 }
 
 /// Writes the stamp, then the caller's blobs, then the stamp again with the final length.

@@ -4,7 +4,10 @@ mod bytes;
 mod fortran;
 mod reader;
 
+use std::fs::File;
 use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -47,7 +50,9 @@ impl StoredTensor {
     pub fn raw(path: &Path, dtype: DType, shape: &[usize]) -> Result<Self> {
         let file = InputFile::find(path)?;
         let expected = checked_bytes(dtype, shape).map_err(|cause| file.error(cause))?;
-        if expected != file.len {
+        if dtype.is_packed() {
+            return unpacked(&file, 0..file.len, dtype, shape).map_err(|cause| file.error(cause));
+        } else if expected != file.len {
             let mismatch = format!("holds {} bytes, but {dtype} {shape:?} takes {expected}", file.len);
             return Err(file.error(mismatch).advice(raw_size_advice(dtype, shape, file.len)));
         }
@@ -98,6 +103,22 @@ impl StoredTensor {
     pub fn reader(&self) -> Result<TensorReader> {
         TensorReader::open(self)
     }
+}
+
+/// Reads an array of a packed type at once, since its elements do not start on bytes.
+pub(crate) fn unpacked(
+    file: &Arc<InputFile>,
+    range: Range<u64>,
+    dtype: DType,
+    shape: &[usize],
+) -> io::Result<StoredTensor> {
+    let (expected, actual) = (checked_bytes(dtype, shape)?.div_ceil(2), range.end - range.start);
+    if expected != actual {
+        return Err(invalid(format!("holds {actual} bytes, but {dtype} {shape:?} takes {expected}")));
+    }
+    let mut bytes = vec![0; actual as usize];
+    File::open(&file.path)?.read_exact_at(&mut bytes, range.start)?;
+    Ok(StoredTensor::decoded(Tensor::from_packed(dtype, shape, &bytes).map_err(invalid)?, Some(file.clone())))
 }
 
 /// The size of an array whose shape comes from a file.

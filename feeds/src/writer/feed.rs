@@ -63,6 +63,9 @@ impl FeedWriter {
 
     /// Adds one request's tensor to the name at index `entry`.
     pub fn append(&mut self, entry: usize, tensor: &Tensor) -> Result<()> {
+        if tensor.dtype().is_narrow() {
+            return self.append(entry, &tensor.cast(tensor.dtype().widened())?);
+        }
         let path = self.file.path();
         let Some(Entry { runs, .. }) = self.entries.get_mut(entry) else {
             return Err(Error::in_file(path, format!("has no name with index {entry}")));

@@ -52,6 +52,8 @@ impl Names {
 struct Values {
     handles: Vec<*mut OrtValue>,
     views: Vec<Option<BufferView>>,
+    /// For a type of 4 bits, the copy that the value wraps. It has no view, so each request packs it again.
+    packed: Vec<Vec<u8>>,
 }
 
 // SAFETY: a value is not tied to a thread, and only the slot's holder uses it.
@@ -59,7 +61,11 @@ unsafe impl Send for Values {}
 
 impl Values {
     fn unbound(count: usize) -> Self {
-        Self { handles: vec![ptr::null_mut(); count], views: (0..count).map(|_| None).collect() }
+        Self {
+            handles: vec![ptr::null_mut(); count],
+            views: (0..count).map(|_| None).collect(),
+            packed: vec![Vec::new(); count],
+        }
     }
 
     #[inline]
@@ -85,7 +91,14 @@ impl Values {
     fn wrap_at(&mut self, index: usize, tensor: &Tensor, data: *mut u8) -> Result<()> {
         self.release(index);
         let view = BufferView::of(tensor);
-        let code = tensor.dtype().onnx_code();
+        let (code, is_packed) = (tensor.dtype().onnx_code(), tensor.dtype().is_packed());
+        let (data, length) = match &mut self.packed[index] {
+            copy if is_packed => {
+                *copy = tensor.packed_bytes();
+                (copy.as_mut_ptr(), copy.len())
+            }
+            _ => (data, tensor.bytes().len()),
+        };
         let memory = MemoryInfo::default();
         // SAFETY: the enum has a variant for the code of each of our types. The value borrows the buffer,
         // and is only used after `wraps` has confirmed that the buffer is still the tensor's.
@@ -93,14 +106,14 @@ impl Values {
             (ort::api().CreateTensorWithDataAsOrtValue)(
                 memory.ptr(),
                 data.cast(),
-                tensor.bytes().len(),
+                length,
                 view.shape().as_ptr(),
                 view.shape().len(),
                 std::mem::transmute::<i32, ONNXTensorElementDataType>(code),
                 &mut self.handles[index],
             )
         })?;
-        self.views[index] = Some(view);
+        self.views[index] = (!is_packed).then_some(view);
         Ok(())
     }
 
@@ -132,12 +145,14 @@ struct Binding {
 
 impl Sessions {
     pub fn new(sessions: Vec<Session>, model: &Model, is_on_cpu: bool) -> Result<Self> {
+        // `Run` refuses to return nothing. It computes every output, whichever are asked for.
+        let stand_in = model.opaque_outputs.first().filter(|_| model.outputs.is_empty()).map(|it| &it.0);
         Ok(Self {
             sessions,
             run_options: RunOptions::new().map_err(vendor_error)?,
-            is_on_cpu,
+            is_on_cpu: is_on_cpu && stand_in.is_none(),
             input_names: Names::new(model.inputs.iter().map(|spec| &spec.name))?,
-            output_names: Names::new(model.outputs.iter().map(|spec| &spec.name))?,
+            output_names: Names::new(model.outputs.iter().map(|spec| &spec.name).chain(stand_in))?,
             fixed_outputs: fixed_outputs(model),
         })
     }
@@ -237,14 +252,17 @@ impl Blocking for Sessions {
         }
         let count = self.fixed_outputs.len();
         let prebound = self.sessions.iter().map(|_| None).collect();
-        let binding = Binding { inputs, outputs: Values::unbound(count), prebound, shape: Vec::new() };
+        let outputs = Values::unbound(self.output_names.pointers.len());
+        let binding = Binding { inputs, outputs, prebound, shape: Vec::new() };
         slot.attach(binding, vec![Tensor::empty(DType::F32); count]);
         Ok(())
     }
 
     fn execute(&self, stream: usize, slot: &mut Slot) -> Result<()> {
         let (binding, inputs, outputs) = slot.parts::<Binding>()?;
-        if inputs.len() != binding.inputs.handles.len() || outputs.len() != binding.outputs.handles.len() {
+        if inputs.len() != binding.inputs.handles.len()
+            || outputs.len().max(1) != binding.outputs.handles.len()
+        {
             return Err(Error::system("the slot's tensors changed in number after binding"));
         }
         let counts = [inputs.len(), outputs.len(), binding.prebound.len()];
@@ -278,6 +296,9 @@ impl Blocking for Sessions {
             result = self.run(stream, binding);
         }
         result?;
+        if outputs.is_empty() {
+            binding.outputs.release_all();
+        }
         for (index, tensor) in outputs.iter_mut().enumerate() {
             if binding.outputs.views[index].is_none() {
                 self.collect(index, binding, tensor)?;
@@ -294,7 +315,11 @@ fn fixed_outputs(model: &Model) -> Vec<Option<(DType, Vec<usize>)>> {
         *uses.entry(&spec.name).or_default() += 1;
     }
     let shapes = model.outputs.iter().map(|spec| (spec, spec.fixed_shape()));
-    shapes.map(|(spec, shape)| Some((spec.dtype, shape.filter(|_| uses[spec.name.as_str()] == 1)?))).collect()
+    shapes
+        .map(|(spec, shape)| {
+            Some((spec.dtype, shape.filter(|_| uses[spec.name.as_str()] == 1 && !spec.dtype.is_packed())?))
+        })
+        .collect()
 }
 
 fn copy_value(value: *mut OrtValue, shape: &mut Vec<usize>, into: &mut Tensor) -> Result<()> {
@@ -313,7 +338,7 @@ fn copy_value(value: *mut OrtValue, shape: &mut Vec<usize>, into: &mut Tensor) -
             });
         (api.ReleaseTensorTypeAndShapeInfo)(info);
         described?;
-        let dtype = DType::from_onnx_code(code)
+        let dtype = DType::from_any_onnx_code(code)
             .ok_or_else(|| Error::input(format!("an output has ONNX type {code}, which is not supported")))?;
         check((api.GetTensorMutableData)(value, &mut data))?;
         copy_result(data.cast(), dtype, shape, into)

@@ -15,7 +15,7 @@ use crate::runtimes::{OnMissing, one_line};
 /// Release 2025.1 renumbered the element types.
 const OLDEST_RELEASE: (u32, u32) = (2025, 1);
 
-pub const ELEMENT_TYPES: [(DType, c::ov_element_type_e); 13] = [
+pub const ELEMENT_TYPES: [(DType, c::ov_element_type_e); 18] = [
     (DType::Bool, c::OV_BOOLEAN),
     (DType::U8, c::U8),
     (DType::U16, c::U16),
@@ -29,6 +29,12 @@ pub const ELEMENT_TYPES: [(DType, c::ov_element_type_e); 13] = [
     (DType::BF16, c::BF16),
     (DType::F32, c::F32),
     (DType::F64, c::F64),
+    (DType::I4, c::I4),
+    (DType::U4, c::U4),
+    (DType::F4E2M1, c::F4E2M1),
+    (DType::F8E4M3FN, c::F8E4M3),
+    // The header's name is a slip: the type is e5m2.
+    (DType::F8E5M2, c::F8E5M3),
 ];
 
 pub fn dtype_of(code: c::ov_element_type_e) -> Result<DType> {

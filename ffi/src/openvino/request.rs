@@ -24,6 +24,8 @@ struct Binding {
     mailbox: Arc<Mailbox>,
     compiled: Arc<Compiled>,
     inputs: Vec<Option<BufferView>>,
+    /// For an input of 4 bits, the copy that is shared. It has no view, so each request packs it again.
+    packed: Vec<Vec<u8>>,
     /// `None` for an output that is copied from the runtime: an alias, or one of dynamic shape.
     outputs: Vec<Option<BufferView>>,
     /// Kept between requests, so that reading a shape allocates nothing.
@@ -69,15 +71,17 @@ pub fn bind(compiled: &Arc<Compiled>, finished: Sender<Finished>, slot: &mut Slo
         mailbox,
         compiled: compiled.clone(),
         inputs: compiled.inputs.iter().map(|_| None).collect(),
+        packed: vec![Vec::new(); compiled.inputs.len()],
         outputs: compiled.outputs.iter().map(|_| None).collect(),
         shape: Vec::new(),
     };
     for (index, port) in compiled.outputs.iter().enumerate() {
-        if port.spec.fixed_shape().is_some() && !port.is_alias {
+        if port.spec.fixed_shape().is_some() && !port.is_alias && !port.spec.dtype.is_packed() {
             binding.outputs[index] = Some(binding.share(
                 port,
                 api.ov_infer_request_set_output_tensor_by_index,
                 &mut outputs[index],
+                None,
             )?);
         }
     }
@@ -140,8 +144,13 @@ impl Binding {
         for (index, tensor) in inputs.iter_mut().enumerate() {
             if !self.inputs[index].as_ref().is_some_and(|view| view.describes(tensor)) {
                 let port = &self.compiled.inputs[index];
-                self.inputs[index] =
-                    Some(self.share(port, api.ov_infer_request_set_input_tensor_by_index, tensor)?);
+                let packed = tensor.dtype().is_packed().then(|| {
+                    self.packed[index] = tensor.packed_bytes();
+                    self.packed[index].as_mut_ptr()
+                });
+                let view =
+                    self.share(port, api.ov_infer_request_set_input_tensor_by_index, tensor, packed)?;
+                self.inputs[index] = packed.is_none().then_some(view);
             }
         }
         for (index, tensor) in outputs.iter_mut().enumerate() {
@@ -149,19 +158,25 @@ impl Binding {
                 let port = &self.compiled.outputs[index];
                 tensor.reset(port.spec.dtype, &port.spec.fixed_shape().unwrap_or_default())?;
                 self.outputs[index] =
-                    Some(self.share(port, api.ov_infer_request_set_output_tensor_by_index, tensor)?);
+                    Some(self.share(port, api.ov_infer_request_set_output_tensor_by_index, tensor, None)?);
             }
         }
         Ok(())
     }
 
-    fn share(&self, port: &Port, set_by_index: SetByIndex, tensor: &mut Tensor) -> Result<BufferView> {
+    fn share(
+        &self,
+        port: &Port,
+        set_by_index: SetByIndex,
+        tensor: &mut Tensor,
+        packed: Option<*mut u8>,
+    ) -> Result<BufferView> {
         let (library, api) = (self.compiled.library, &self.compiled.library.api);
         let view = BufferView::of(tensor);
         let shape = c::ov_shape_t { rank: view.shape().len() as i64, dims: view.shape().as_ptr().cast_mut() };
         let code =
             ELEMENT_TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).map_or(c::DYNAMIC, |row| row.1);
-        let data = tensor.bytes_mut().as_mut_ptr().cast();
+        let data = packed.unwrap_or(tensor.bytes_mut().as_mut_ptr()).cast();
         // SAFETY: the shape is only read. The request borrows the buffer, and is only started after
         // `refresh` has confirmed that the buffer is still the tensor's.
         let shared = library.create(api.ov_tensor_free, |out| unsafe {

@@ -31,6 +31,7 @@ mod write;
 
 pub use describe::Stated;
 pub use ep_context::EpContext;
+pub use input_use::Extent;
 pub use model::OnnxModel;
 pub use node::Node;
 pub(crate) use outline::{Outline, OutlineNode, OutlineWeight};

@@ -21,7 +21,8 @@ impl TensorTypeProto {
 fn dim_of(dim: &DimProto) -> Dim {
     match (dim.size.and_then(|size| size.try_into().ok()), text(&dim.name)) {
         (Some(size), _) => Dim::Fixed(size),
-        (None, "") => Dim::Unknown,
+        // Paddle and some converters write these for every open size, which does not make the sizes equal.
+        (None, "" | "?" | "-1" | "None") => Dim::Unknown,
         (None, name) => Dim::Named(name.into()),
     }
 }
@@ -52,17 +53,13 @@ pub fn type_name(code: i32) -> String {
         8 => "string",
         14 => "complex64",
         15 => "complex128",
-        17 => "float8e4m3fn",
-        18 => "float8e4m3fnuz",
-        19 => "float8e5m2",
-        20 => "float8e5m2fnuz",
-        21 => "uint4",
-        22 => "int4",
-        23 => "float4e2m1",
         24 => "float8e8m0",
         25 => "uint2",
         26 => "int2",
-        _ => return DType::from_onnx_code(code).map_or(format!("number {code}"), |dtype| dtype.to_string()),
+        _ => {
+            return DType::from_any_onnx_code(code)
+                .map_or(format!("number {code}"), |dtype| dtype.to_string());
+        }
     };
     name.into()
 }

@@ -32,6 +32,7 @@ pub struct BenchOptions {
     /// Requests a second, sent whether or not the device keeps up.
     pub rate: Option<f64>,
     pub arrivals: ArrivalOptions,
+    pub batching: BatchOptions,
     pub measure: MeasureOptions,
     pub gates: GateOptions,
     pub verify: Option<VerifyOptions>,
@@ -44,7 +45,7 @@ pub struct BenchOptions {
 pub struct RunOptions {
     pub model: PathBuf,
     pub feeds: Vec<OsString>,
-    /// A .popef, .npz or .safetensors file for the outputs.
+    /// A .popef, .npz or .safetensors file for the outputs, or a folder, ending in `/`, for a file for each sample.
     pub output: Option<PathBuf>,
     /// `None` is the whole feed.
     pub requests: Option<u64>,
@@ -72,7 +73,7 @@ pub struct CapacityOptions {
     pub price_per_hour: Option<f64>,
     pub budget: Duration,
     pub arrivals: ArrivalOptions,
-    pub max_batch_delay: Option<Duration>,
+    pub batching: BatchOptions,
     pub feed: Vec<OsString>,
     /// Each is tried.
     pub streams: Vec<usize>,
@@ -82,6 +83,16 @@ pub struct CapacityOptions {
     pub inputs: InputOptions,
     pub verify: Option<VerifyOptions>,
     pub saved: ResultFiles,
+}
+
+/// Batches as a server forms them. Each field is the flag of the same name.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct BatchOptions {
+    /// Without it, whole batches arrive, and the other fields do nothing.
+    pub max_batch_delay: Option<Duration>,
+    pub buckets: Vec<usize>,
+    pub pad_batches: bool,
 }
 
 /// What benchmarks and runs share.
@@ -107,7 +118,7 @@ pub struct MeasureOptions {
 pub struct RequestOptions {
     /// Requests to run first, and not count. `None` is 3 a stream.
     pub warmup: Option<u64>,
-    /// The input whose first axis counts as the batch.
+    /// The input whose batch counts the items.
     pub anchor: Option<String>,
     /// The longest that one request may take, by default 60 s. If it is given, it also limits loading.
     pub timeout: Option<Duration>,
@@ -135,6 +146,7 @@ impl BenchOptions {
             feed: Vec::new(),
             rate: None,
             arrivals: ArrivalOptions::default(),
+            batching: BatchOptions::default(),
             measure: MeasureOptions::default(),
             gates: GateOptions::default(),
             verify: None,
@@ -180,7 +192,7 @@ impl CapacityOptions {
             price_per_hour: None,
             budget: Duration::from_secs(120),
             arrivals: ArrivalOptions::default(),
-            max_batch_delay: None,
+            batching: BatchOptions::default(),
             feed: Vec::new(),
             streams: vec![1],
             devices: vec![DeviceOptions::default()],
@@ -205,7 +217,7 @@ impl CapacityOptions {
         self.verify.iter().try_for_each(|verify| verify.rule.check())?;
         let leaves_time = |delay: Duration| (delay.as_nanos() as u64) < self.slo.limit_ns;
         require(
-            self.max_batch_delay.is_none_or(leaves_time),
+            self.batching.max_batch_delay.is_none_or(leaves_time),
             "--max-batch-delay uses up the whole of --slo; make it shorter",
         )
     }

@@ -53,6 +53,12 @@ pub fn signature(inputs: &[TensorSpec], outputs: &[TensorSpec]) -> String {
     lines.collect()
 }
 
+/// A flag's value, as a shell must be given it.
+pub fn pasteable(value: &str) -> String {
+    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "=_-./:,".contains(c));
+    if is_plain { value.into() } else { shlex::try_quote(value).unwrap_or_default().into_owned() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::nearest;

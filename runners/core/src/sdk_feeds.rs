@@ -20,7 +20,12 @@ pub fn can_read(path: &Path) -> bool {
 
 /// Like [`FeedFile::open`], with the SDK's reader as the last resort.
 pub fn open(path: &Path) -> Result<FeedFile> {
-    match FeedFile::open(path) {
+    open_for(path, &|_| true)
+}
+
+/// The same for [`FeedFile::open_for`].
+pub fn open_for(path: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<FeedFile> {
+    match FeedFile::open_for(path, is_wanted) {
         Err(_) if can_read(path) && Popef::open(path).is_err() => ipu::read_feeds(path).map(FeedFile::Named),
         opened => opened,
     }

@@ -12,7 +12,7 @@ use accelrig_bench::options::{BenchOptions, MeasureOptions, RunOptions};
 use clap::Args;
 
 use super::device_list::{DeviceList, several};
-use super::options::{FeedOrder, InputArgs};
+use super::options::{FeedOrder, InputArgs, also_as_feed};
 use super::report::ResultArgs;
 use super::rule::RuleArgs;
 use super::values::{count, part, positive_duration, rate, up_to};
@@ -46,26 +46,26 @@ pub struct BenchArgs {
 }
 
 #[derive(Args)]
-#[command(mut_group("RuleArgs", |group| group.requires("check")))]
+#[command(mut_group("RuleArgs", |group| group.requires("check")), mut_arg("input_data", also_as_feed))]
 pub struct RealDataArgs {
     /// An .onnx, .popef, .om, frozen .pb or OpenVINO .xml model.
     pub model: PathBuf,
-    /// A .popef, .npz or .safetensors file, a folder, NAME=FILE, or one tensor file.
+    /// A .popef, .npz or .safetensors file; tensors or images, as files, folders or a list; or NAME=FILE.
     #[arg(value_name = "FEED", required_unless_present = "input_data")]
     pub feeds: Vec<OsString>,
-    /// Where the outputs go: a .popef, .npz or .safetensors file.
+    /// Where the outputs go: a .popef, .npz or .safetensors file, or DIR/ for a file for each sample.
     #[arg(short, long, value_name = "OUT", required_unless_present_any = ["labels", "check"])]
     pub output: Option<PathBuf>,
     /// How many requests to run [default: NUM, else the whole feed].
     #[arg(short = 'n', long, value_name = "N", value_parser = count)]
     pub requests: Option<u64>,
-    /// The true class of each item, as lines, CSV or a tensor file; reports top-1 and top-5 accuracy.
+    /// The true class of each item, as lines, CSV, a tensor file or class folders; reports top-1 and top-5 accuracy.
     #[arg(long, value_name = "FILE")]
     pub labels: Option<PathBuf>,
     /// Which order the feed has, where the ids in --labels are not sorted.
     #[arg(long, value_name = "ORDER", requires = "labels")]
     pub feed_order: Option<FeedOrder>,
-    /// After the run, check every output against ONNX Runtime on the CPU.
+    /// After the run, check every output against the samples' expected ones, or ONNX Runtime on the CPU.
     #[arg(long)]
     pub check: bool,
     /// The ONNX model to check against [default: MODEL].
@@ -139,6 +139,8 @@ impl BenchArgs {
         options.trace = self.trace.clone();
         (options.measure, options.gates, options.verify) =
             (self.measure.options(), self.gates.options(), self.verify.options());
+        (options.batching, options.measure.inputs.lengths) =
+            (self.workload.batching(), self.workload.lengths.clone());
         options
     }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use accelrig_bench::gate::Slo;
 use accelrig_bench::options::CapacityOptions;
-use accelrig_ffi::parse_duration;
 use clap::Args;
 
 use super::device_list::{DeviceList, several};
@@ -33,9 +32,6 @@ pub struct CapacityArgs {
     /// The time for the whole search. More of it narrows the safety margin.
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = positive_duration)]
     pub budget: Duration,
-    /// Items arrive singly, and wait at most this long for their batch to fill.
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub max_batch_delay: Option<Duration>,
     /// How many requests execute at once. A list such as 1,2 is swept, as is --dim batch=1,4,8.
     #[arg(long, value_name = "N,...", default_value = "1", value_delimiter = ',', value_parser = up_to(1024))]
     pub streams: Vec<usize>,
@@ -57,11 +53,12 @@ impl CapacityArgs {
         (options.model, options.feed) = (self.workload.model.clone(), self.workload.feed.clone());
         (options.demand, options.headroom, options.price_per_hour) =
             (self.demand, self.headroom, self.price_per_hour);
-        (options.budget, options.max_batch_delay) = (self.budget, self.max_batch_delay);
+        (options.budget, options.batching) = (self.budget, self.workload.batching());
         (options.streams, options.devices) = (self.streams.clone(), self.device.options());
         (options.arrivals, options.request) = (self.workload.arrivals(), self.request.options());
         (options.inputs, options.verify, options.saved) =
             (self.inputs.options(), self.verify.options(), self.saved.options());
+        options.inputs.lengths = self.workload.lengths.clone();
         options
     }
 }

@@ -8,11 +8,12 @@ use accelrig_feeds::{DType, Error};
 use clap::{Args, ValueEnum};
 
 use super::debugger::DebuggerArgs;
-use super::options::{DeviceArgs, FeedOrder, InputArgs, TimeoutArgs};
+use super::options::{DeviceArgs, FeedOrder, InputArgs, TimeoutArgs, also_as_feed};
 use super::report::ResultArgs;
 use super::rule::RuleArgs;
 
 #[derive(Args)]
+#[command(mut_arg("input_data", also_as_feed))]
 pub struct CompareArgs {
     /// What is right: a tensor file, feed file, folder, dump tree, ONNX model or frozen .pb.
     #[arg(id = "reference", value_name = "REFERENCE", required_unless_present_any = ["src_model", "dst_model"])]

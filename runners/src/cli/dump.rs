@@ -6,7 +6,7 @@ use accelrig_accuracy::options::DumpOptions;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 
-use super::options::{DeviceArgs, InputArgs, TimeoutArgs};
+use super::options::{DeviceArgs, InputArgs, TimeoutArgs, also_as_feed};
 
 #[derive(Args)]
 pub struct DumpArgs {
@@ -28,6 +28,7 @@ pub struct DumpArgs {
 
 /// What offline-dump shares with `msprobe compare`.
 #[derive(Args)]
+#[command(mut_arg("input_data", also_as_feed))]
 pub struct TreeArgs {
     /// The folder in which a new tree, named for the time, is made.
     #[arg(short, long = "output_path", value_name = "DIR", default_value = "output")]

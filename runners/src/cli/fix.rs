@@ -6,12 +6,13 @@ use std::time::Duration;
 use accelrig_accuracy::options::FixOptions;
 use clap::Args;
 
-use super::options::{DeviceArgs, FeedOrder, InputArgs, TimeoutArgs};
+use super::options::{DeviceArgs, FeedOrder, InputArgs, TimeoutArgs, also_as_feed};
 use super::report::ResultArgs;
 use super::rule::not_negative;
 use super::values::{part, positive_duration};
 
 #[derive(Args)]
+#[command(mut_arg("input_data", also_as_feed))]
 pub struct FixArgs {
     /// The ONNX model that is right.
     #[arg(id = "reference", value_name = "REFERENCE")]

@@ -10,6 +10,7 @@ mod devices;
 mod dump;
 mod examples;
 mod fix;
+mod images;
 mod model;
 mod options;
 mod profile;
@@ -23,6 +24,8 @@ mod workload;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use accelrig_core::inputs::is_sample_file;
+use accelrig_core::paths::has_extension;
 use accelrig_core::rank_refusal;
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{DeviceSpec, Runtime};
@@ -252,6 +255,7 @@ fn with_checksums(command: clap::Command) -> clap::Command {
 }
 
 /// `--input_data a=x b=y` takes each pair that follows, but not a MODEL, which clap's own lists would swallow.
+/// So does `--feed` with each sample.
 fn repeat_pairs(arguments: Vec<OsString>) -> Vec<OsString> {
     let is_flag = |argument: &OsString| {
         matches!(&*argument.to_string_lossy().replace('_', "-"), "--input-data" | "--mark-io-mapping")
@@ -260,15 +264,21 @@ fn repeat_pairs(arguments: Vec<OsString>) -> Vec<OsString> {
     for argument in arguments {
         let text = argument.to_string_lossy();
         let is_pair = text.contains('=') && !text.starts_with('-') && !Path::new(&argument).exists();
-        if let [.., flag, _] = &repeated[..]
-            && is_pair
-            && is_flag(flag)
+        if let [.., flag, value] = &repeated[..]
+            && (is_pair && is_flag(flag) || flag == "--feed" && is_sibling(value.as_ref(), argument.as_ref()))
         {
             repeated.push(flag.clone());
         }
         repeated.push(argument);
     }
     repeated
+}
+
+/// Whether the shell may have made both of one pattern. A `.pb` or a `.popef` may be the MODEL, unless it is numbered.
+fn is_sibling(earlier: &Path, later: &Path) -> bool {
+    let unnumbered = |path: &Path| path.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "");
+    let is_sample = |path: &Path| is_sample_file(path) && !has_extension(path, &["pb", "popef"]);
+    later.exists() && (unnumbered(earlier) == unnumbered(later) || is_sample(earlier) && is_sample(later))
 }
 
 /// The tools that we replace disagree on `_` and `-` in flags, so every flag takes either.

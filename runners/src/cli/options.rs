@@ -10,6 +10,7 @@ use accelrig_core::watchdog::TimeLimits;
 use accelrig_ffi::{DeviceSpec, Precision};
 use clap::Args;
 
+use super::images::ImageArgs;
 use super::values::{count, key_and_value, positive_duration, up_to};
 
 #[derive(Args, Clone, Default)]
@@ -28,12 +29,19 @@ pub struct ShapeArgs {
 pub struct InputArgs {
     #[command(flatten)]
     pub shapes: ShapeArgs,
-    /// Files joined by commas in the model's order, or NAME=FILE|zeros|ones|rand pairs.
+    /// A FEED, files joined by commas in the model's order, or NAME=FILE|zeros|ones|rand pairs.
     #[arg(long = "input_data", value_name = "DATA")]
     pub input_data: Vec<OsString>,
     /// Seeds the random inputs.
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    #[command(flatten)]
+    pub images: ImageArgs,
+}
+
+/// For a command whose samples are its `--input_data`.
+pub fn also_as_feed(flag: clap::Arg) -> clap::Arg {
+    flag.visible_alias("feed")
 }
 
 #[derive(Args, Clone, Default)]
@@ -104,6 +112,7 @@ impl InputArgs {
     pub fn options(&self) -> InputOptions {
         let mut options = InputOptions::default().with_shapes(self.shapes.options());
         (options.input_data, options.seed) = (self.input_data.clone(), self.seed);
+        options.images = self.images.options();
         options
     }
 }

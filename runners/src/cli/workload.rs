@@ -2,13 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use accelrig_bench::load::{ArrivalOptions, TimeFormat};
-use accelrig_bench::options::{RequestOptions, VerifyOptions};
+use accelrig_bench::options::{BatchOptions, RequestOptions, VerifyOptions};
+use accelrig_ffi::parse_duration;
 use clap::Args;
 
 use super::options::TimeoutArgs;
 use super::rule::RuleArgs;
+use super::values::up_to;
 
 #[derive(Args)]
 pub struct WorkloadArgs {
@@ -27,6 +30,18 @@ pub struct WorkloadArgs {
     /// How those times are written: s, ms, us, ns, days, or a pattern such as '%Y-%m-%d %H:%M:%S,%f'.
     #[arg(long, value_name = "FORMAT", requires = "arrivals")]
     arrivals_format: Option<TimeFormat>,
+    /// The sizes of an open dimension, such as 8~128, 16:90%,128:10% or a file; NAME=... names the dimension.
+    #[arg(long, value_name = "SIZES")]
+    pub lengths: Option<String>,
+    /// Items arrive singly, and wait at most this long for a batch of different samples to fill.
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    max_batch_delay: Option<Duration>,
+    /// Pad a batch to the next of these lengths [default: to its longest sample].
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = up_to(1 << 24), requires = "max_batch_delay")]
+    buckets: Vec<usize>,
+    /// Run a part-filled batch at its full size, as a model with a fixed batch must.
+    #[arg(long, requires = "max_batch_delay")]
+    pad_batches: bool,
 }
 
 #[derive(Args)]
@@ -34,7 +49,7 @@ pub struct RequestArgs {
     /// Requests to run first, and not count [default: 3 a stream].
     #[arg(long, value_name = "N")]
     warmup: Option<u64>,
-    /// The input whose first axis counts as the batch.
+    /// The input whose batch counts the items.
     #[arg(long, value_name = "NAME")]
     anchor: Option<String>,
     #[command(flatten)]
@@ -59,6 +74,13 @@ pub struct VerifyArgs {
 }
 
 impl WorkloadArgs {
+    pub fn batching(&self) -> BatchOptions {
+        let mut options = BatchOptions::default();
+        (options.max_batch_delay, options.buckets, options.pad_batches) =
+            (self.max_batch_delay, self.buckets.clone(), self.pad_batches);
+        options
+    }
+
     pub fn arrivals(&self) -> ArrivalOptions {
         let mut options = ArrivalOptions::default();
         options.source = self.arrivals.clone();

@@ -23,6 +23,7 @@ pub fn element_text(tensor: &Tensor, index: usize) -> String {
         DType::I8 | DType::I16 | DType::I32 | DType::I64 => {
             ((bits << unused).cast_signed() >> unused).to_string()
         }
+        narrow if narrow.is_narrow() => narrow.narrow_value(bytes[0]).to_string(),
         _ => bits.to_string(),
     }
 }

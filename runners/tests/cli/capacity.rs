@@ -37,6 +37,11 @@ fn a_sweep_picks_the_best_setting_and_plans_for_the_demand() {
     let devices = (100_000.0 / (0.8 * rate)).ceil();
     assert_eq!(report["devices_needed"], devices as u64);
     assert!((report["cost_per_million_items"].as_f64().unwrap() - devices / 100.0).abs() < 1e-9);
+    assert!(
+        report["fleet"]["shared_queue"].as_f64() <= Some(devices)
+            && report["fleet"]["random_spread"] == devices as u64
+    );
+    assert!(report["predicted_rate"].as_f64().unwrap() < 8000.0);
     let probes = report["probes"].as_array().unwrap();
     assert!(probes.iter().any(|it| it["stage"] == "confirm" && it["rate"] == rate && it["held"] == true));
     let frontier = report["frontier"].as_array().unwrap();
@@ -71,6 +76,7 @@ fn no_rate_is_reported_for_an_impossible_limit_a_short_budget_or_wrong_answers()
         scratch.run(&format!("{CAPACITY} {flags} --demand 5 --json r.json")).exits(1).prints(phrase);
         let report = scratch.json("r.json");
         assert!(report["max_rate"].is_null() && report["devices_needed"].is_null());
+        assert_eq!(report["predicted_rate"].as_f64() > Some(0.0), phrase.contains("too short"));
         assert_eq!(report["budget_needed_s"].as_f64() > Some(1.0), phrase.contains("too short"));
     }
 }

@@ -35,7 +35,7 @@ fn only_an_open_first_axis_has_a_default() {
         .succeeds()
         .remarks("first axis of 'x' is set to 1")
         .prints("batch(1)");
-    scratch.run("bench-callbacks sequences.onnx").refuses(&["'a'", "--dim T=N", "--input_shape"]);
+    scratch.run("bench-callbacks sequences.onnx").refuses(&["'a'", "'b'", "--dim T=128"]);
 }
 
 #[test]

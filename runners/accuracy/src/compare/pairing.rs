@@ -196,6 +196,8 @@ pub fn samples(reference: &Side, target: &Side, requests: Option<&Requests>, tal
         |names: &[Option<String>]| names.iter().flatten().any(|name| name.parse::<usize>().is_err());
     let by_name: Option<HashMap<_, _>> =
         (is_sweep(&expected) && is_sweep(&found)).then(|| found.iter().zip(0..).collect());
+    // The feed's own names say more than numbers, but do not decide the pairs.
+    let named = requests.and_then(Requests::samples).filter(|_| !is_sweep(&expected) && !is_sweep(&found));
     let mut pairs = Vec::new();
     for (index, name) in expected.iter().enumerate() {
         match by_name
@@ -203,7 +205,9 @@ pub fn samples(reference: &Side, target: &Side, requests: Option<&Requests>, tal
             .map_or((index < found.len()).then_some(index), |known| known.get(name).copied())
         {
             Some(target) => {
-                pairs.push(Pair { name: name.clone().or(found[target].clone()), reference: index, target })
+                let name = name.clone().or(found[target].clone());
+                let name = name.map(|number| named.map_or(number, |it| it.title(index as u64)));
+                pairs.push(Pair { name, reference: index, target })
             }
             None => tally.coverage.missing_samples.push(name.clone().unwrap_or_else(|| index.to_string())),
         }

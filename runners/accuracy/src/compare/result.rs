@@ -259,6 +259,8 @@ impl Status {
 }
 
 impl Row {
+    pub(crate) const NO_TENSOR: &str = "it is a sequence, a map or text";
+
     /// The row for the same output of the untouched model, which is what its users get.
     pub fn of_whole_model(self) -> Self {
         let name = format!("{} (whole model)", self.name);

@@ -48,6 +48,12 @@ impl Tree {
         self.folder_names.stem_for(&inputs.iter().map(part).collect::<Vec<_>>().join("-"))
     }
 
+    /// `name` is a request's number, or its sample's name.
+    pub fn sample_folder(&mut self, name: &str) -> String {
+        let folder = format!("sample_{name}");
+        if name.parse::<u64>().is_ok() { folder } else { self.folder_names.stem_for(&folder) }
+    }
+
     /// The manifest goes last, so that a tree which has one is whole.
     pub fn finish(
         self,

@@ -72,8 +72,12 @@ fn run(options: &CompareOptions, context: &Context) -> Result<CompareReport> {
              to check each integer kernel, name the quantised model on both sides",
         );
     }
-    let labels =
-        options.labels.as_deref().map(|it| Labels::read(it, options.feed_order, context)).transpose()?;
+    let named = requests.as_ref().and_then(Requests::samples).map(|it| &**it);
+    let labels = options
+        .labels
+        .as_deref()
+        .map(|it| Labels::read(it, options.feed_order, named, context))
+        .transpose()?;
     let settings = Settings { graph_is_targets, labels, ..settings(options, context) };
     let mut comparison = compare::compare(reference, target, graph.as_deref(), requests, &settings)?;
     drop(recording);

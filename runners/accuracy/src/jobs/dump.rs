@@ -5,7 +5,7 @@ use std::path::Path;
 
 use accelrig_core::Context;
 use accelrig_core::document::Execution;
-use accelrig_core::inputs::{MissingInput, Requests, ShapeOptions, files_named, input_named};
+use accelrig_core::inputs::{MissingInput, Requests, SampleMap, ShapeOptions, files_named, input_named};
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::quoted_list;
 use accelrig_core::trust::NamedFiles;
@@ -104,7 +104,7 @@ fn write_samples(
                 unmade => unmade.insert(Tree::create(&options.output_path)?),
             };
             let swept = sweep.has_folders.then_some(shapes);
-            let folder = sample_folder(tree, options, swept, &inputs, (count > 1).then_some(request));
+            let folder = sample_folder(tree, options, swept, &inputs, name_in(&requests, request));
             let mut writer = SampleWriter::new(&tree.root, folder);
             writer.write_inputs(&inputs, |index| requests.is_made_up(index))?;
             warnings.extend(write_layers(&mut writer, layers, &inputs, &whole)?);
@@ -141,7 +141,7 @@ fn whole(
         for request in 0..count {
             let (inputs, tree) = (requests.named_sample(request)?, recording.tree()?);
             let (root, swept) = (tree.root.clone(), sweep.has_folders.then_some(shapes));
-            let folder = sample_folder(tree, options, swept, &inputs, (count > 1).then_some(request));
+            let folder = sample_folder(tree, options, swept, &inputs, name_in(&requests, request));
             let (sample, operators) = recording.add(folder, &inputs, |index| requests.is_made_up(index))?;
             context.announce(summary(&root, sample, &names));
             let dumped = operators.map_or(plural(names.len(), "output"), |count| plural(count, "operator"));
@@ -152,18 +152,27 @@ fn whole(
     recording.finish(options.inputs.seed)
 }
 
-/// `shapes` is given in a sweep, and `number` where a feed holds several requests.
+/// What a request's folder is called after, where a feed holds several.
+fn name_in(requests: &Requests, request: u64) -> Option<String> {
+    let stem = |samples: &SampleMap| {
+        Some(samples.stem(samples.samples_in(request).first()?).to_string_lossy().into_owned())
+    };
+    let name = requests.samples().and_then(|it| stem(it)).unwrap_or(request.to_string());
+    requests.count().is_some_and(|count| count > 1).then_some(name)
+}
+
+/// `shapes` is given in a sweep.
 fn sample_folder(
     tree: &mut Tree,
     options: &DumpOptions,
     shapes: Option<&ShapeOptions>,
     inputs: &Named,
-    number: Option<u64>,
+    name: Option<String>,
 ) -> String {
     let specs = accelrig_core::layers::specs(inputs);
     let shape = shapes.map(|shapes| tree.shape_folder(&swept(&specs, shapes, options)));
-    let number = number.map(|number| format!("sample_{number}"));
-    [shape, number].into_iter().flatten().collect::<Vec<_>>().join("-")
+    let name = name.map(|name| tree.sample_folder(&name));
+    [shape, name].into_iter().flatten().collect::<Vec<_>>().join("-")
 }
 
 /// The inputs that name a shape's folder: as in msprobe those of `--dym_shape_range`, in its order.

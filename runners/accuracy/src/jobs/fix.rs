@@ -65,9 +65,10 @@ fn run(options: &FixOptions, costs: Costs, context: &Context) -> Result<FixRepor
     (runtime.shapes, runtime.uses_files) = (requests.common_specs()?, uses_files);
     runtime.originals = vec![target.filter(|_| dtype.is_none()).unwrap_or(reference).clone()];
     let runtime = Rc::new(runtime);
+    let named = requests.samples().cloned();
     let mut samples = Samples::new(reference, requests, context)?;
     if let Some(path) = &options.labels {
-        samples.set_labels(&Labels::read(path, options.feed_order, context)?)?;
+        samples.set_labels(&Labels::read(path, options.feed_order, named.as_deref(), context)?)?;
     }
     let is_coarse = dtype == Some(DType::BF16) || target.unwrap_or(reference).is_quantised();
     let task = Task {

@@ -1,43 +1,97 @@
-//! An ideal queue on a virtual clock. It aims the search and can rule a rate out, but confirms none.
+//! A first-come, first-served queue on a virtual clock.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::calibration::Calibration;
-use crate::gate::Slo;
-use crate::load::{Batcher, Batching, Load};
+use crate::load::{Batcher, Batching, Load, Schedule, Ticket};
 
-/// The limit's percentile over the first `count` arrivals, on a device that steadily serves `peak` a second.
-pub fn ideal_latency(load: &Load, count: u64, slo: Slo, calibration: &Calibration, peak: f64) -> u64 {
-    let service_ns = (1e9 * calibration.width() as f64 / peak) as u64;
-    quantile_of(&mut simulate(load, count, calibration.streams, |_| service_ns).0, slo.quantile())
+/// What a request finds. A device that has idled is cold, and one with other requests shares itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Idle,
+    Shared,
+    Queued,
 }
 
-/// The latency of each of the first `count` arrivals, and when the last is done. `service_ns` is told when
-/// each request starts.
+pub struct Streams {
+    free_at: BinaryHeap<Reverse<u64>>,
+    all_free_at: u64,
+}
+
+impl Streams {
+    pub fn new(count: usize) -> Self {
+        Self { free_at: vec![Reverse(0); count].into(), all_free_at: 0 }
+    }
+
+    /// When a request that is ready at `ready_ns` gets a stream.
+    #[inline]
+    pub fn begin(&self, ready_ns: u64) -> (u64, State) {
+        match self.free_at.peek() {
+            Some(&Reverse(free_ns)) if free_ns > ready_ns => (free_ns, State::Queued),
+            _ => (ready_ns, if self.all_free_at > ready_ns { State::Shared } else { State::Idle }),
+        }
+    }
+
+    #[inline]
+    pub fn finish(&mut self, done_ns: u64) {
+        if let Some(mut first) = self.free_at.peek_mut() {
+            first.0 = done_ns;
+        }
+        self.all_free_at = self.all_free_at.max(done_ns);
+    }
+}
+
+pub fn first_of(load: &Load, count: u64) -> Schedule {
+    Box::new(load.schedule().take(count as usize))
+}
+
+/// The latency of each arrival of `schedule`, and when the last is done. `occupancy_ns` says for how long a
+/// request takes its stream, from when it is ready and when it begins.
 pub fn simulate(
+    schedule: Schedule,
     load: &Load,
-    count: u64,
     streams: usize,
-    mut service_ns: impl FnMut(u64) -> u64,
+    mut occupancy_ns: impl FnMut(Ticket, State, [u64; 2]) -> u64,
 ) -> (Vec<u64>, u64) {
-    let schedule = Box::new(load.schedule().take(count as usize));
+    let mut latencies = Vec::with_capacity(schedule.size_hint().0);
     let mut batcher = Batcher::new(schedule, load.batching.unwrap_or(Batching::NONE));
-    let mut free_at = BinaryHeap::from(vec![Reverse(0); streams]);
-    let (mut latencies, mut end) = (Vec::with_capacity(count as usize), 0);
-    while let Some((ready_at, mut stream)) = batcher.ready_at().zip(free_at.peek_mut()) {
-        let start = ready_at.max(stream.0);
-        let done = start + service_ns(start);
-        latencies.extend(batcher.take(start).map(|due| done - due));
-        (stream.0, end) = (done, end.max(done));
+    let (mut streams, mut request) = (Streams::new(streams), 0);
+    while let Some(ready_ns) = batcher.ready_at() {
+        let ((began_ns, state), first) = (streams.begin(ready_ns), batcher.taken);
+        let dues = batcher.take(began_ns);
+        let ticket = Ticket { round: load.round, request, first, count: dues.len() };
+        let done_ns = began_ns.saturating_add(occupancy_ns(ticket, state, [ready_ns, began_ns]));
+        latencies.extend(dues.map(|due| done_ns - due));
+        streams.finish(done_ns);
+        request += 1;
     }
-    (latencies, end)
+    (latencies, streams.all_free_at)
 }
 
-/// Reorders `values`. Gives 0 if there are none.
-pub fn quantile_of(values: &mut [u64], quantile: f64) -> u64 {
+/// Reorders `values`. Gives the default if there are none.
+pub fn quantile_of<T: Copy + Default + PartialOrd>(values: &mut [T], quantile: f64) -> T {
     match ((quantile * values.len() as f64 - 1e-6).ceil() as usize).checked_sub(1) {
-        Some(rank) => *values.select_nth_unstable(rank).1,
-        None => 0,
+        Some(rank) => {
+            *values
+                .select_nth_unstable_by(rank, |a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal))
+                .1
+        }
+        None => T::default(),
     }
+}
+
+pub fn count_over(latencies: &[u64], limit_ns: u64) -> f64 {
+    latencies.iter().filter(|&&latency| latency > limit_ns).count() as f64
+}
+
+pub fn share_over(latencies: &[u64], limit_ns: u64) -> f64 {
+    count_over(latencies, limit_ns) / latencies.len().max(1) as f64
+}
+
+/// The mean of a ratio and its standard error, from each block's sum and size.
+pub fn mean_and_error(blocks: &[[f64; 2]]) -> [f64; 2] {
+    let [sum, size] = [0, 1].map(|at| blocks.iter().map(|block| block[at]).sum::<f64>());
+    let (mean, count) = (sum / size.max(1.0), blocks.len() as f64);
+    let squares: f64 = blocks.iter().map(|[sum, size]| (sum - mean * size).powi(2)).sum();
+    [mean, (squares * count / (count - 1.0).max(1.0)).sqrt() / size.max(1.0)]
 }

@@ -1,283 +1,333 @@
-//! Finds the highest rate that holds a latency limit. It sees the device and the clock only through [`Bench`].
-
-use std::cmp::Reverse;
+//! Calibrates one loaded model, and confirms a rate on it. It sees the device and the clock only through [`Bench`].
 
 use accelrig_feeds::Result;
 
-use super::aim::Aim;
-use super::calibration::Calibration;
-use super::miss::Miss;
-use super::trial::{BLOCKS_A_RUN, Bench, Probe, Run, Stage};
-use super::verdict::{Confirmed, FEWEST_RUNS, bounded, highest_confirmed, may_be_steady};
-use super::whole_trace::{WholeTrace, share_covered};
-use crate::confidence::{samples_needed, student_t};
-use crate::gate::Slo;
-use crate::load::Load;
+use super::fleet::Fleet;
+use super::host::Stalls;
+use super::model::{Model, Setting};
+use super::service::Service;
+use super::trial::{Bench, Probe, Run, Stage};
+use super::verdict::{Agreement, Confirmed, Evidence, slowdown};
+use crate::confidence::samples_needed;
+use crate::load::{Load, Ticket};
 
-const EXPLORING_PROBES: usize = 4;
-const CONFIRMING_RUNS: usize = 12;
-/// The verdict is first asked for after this many.
-const FIRST_LOOK: usize = 8;
-/// Bounds the memory that a run's latencies take.
-const MOST_ARRIVALS: u64 = 200_000;
-const FEWEST_ARRIVALS: u64 = 20;
-/// A new attempt aims at no more than this part of the waits of the last.
-const STEP_DOWN: f64 = 0.9;
-/// How far over the limit, in waiting time, a bound may be and still come under it on twice the runs.
-const SLACK: f64 = 0.35;
-/// The rate follows the aim only when that has moved the waits by more than this factor.
-const LEAST_MOVE: f64 = 1.18;
+const TRIALS: usize = 8;
+/// The rest of the confirming time is for closing trials, at the answer itself.
+const BEFORE_CLOSING: f64 = 0.85;
+const MOST_CLOSING: usize = 4;
+/// The part of the late share that a trial aims at, which is about what can be confirmed.
+const AIM: f64 = 0.75;
+/// Bounds the memory that a trial takes.
+const MOST_ARRIVALS: u64 = 100_000;
+const FEWEST_ARRIVALS: u64 = 5;
+/// The arrivals of a simulation that aims or ranks, and the most for one that is reported.
+const SIMULATED: [u64; 2] = [20_000, 400_000];
+/// So few stalls are luck, and say nothing of which setting is better.
+const STALLS_BY_CHANCE: usize = 3;
+/// A stall is set aside only if it leaves less than this part of the rate.
+const WORTH_SETTING_ASIDE: f64 = 0.8;
 
 /// Why no rate was confirmed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {
     /// Requests take longer than the limit even without waiting.
     Limit,
-    /// This many runs missed the limit by more than queueing explains.
-    Stalls(usize),
-    /// The trace has so many arrivals at one moment that even an ideal queue misses the limit at any rate.
+    /// Batches wait too long to fill at a low rate, and for a stream at a high one.
+    Delay,
+    Stalls,
+    /// The trace has so many arrivals at one moment that the limit is missed at any rate.
     Bursts,
-    /// Every probe missed the limit, down to this rate.
+    /// Every trial missed the limit, down to this rate.
     NoneHeld(f64),
     /// There were too few requests to tell. It takes a budget of this many seconds, or more.
     Budget(f64),
 }
 
-/// The highest rate from `most` down to a quarter of it that at most one run counts against; else `most`.
-fn clear_of_misses(runs: &[Run], most: f64) -> f64 {
-    let mut rates = (0..14).map(|step| most * STEP_DOWN.powi(step));
-    rates.find(|&rate| runs.iter().filter(|run| run.counts_against(rate)).count() <= 1).unwrap_or(most)
+/// What the simulation expects of a setting. Rates are in arrivals a second.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Promise {
+    pub peak_rate: f64,
+    pub service_ns: u64,
+    pub rate: Option<f64>,
 }
 
+pub struct Finding {
+    pub confirmed: std::result::Result<Confirmed, Obstacle>,
+    /// Both are 0 if no rate holds.
+    pub predicted: f64,
+    pub without_stalls: f64,
+    /// Whether the stalls leave no rate, so that `predicted` is that without them.
+    pub omits_stalls: bool,
+    pub agreement: Option<Agreement>,
+    pub stalls: Stalls,
+    pub fleet: Option<Fleet>,
+}
+
+/// The settings differ only in how many items a batch may hold, so all go by the same service times.
 pub struct Search {
-    slo: Slo,
-    calibration: Calibration,
-    load: Load,
-    aim: Aim,
-    /// For each probe, the part of its requests whose service alone broke the limit.
-    too_slow: Vec<f64>,
-    /// The highest rate at which an ideal queue holds the limit over the whole trace; infinite without one.
-    trace_cap: f64,
-    /// For each probe of a trace, its first arrival and their number.
-    replayed: Vec<(u64, u64)>,
-    /// The runs that missed the limit. An exploring one may count against a rate, but never for one.
-    missed: Vec<Run>,
-    pub probes: Vec<Probe>,
+    settings: Vec<Setting>,
+    pub promises: Vec<Promise>,
+    pub chosen: usize,
+    runs: Vec<Run>,
+    /// The rate that the trials confirm, and the run that was left out for it.
+    verdict: Option<(f64, Option<usize>)>,
+    /// Each with its setting.
+    pub probes: Vec<(usize, Probe)>,
+}
+
+impl Promise {
+    /// Among settings that cannot hold the limit, the quickest comes nearest.
+    pub fn merit(&self, items_per_arrival: f64) -> f64 {
+        self.rate.map_or(-(self.service_ns as f64), |rate| rate * items_per_arrival)
+    }
 }
 
 impl Search {
-    /// The rate of `load` is ignored.
-    pub fn new(slo: Slo, calibration: Calibration, load: Load) -> Self {
-        Self {
-            slo,
-            calibration,
-            load,
-            aim: Aim::new(slo, calibration),
-            too_slow: Vec::new(),
-            trace_cap: f64::INFINITY,
-            replayed: Vec::new(),
-            missed: Vec::new(),
-            probes: Vec::new(),
+    pub fn new(settings: Vec<Setting>) -> Self {
+        let promises = vec![Promise::default(); settings.len()];
+        Self { settings, promises, chosen: 0, runs: Vec::new(), verdict: None, probes: Vec::new() }
+    }
+
+    pub fn promise(&self) -> Promise {
+        self.promises[self.chosen]
+    }
+
+    fn setting(&self) -> &Setting {
+        &self.settings[self.chosen]
+    }
+
+    /// Each run has arrivals and samples that no earlier one had.
+    fn run(
+        &mut self,
+        bench: &mut dyn Bench,
+        mut load: Load,
+        count: u64,
+        paced: Option<(Stage, f64)>,
+    ) -> Result<&Run> {
+        load.round = self.runs.len() as u64 + 1;
+        let run = Run::new(bench.offer(&load, count.min(MOST_ARRIVALS))?, load, self.setting(), paced);
+        self.probes.extend(run.probe.map(|probe| (self.chosen, probe)));
+        self.runs.push(run);
+        Ok(&self.runs[self.runs.len() - 1])
+    }
+
+    fn trial(&mut self, bench: &mut dyn Bench, stage: Stage, rate: f64, seconds: f64) -> Result<bool> {
+        let (count, paced) =
+            (((rate * seconds) as u64).max(FEWEST_ARRIVALS), Some((stage, self.promise().peak_rate)));
+        Ok(self.run(bench, self.setting().at(rate), count, paced)?.probe.is_some_and(|it| it.held))
+    }
+
+    /// Works out the promises anew: of the chosen setting, or of all, and then chooses again.
+    fn predict(&mut self, may_choose: bool) {
+        let service = Service::fit(&self.runs, None).without_longest(STALLS_BY_CHANCE);
+        let mut calm = None;
+        for index in (0..self.settings.len()).filter(|&index| may_choose || index == self.chosen) {
+            let model = Model::new(&self.settings[index], &service, SIMULATED[0]);
+            // Stalls may pass, so they leave some hope, unless they are what too many requests are like.
+            let rate = model.rate(1.0, 1.0, 6).or_else(|| {
+                let calm =
+                    calm.get_or_insert_with(|| Service::fit(&self.runs, None).without_longest(usize::MAX));
+                (!model.is_too_slow())
+                    .then(|| Model::new(model.setting, calm, SIMULATED[0]).rate(1.0, 1.0, 6))
+                    .flatten()
+            });
+            self.promises[index] = Promise { peak_rate: model.peak, service_ns: model.service_ns(), rate };
+        }
+        let merit = |index: usize| self.promises[index].merit(1.0);
+        if may_choose {
+            self.chosen =
+                (0..self.settings.len()).fold(0, |best, at| if merit(at) > merit(best) { at } else { best });
         }
     }
 
-    /// Whether no rate can hold the limit.
-    pub fn is_hopeless(&self) -> bool {
-        self.is_too_slow() || self.trace_cap == 0.0
-    }
-
-    /// Whether the service time alone breaks the limit: always, or in all probes by more than they differ.
-    fn is_too_slow(&self) -> bool {
-        let count = self.too_slow.len() as f64;
-        let mean = self.too_slow.iter().sum::<f64>() / count;
-        let variance = self.too_slow.iter().map(|share| (share - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        let least = || mean - student_t(self.too_slow.len() - 1) * (variance / count).sqrt();
-        self.calibration.fastest_ns > self.slo.limit_ns || count >= 3.0 && least() > 1.0 - self.slo.quantile()
-    }
-
-    /// Where the percentile is expected to meet the limit, without any confidence; `None` if it was over the
-    /// limit in every probe, or the search is hopeless.
-    pub fn estimate(&self) -> Option<f64> {
-        let is_within = |probe: &Probe| probe.arrivals > 0 && probe.latency_ns <= self.slo.limit_ns;
-        (self.probes.iter().any(is_within) && !self.is_hopeless())
-            .then(|| self.aim.rate().min(self.trace_cap))
-    }
-
-    /// Orders settings by their promise. Among those that never held the limit, the quickest is the likeliest to.
-    pub fn merit(&self, items_per_arrival: f64) -> impl PartialOrd + use<> {
-        let estimate = self.estimate().map(|rate| rate * items_per_arrival);
-        (!self.is_hopeless(), estimate, Reverse(self.calibration.service_ns))
-    }
-
-    /// The part of a trace's arrivals that any probe sent to the device.
-    pub fn share_replayed(&self) -> Option<f64> {
-        self.load.arrivals.trace().map(|trace| share_covered(trace.arrivals(), &self.replayed))
-    }
-
-    fn whole_trace(&self) -> Option<WholeTrace> {
-        WholeTrace::of(&self.load, self.slo, self.calibration, self.aim.peak())
-    }
-
-    /// Each probe has a schedule that no earlier one had.
-    fn run(&mut self, bench: &mut dyn Bench, stage: Stage, rate: f64, count: u64) -> Result<Run> {
-        (self.load.rate, self.load.round) = (rate, self.load.round + 1);
-        let trial = bench.offer(&self.load, count.min(MOST_ARRIVALS))?;
-        Ok(Run::new(trial, stage, &self.load, self.slo, &self.calibration))
-    }
-
-    fn probe(&mut self, bench: &mut dyn Bench, stage: Stage, rate: f64, count: u64) -> Result<Run> {
-        let run = self.run(bench, stage, rate, count)?;
-        self.aim.learn(&self.load, &run);
-        self.probes.push(run.probe);
-        self.too_slow.push(run.too_slow);
-        let first = self.load.arrivals.trace().map(|trace| self.load.first_of(trace));
-        self.replayed.extend(first.map(|first| (first, run.probe.arrivals)));
-        Ok(run)
-    }
-
-    /// Looks for the rate at which the percentile meets the limit.
-    pub fn explore(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<()> {
-        for left in (1..=EXPLORING_PROBES).rev() {
-            let (rate, time_left) = (self.aim.rate(), until_s - bench.now_s());
-            let count = ((rate * time_left / left as f64) as u64).max(FEWEST_ARRIVALS);
-            if self.is_hopeless() || count as f64 / rate > time_left * 1.01 {
-                break;
+    /// Runs batches of every size at full speed, and then the best setting at the rate that those promise.
+    pub fn calibrate(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<()> {
+        let (largest, setting) =
+            (self.settings.iter().map(Setting::batch).max().unwrap_or(1), self.setting().clone());
+        let rows = |count| (setting.size_of)(Ticket { count, ..Default::default() }).rows;
+        let mut sizes = Vec::from_iter(std::iter::successors(Some(largest), |&size| {
+            (size > 1 && rows(1) < rows(largest)).then(|| size.div_ceil(2))
+        }));
+        let floods_end_s = (bench.now_s() + until_s) / 2.0;
+        // The first pass tells how long a request takes, and the second fills the time.
+        let mut times_s = Vec::new();
+        for &size in &sizes {
+            let count = 2 * setting.streams * size;
+            times_s.push(
+                self.run(bench, setting.flood(size), count as u64, None)?.length_ns as f64
+                    / 1e9
+                    / count as f64,
+            );
+        }
+        while let Some((size, time_s)) = sizes.pop().zip(times_s.pop()) {
+            let count = ((floods_end_s - bench.now_s()) / (sizes.len() + 1) as f64 / time_s) as u64
+                / size as u64
+                * size as u64;
+            if count > 0 {
+                self.run(bench, setting.flood(size), count, None)?;
             }
-            let run = self.probe(bench, Stage::Explore, rate, count)?;
-            self.missed.extend(run.miss.is_some().then_some(run));
         }
-        self.trace_cap = self.whole_trace().map_or(f64::INFINITY, |trace| trace.cap(self.aim.peak()));
+        self.predict(true);
+        self.explore(bench, until_s)
+    }
+
+    /// A trial at the promised rate, where the device also idles, if there is time for one.
+    pub fn explore(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<()> {
+        let seconds = until_s - bench.now_s();
+        if let Some(rate) = self.promise().rate.filter(|rate| rate * seconds >= FEWEST_ARRIVALS as f64) {
+            self.trial(bench, Stage::Explore, rate, seconds)?;
+            self.predict(true);
+        }
         Ok(())
     }
 
-    /// The arrivals that a confirmation cannot do without.
-    fn fewest_to_confirm(&self) -> u64 {
-        samples_needed(self.slo.quantile()).max(FIRST_LOOK as u64 * FEWEST_ARRIVALS)
+    fn confirming(&self) -> impl Iterator<Item = Probe> {
+        self.runs.iter().filter_map(Run::confirming)
     }
 
-    /// Runs on fresh schedules, a little under the expected limit, until they confirm a rate.
-    pub fn confirm(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<Option<Confirmed>> {
-        let mut runs = std::mem::take(&mut self.missed);
-        let confirmed = self.run_until_confirmed(bench, until_s, &mut runs);
-        runs.retain(|run| run.miss.is_some());
-        self.missed = runs;
-        Ok(confirmed?.and_then(|confirmed| self.over_whole_trace(confirmed)))
-    }
-
-    /// The cap is checked again, since the runs may have shown the device to be slower than it first seemed.
-    fn over_whole_trace(&mut self, confirmed: Confirmed) -> Option<Confirmed> {
-        let Some(trace) = self.whole_trace() else { return Some(confirmed) };
-        let rate = trace.cap(confirmed.rate.min(self.trace_cap));
-        if rate < confirmed.rate {
-            self.trace_cap = rate;
-        }
-        (rate > 0.0).then(|| Confirmed {
-            rate,
-            latency_ns: confirmed.latency_ns.max(trace.latency_ns(rate)),
-            upper_bound_ns: confirmed.upper_bound_ns.max(trace.upper_bound_ns(rate)),
-            is_capped: rate >= self.trace_cap,
-            ..confirmed
+    /// `None` if there is no hope.
+    fn aim(&mut self) -> Option<f64> {
+        let service = Service::fit(&self.runs, None).without_longest(1);
+        let model = Model::new(self.setting(), &service, SIMULATED[0]);
+        let (aim, peak_rate) = (model.rate(slowdown(&model), AIM, 5), model.peak);
+        self.promises[self.chosen].peak_rate = peak_rate;
+        aim.or_else(|| {
+            self.predict(false);
+            self.promise().rate.map(|rate| AIM * rate)
         })
     }
 
-    /// Adds to `runs`, which starts with the exploring runs that missed.
-    fn run_until_confirmed(
-        &mut self,
-        bench: &mut dyn Bench,
-        until_s: f64,
-        runs: &mut Vec<Run>,
-    ) -> Result<Option<Confirmed>> {
-        let (explored, end) = (runs.len(), runs.len() + CONFIRMING_RUNS);
-        // An attempt is the runs from `first` on. One that cannot succeed gives way to another at a lower rate.
-        let (mut first, mut ceiling) = (explored, self.trace_cap);
-        while runs.len() < end && !self.is_hopeless() {
-            let (time_left, runs_left) = (until_s - bench.now_s(), end - runs.len());
-            let seconds = time_left / runs_left as f64;
-            if runs_left >= FEWEST_RUNS && self.is_lost(&runs[first..], runs_left) {
-                ceiling = clear_of_misses(runs, self.under(&runs[first..], runs_left).min(self.trace_cap));
-                first = runs.len();
+    /// Trials a little under the predicted rate, and then at the rate that they confirm.
+    pub fn confirm(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<()> {
+        let closing_s = bench.now_s() + BEFORE_CLOSING * (until_s - bench.now_s());
+        let wanted = 2 * samples_needed(self.setting().slo.quantile());
+        let (mut aimed, mut has_held) = (None, false);
+        for left in (1..=TRIALS).rev() {
+            if !has_held || left % 2 == 0 {
+                aimed = self.aim();
             }
-            // The last runs are held back for a last attempt.
-            let planned = (end - first).saturating_sub(FEWEST_RUNS).max(FEWEST_RUNS);
-            let arrivals = (self.aim.rate() * seconds).min(MOST_ARRIVALS as f64);
-            let candidate = self.aim.candidate(planned, arrivals).min(ceiling);
-            let is_near = |rate: &f64| {
-                (self.aim.scaled(*rate, 1.0 / LEAST_MOVE)..self.aim.scaled(*rate, LEAST_MOVE))
-                    .contains(&candidate)
+            let (Some(aim), seconds) = (aimed, closing_s - bench.now_s()) else { return Ok(()) };
+            // Any slower, and too few requests would arrive. A higher rate is the harder test.
+            let missing = wanted.saturating_sub(self.confirming().map(|it| it.arrivals).sum());
+            let rate = aim.max((missing as f64 / seconds).min(0.8 * self.promise().peak_rate));
+            if rate * seconds >= FEWEST_ARRIVALS as f64 {
+                has_held = self.trial(bench, Stage::Confirm, rate, seconds / left as f64)?;
+            }
+        }
+        // The answer only falls from here on, so that looking again gives no further chance of a false pass.
+        self.verdict = self.highest_rate(f64::INFINITY);
+        for left in (1..=MOST_CLOSING).rev() {
+            let seconds = (until_s - bench.now_s()) / left.min(2) as f64;
+            let Some((rate, _)) = self.verdict.filter(|it| it.0 * seconds >= FEWEST_ARRIVALS as f64) else {
+                break;
             };
-            let rate = runs[first..].last().map(|run| run.probe.rate).filter(is_near).unwrap_or(candidate);
-            // Slower than this, too few requests would arrive in the time that is left.
-            let missing = self
-                .fewest_to_confirm()
-                .saturating_sub(runs[explored..].iter().map(|it| it.probe.arrivals).sum());
-            let rate = rate.max(missing as f64 / time_left).max(BLOCKS_A_RUN as f64 / seconds);
-            if time_left <= 0.0 || rate >= self.calibration.peak_rate {
+            if self.trial(bench, Stage::Confirm, rate, seconds)? {
                 break;
             }
-            runs.push(self.probe(bench, Stage::Confirm, rate, (rate * seconds).ceil() as u64)?);
-            // A stall is forgiven only once all the runs have had their chance to show another.
-            if runs.len() >= explored + FIRST_LOOK
-                && let Some(confirmed) = highest_confirmed(self.slo, runs)
-                && confirmed.set_aside.is_none()
-            {
-                return Ok(Some(confirmed));
-            }
+            self.verdict = self.highest_rate(rate);
         }
-        Ok(highest_confirmed(self.slo, runs))
+        Ok(())
     }
 
-    /// Whether more runs are unlikely to save an attempt.
-    fn is_lost(&self, attempt: &[Run], runs_left: usize) -> bool {
-        let (runs, spare): (Vec<_>, _) = (attempt.iter().collect(), runs_left - FEWEST_RUNS);
-        if !may_be_steady(&runs, spare) {
-            return true;
-        }
-        let excess = |latency_ns| self.calibration.excess(self.slo, latency_ns);
-        let room_used = |latency_ns| excess(latency_ns) / excess(self.slo.limit_ns);
-        // Bounding many latencies takes time from the budget, so it is left out where they are far from the limit.
-        runs.iter().any(|run| room_used(run.probe.latency_ns) > 0.25)
-            && bounded(self.slo, &runs)
-                .is_some_and(|(_, high)| room_used(high) > 1.0 + SLACK * spare as f64 / runs.len() as f64)
+    /// Gives `ask` the model and the evidence of all runs but one.
+    fn with_evidence<T>(&self, left_out: Option<usize>, ask: impl FnOnce(&Model, &Evidence) -> T) -> T {
+        let (service, tried) =
+            (Service::fit(&self.runs, left_out), self.confirming().map(|it| it.arrivals).sum::<u64>());
+        let model = Model::new(self.setting(), &service, (25 * tried).clamp(SIMULATED[0], SIMULATED[1]));
+        let runs = self.runs.iter().enumerate().filter(|it| Some(it.0) != left_out).map(|it| it.1);
+        ask(&model, &Evidence::new(&model, runs))
     }
 
-    /// The highest rate worth trying after a lost attempt.
-    fn under(&self, attempt: &[Run], runs_left: usize) -> f64 {
-        // The last attempt has to succeed, even on a host that has become much busier.
-        let part = if runs_left == FEWEST_RUNS { 0.5 } else { 0.75 };
-        let under = |Run { probe, utilisation, .. }: &Run| match probe.saturated {
-            true => part * probe.rate / utilisation.max(1.0),
-            false => self.aim.scaled(probe.rate, STEP_DOWN),
+    /// With the run that had to be left out, if any: the only one with a stall that by itself broke the limit.
+    fn highest_rate(&self, most: f64) -> Option<(f64, Option<usize>)> {
+        let (with_all, lone) = self.with_evidence(None, |model, evidence| {
+            let stalls = &model.service.stalls;
+            let least_ns = stalls.first().map_or(0, |it| it.length_ns / 4).max(self.setting().slo.limit_ns);
+            let mut long = stalls.iter().take_while(|it| it.length_ns > least_ns);
+            (
+                evidence.highest_rate(most),
+                long.next().map(|it| it.run).filter(|&run| long.all(|it| it.run == run)),
+            )
+        });
+        let without = lone.and_then(|_| self.with_evidence(lone, |_, evidence| evidence.highest_rate(most)));
+        let without = without.filter(|rate| with_all.unwrap_or(0.0) < WORTH_SETTING_ASIDE * rate);
+        without.map(|rate| (rate, lone)).or(with_all.map(|rate| (rate, None)))
+    }
+
+    /// `plan` is a demand in arrivals a second, and the part of each device that may be used.
+    pub fn finding(&mut self, budget_s: f64, plan: Option<(f64, f64)>) -> Finding {
+        let (left_out, service) = (self.verdict.and_then(|it| it.1), Service::fit(&self.runs, None));
+        let stalls = Stalls::of(&service.stalls, &self.runs, self.setting().streams);
+        let calm = service.without_longest(usize::MAX);
+        // No rate is given that the device has not been seen to hold.
+        let held = self.confirming().filter(|it| it.held).map(|it| it.rate).reduce(f64::max);
+        let rate = self.verdict.zip(held).map(|((rate, _), held)| rate.min(held));
+        let (finding, promise) = self.with_evidence(left_out, |model, evidence| {
+            let with_stalls = model.rate(1.0, 1.0, 7);
+            let calm_rate = if stalls.count > 0 {
+                Model::new(model.setting, &calm, model.arrivals).rate(1.0, 1.0, 7)
+            } else {
+                with_stalls
+            };
+            let predicted = with_stalls.or(calm_rate).unwrap_or(0.0);
+            let confirmed =
+                rate.map(|rate| Confirmed { set_aside: left_out.is_some(), ..evidence.describe(rate) });
+            let confirmed_share = rate.filter(|_| predicted > 0.0).map(|rate| rate / predicted);
+            let finding = Finding {
+                confirmed: confirmed.ok_or_else(|| self.obstacle(model, [with_stalls, calm_rate], budget_s)),
+                predicted,
+                without_stalls: calm_rate.unwrap_or(0.0),
+                omits_stalls: with_stalls.is_none() && calm_rate.is_some(),
+                agreement: evidence.agreement().map(|it| Agreement { confirmed_share, ..it }),
+                stalls,
+                fleet: plan
+                    .zip(rate)
+                    .map(|((demand, used), rate)| Fleet::of(model, demand, used * rate, predicted)),
+            };
+            (
+                finding,
+                Promise {
+                    peak_rate: model.peak,
+                    service_ns: model.service_ns(),
+                    rate: with_stalls.or(calm_rate),
+                },
+            )
+        });
+        self.promises[self.chosen] = promise;
+        finding
+    }
+
+    fn obstacle(&self, model: &Model, [with_stalls, calm]: [Option<f64>; 2], budget_s: f64) -> Obstacle {
+        let (setting, tried) = (model.setting, Vec::from_iter(self.confirming()));
+        let Some(calm) = calm.filter(|_| self.promise().rate.is_some()) else {
+            return match (model.is_too_slow(), setting.load.arrivals.trace(), setting.batch()) {
+                (false, Some(_), _) => Obstacle::Bursts,
+                (false, None, 2..) => Obstacle::Delay,
+                _ => Obstacle::Limit,
+            };
         };
-        attempt.iter().map(under).fold(f64::INFINITY, f64::min)
-    }
-
-    /// For a search that confirmed nothing in `seconds`.
-    pub fn obstacle(&self, seconds: f64) -> Obstacle {
-        if self.is_hopeless() {
-            return if self.is_too_slow() { Obstacle::Limit } else { Obstacle::Bursts };
-        }
-        // Bounds are loose on the fewest requests, and the runs stay well under the estimate.
-        let needed_s = 5.0 * self.fewest_to_confirm() as f64 / self.aim.rate();
-        let has_missed_throughout = self.probes.len() >= FIRST_LOOK && self.estimate().is_none();
-        let lowest = self.probes.iter().map(|probe| probe.rate).fold(f64::INFINITY, f64::min);
-        let is_stalled =
-            |run: &&Run| run.counts_against(lowest) && run.miss.as_ref().is_some_and(Miss::is_partial);
-        let stalled = self.missed.iter().filter(is_stalled).count();
-        if stalled > 1 {
-            Obstacle::Stalls(stalled)
-        } else if has_missed_throughout {
-            Obstacle::NoneHeld(lowest)
+        let needed = samples_needed(setting.slo.quantile());
+        let is_enough = tried.iter().map(|it| it.arrivals).sum::<u64>() >= needed;
+        if with_stalls.is_none() && model.service.stalls.len() > 1
+            || is_enough && with_stalls < Some(WORTH_SETTING_ASIDE * calm)
+        {
+            Obstacle::Stalls
+        } else if is_enough && !tried.iter().any(|it| it.held) && tried.iter().any(|it| it.rate <= calm) {
+            Obstacle::NoneHeld(tried.iter().map(|it| it.rate).fold(f64::INFINITY, f64::min))
         } else {
-            Obstacle::Budget(needed_s.max(2.0 * seconds).ceil())
+            // Bounds are loose on the fewest requests.
+            Obstacle::Budget((5.0 * needed as f64 / calm).max(2.0 * budget_s).ceil())
         }
     }
 
-    /// Whether a confirmation that never moves from `rate` passes at any of its looks.
-    #[cfg(test)]
-    pub fn ever_passes(&mut self, bench: &mut dyn Bench, rate: f64, arrivals: u64) -> bool {
-        let count = arrivals / CONFIRMING_RUNS as u64;
-        let runs: Vec<_> =
-            (0..CONFIRMING_RUNS).flat_map(|_| self.run(bench, Stage::Confirm, rate, count)).collect();
-        (FIRST_LOOK..=CONFIRMING_RUNS).any(|done| highest_confirmed(self.slo, &runs[..done]).is_some())
+    /// The part of a trace's arrivals that any trial sent to the device.
+    pub fn share_replayed(&self) -> Option<f64> {
+        let trace = self.setting().load.arrivals.trace()?;
+        let mut is_sent = vec![false; trace.arrivals() as usize];
+        for (first, probe) in self.runs.iter().filter_map(|run| Some((run.load.first_of(trace), run.probe?)))
+        {
+            (first..first + probe.arrivals).for_each(|at| is_sent[(at % trace.arrivals()) as usize] = true);
+        }
+        Some(is_sent.iter().filter(|&&it| it).count() as f64 / is_sent.len() as f64)
     }
 }

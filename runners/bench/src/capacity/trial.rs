@@ -3,14 +3,11 @@
 use accelrig_feeds::Result;
 use serde::{Deserialize, Serialize};
 
-use super::calibration::Calibration;
-use super::miss::Miss;
-use super::queue::quantile_of;
-use crate::confidence::{Block, blocks_of};
-use crate::gate::Slo;
-use crate::load::Load;
-
-pub const BLOCKS_A_RUN: usize = 5;
+use super::host::Look;
+use super::model::Setting;
+use super::queue::{State, Streams, count_over, quantile_of};
+use crate::load::{Load, Size};
+use crate::measure::Served;
 
 pub trait Bench {
     /// Offers the first `count` arrivals of `load`.
@@ -22,11 +19,10 @@ pub trait Bench {
 pub struct Trial {
     /// In order of completion.
     pub latencies: Vec<u64>,
-    pub mean_service_ns: f64,
-    /// The part of the requests whose service alone took longer than the limit.
-    pub too_slow: f64,
+    pub served: Vec<Served>,
     /// Whether the backlog grew so long that the trial was cut short.
     pub gave_up: bool,
+    pub host: Vec<Look>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,38 +49,56 @@ pub struct Probe {
     pub held: bool,
 }
 
+/// One request. Its occupancy runs from when it could have begun, so it covers all that delays the next one:
+/// waking up, putting the batch together and checking it.
+#[derive(Clone, Copy)]
+pub struct Observation {
+    pub size: Size,
+    pub state: State,
+    pub began_ns: u64,
+    pub occupancy_ns: u64,
+}
+
 pub struct Run {
-    pub probe: Probe,
-    /// As scheduled.
-    pub seconds: f64,
-    pub utilisation: f64,
-    pub too_slow: f64,
-    pub gave_up: bool,
-    pub blocks: Vec<Block>,
-    /// `None` if the run held the limit.
-    pub miss: Option<Miss>,
+    pub load: Load,
+    /// `None` for a run at full speed.
+    pub probe: Option<Probe>,
+    pub latencies: Vec<u64>,
+    pub observations: Vec<Observation>,
+    pub length_ns: u64,
+    pub host: Vec<Look>,
 }
 
 impl Run {
-    pub fn new(trial: Trial, stage: Stage, load: &Load, slo: Slo, calibration: &Calibration) -> Self {
-        let Trial { latencies, mean_service_ns, too_slow, gave_up } = trial;
-        let (rate, arrivals) = (load.rate, latencies.len() as u64);
-        let (blocks, seconds) = (blocks_of(&latencies, BLOCKS_A_RUN), arrivals.max(1) as f64 / rate);
-
-        // Any limit holds for a while under a growing backlog, so the latencies alone cannot be trusted.
-        let utilisation =
-            rate * (mean_service_ns + calibration.overhead_ns) / 1e9 / calibration.width() as f64;
-        let latency_ns = quantile_of(&mut latencies.clone(), slo.quantile());
-        let violations = latencies.iter().filter(|&&latency| latency > slo.limit_ns).count() as u64;
-        let saturated = gave_up || utilisation >= 1.0;
-        let held = !saturated && arrivals > 0 && latency_ns <= slo.limit_ns;
-        let probe = Probe { stage, rate, arrivals, latency_ns, violations, saturated, held };
-        let miss = (!held).then(|| Miss::new(&latencies, latency_ns, load, slo, calibration));
-        Self { probe, seconds, utilisation, too_slow, gave_up, blocks, miss }
+    /// `paced` is the stage, and the rate from which the device cannot keep up.
+    pub fn new(trial: Trial, load: Load, setting: &Setting, paced: Option<(Stage, f64)>) -> Self {
+        let Trial { latencies, mut served, gave_up, host } = trial;
+        served.sort_unstable_by_key(|it| it.ticket.request);
+        let mut streams = Streams::new(setting.streams);
+        let observe = |request: &Served| {
+            let (began_ns, state) = streams.begin(request.ready_ns);
+            streams.finish(request.finished_ns.max(began_ns));
+            let occupancy_ns = request.finished_ns.saturating_sub(began_ns).max(1);
+            Observation { size: (setting.size_of)(request.ticket), state, began_ns, occupancy_ns }
+        };
+        let probe = paced.map(|(stage, peak)| {
+            let (slo, arrivals) = (setting.slo, latencies.len() as u64);
+            let (latency_ns, violations) = (
+                quantile_of(&mut latencies.clone(), slo.quantile()),
+                count_over(&latencies, slo.limit_ns) as u64,
+            );
+            // Any limit holds for a while under a growing backlog, so the latencies alone cannot be trusted.
+            let saturated = gave_up || load.rate >= peak;
+            let held = !saturated && arrivals > 0 && latency_ns <= slo.limit_ns;
+            Probe { stage, rate: load.rate, arrivals, latency_ns, violations, saturated, held }
+        });
+        let length_ns = served.iter().map(|it| it.finished_ns).max().unwrap_or(0);
+        let latencies =
+            if probe.is_some_and(|it| it.stage == Stage::Confirm) { latencies } else { Vec::new() };
+        Self { load, probe, latencies, observations: served.iter().map(observe).collect(), length_ns, host }
     }
 
-    /// Whether it missed the limit in a way that `rate` would not cure.
-    pub fn counts_against(&self, rate: f64) -> bool {
-        self.miss.as_ref().is_some_and(|miss| !miss.is_explained_at(rate))
+    pub fn confirming(&self) -> Option<Probe> {
+        self.probe.filter(|it| it.stage == Stage::Confirm)
     }
 }

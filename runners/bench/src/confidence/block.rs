@@ -33,11 +33,6 @@ impl FromIterator<(u64, u64)> for Block {
     }
 }
 
-pub fn blocks_of(latencies: &[u64], count: usize) -> Vec<Block> {
-    let block = |at: usize| &latencies[at * latencies.len() / count..(at + 1) * latencies.len() / count];
-    (0..count).map(|at| block(at).iter().map(|&value| (value, 1)).collect()).collect()
-}
-
 /// Each value once, in rising order. Blocks mostly repeat each other's values, so they are not all copied at once.
 pub fn joined(blocks: &[Block]) -> Vec<(u64, u64)> {
     let (mut all, mut merged_len) = (Vec::new(), 0);

@@ -5,14 +5,14 @@ mod block;
 
 use serde::{Deserialize, Serialize};
 
-pub use block::{Block, blocks_of, joined};
+pub use block::{Block, joined};
 
 pub const PERCENTILES: [(&str, f64); 4] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("p999", 0.999)];
 
 /// The standard normal's 99th percentile: each bound holds with 99% confidence.
 const Z: f64 = 2.326_348;
 /// The most slow requests that a burst is taken to hold.
-pub const LONGEST_BURST: f64 = 8.0;
+const LONGEST_BURST: f64 = 8.0;
 /// Allows for the error in a tail's slope. This and `LONGEST_BURST` are set on simulated queues.
 const STEEPENING: f64 = 1.25;
 const FEWEST_BLOCKS: usize = 10;
@@ -41,7 +41,7 @@ pub fn samples_needed(quantile: f64) -> u64 {
 }
 
 /// How many slow requests come together, in a queue where they have waited this many service times.
-pub fn burst_behind(waited: f64) -> f64 {
+fn burst_behind(waited: f64) -> f64 {
     (waited * waited / 2.0).clamp(1.0, LONGEST_BURST)
 }
 
@@ -116,6 +116,11 @@ impl<'a> Tail<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn blocks_of(latencies: &[u64], count: usize) -> Vec<Block> {
+        let block = |at: usize| &latencies[at * latencies.len() / count..(at + 1) * latencies.len() / count];
+        (0..count).map(|at| block(at).iter().map(|&value| (value, 1)).collect()).collect()
+    }
 
     #[test]
     fn constants_match_published_tables() {

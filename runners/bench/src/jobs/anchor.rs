@@ -1,4 +1,4 @@
-//! Which input's first axis counts as the batch.
+//! Which input's batch counts the items.
 
 use accelrig_core::Context;
 use accelrig_core::inputs::input_named;
@@ -9,6 +9,7 @@ use accelrig_feeds::{Result, TensorSpec};
 pub fn choose(
     inputs: &[TensorSpec],
     shapes: &[Vec<usize>],
+    (axes, is_named): (&[usize], &[bool]),
     flag: Option<&str>,
     context: &Context,
 ) -> Result<(usize, Option<String>)> {
@@ -16,8 +17,15 @@ pub fn choose(
         return Ok((input_named(inputs, name).map_err(|error| error.context("--anchor"))?, None));
     }
     // A scalar has no batch to disagree about.
-    let batches: Vec<_> =
-        shapes.iter().enumerate().filter_map(|(index, shape)| Some((index, *shape.first()?))).collect();
+    let mut batches: Vec<_> = shapes
+        .iter()
+        .enumerate()
+        .filter_map(|(index, shape)| Some((index, *shape.get(axes[index])?)))
+        .collect();
+    // Beside an axis that is named as the batch, a first axis is only a guess.
+    if is_named.contains(&true) {
+        batches.retain(|it| is_named[it.0]);
+    }
     let Some(&(first, batch)) = batches.first() else { return Ok((0, None)) };
     if batches.iter().all(|&(_, size)| size == batch) {
         return Ok((first, None));

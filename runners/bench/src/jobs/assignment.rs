@@ -28,6 +28,8 @@ pub struct Assignment {
     pub rank: Option<Rank>,
     pub devices: Vec<DeviceOptions>,
     pub output: Option<PathBuf>,
+    /// Takes the place of `output`, for a file for each sample.
+    pub folder: Option<PathBuf>,
     saved: ResultFiles,
     hlog: Option<PathBuf>,
     trace: Option<PathBuf>,
@@ -43,8 +45,15 @@ impl Assignment {
     ) -> Result<Self> {
         let (rank, mut devices) = (Rank::of_this_process()?, options.devices.clone());
         let own = |path: &PathBuf| rank.as_ref().map_or(path.clone(), |rank| rank.own_file(path));
-        let (output, hlog, mut saved) =
-            (output.map(own), options.hlog.as_ref().map(own), ResultFiles::default());
+        let folder =
+            output.filter(|path| path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/"));
+        let folder = folder
+            .map(|path| rank.as_ref().map_or(path.clone(), |rank| path.join(format!("rank{}", rank.index))));
+        let (output, hlog, mut saved) = (
+            output.filter(|_| folder.is_none()).map(own),
+            options.hlog.as_ref().map(own),
+            ResultFiles::default(),
+        );
         let trace = trace.map(own);
         (saved.json, saved.html) =
             (options.saved.json.as_ref().map(own), options.saved.html.as_ref().map(own));
@@ -61,7 +70,8 @@ impl Assignment {
         }
         inputs.extend(files_named(&options.inputs.input_data));
         outputs::check(saved.paths().chain(&hlog).chain(&trace).chain(&output), &inputs, context)?;
-        Ok(Self { rank, devices, output, saved, hlog, trace })
+        folder.iter().try_for_each(|folder| outputs::check_folder(folder, &inputs))?;
+        Ok(Self { rank, devices, output, folder, saved, hlog, trace })
     }
 
     pub fn conclude(

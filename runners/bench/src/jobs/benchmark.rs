@@ -10,15 +10,16 @@ use accelrig_feeds::{Error, Result};
 use accelrig_ffi::Device;
 
 use super::assignment::{Assignment, BenchOutcome, open_model, plan};
+use super::batching;
 use super::prepared::PreparedModel;
 use super::verifying::{reference, samples, verdict, verifier};
 use crate::gate::Gates;
-use crate::load::{Arrivals, Load};
+use crate::load::{Arrivals, Batching, Load};
 use crate::measure::{Harness, Limit, Measurement, Plan, Samples};
 use crate::options::{BenchOptions, VerifyOptions};
 use crate::ranks::{self, Share};
 use crate::result::{self, BenchReport, RunInfo};
-use crate::verify::{Pool, is_all_nan};
+use crate::verify::is_all_nan;
 
 const DEFAULT_REQUESTS: u64 = 10;
 const DEFAULT_WINDOW: Duration = Duration::from_secs(1);
@@ -41,7 +42,7 @@ pub fn bench(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> 
 
 fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
     let (load, verify) = (load(options, context)?, options.verify.as_ref());
-    let whole = plan(&options.measure, options.feeding, limit(options, load.as_ref()));
+    let mut whole = plan(&options.measure, options.feeding, limit(options, load.as_ref()));
     let gates = Gates::new(&options.gates)?;
     let model = open_model(&options.model, &options.measure, context)?;
     let others = options.arrivals.source.iter().chain(&options.gates.baseline);
@@ -51,13 +52,34 @@ fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
         Assignment::new(&options.measure, [None, options.trace.as_ref()], inputs.concat(), context)?;
     let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
     let mut requests = Requests::new(&model, &options.measure.inputs, &options.feed, if_missing, context)?;
+    requests.steering(model.graph.as_ref()).into_iter().for_each(|warning| context.warn(warning));
     let reference = reference(&model, verify, context)?;
-    let prepared = PreparedModel::announce(model, &requests, &options.measure, context)?;
+    let mut prepared = PreparedModel::new(model, &requests, &options.measure, context)?;
+    let batches = batching::workload(
+        &options.batching,
+        (&mut prepared, &mut requests),
+        &assignment.devices,
+        verify.is_some(),
+        context,
+    )?;
+    prepared.announce();
+    let batching = prepared
+        .setting
+        .batching
+        .as_ref()
+        .map(|it| Batching { size: prepared.setting.batch as usize, delay_ns: it.max_delay_ns });
+    if batching.is_some_and(|it| it.size == 1) {
+        context.warn("the batch is 1, so --max-batch-delay has nothing to put together; set it with --dim or --input_shape");
+    }
+    if batching.is_some() && load.is_some() {
+        // A batch stays open until a stream is free for it.
+        whole.inflight = options.measure.inflight.unwrap_or(options.measure.streams);
+    }
     let shares = Share::of_each(assignment.rank.as_ref(), assignment.devices.len());
     let fewest = if let Limit::Requests(count) = whole.limit { count / shares[0].count } else { 0 };
-    let pool = reference
-        .map(|it| Pool::compute(it, &mut requests, whole.inflight, fewest, context).map(Arc::new))
-        .transpose()?;
+    let most = if let Limit::Requests(count) = whole.limit { count } else { u64::MAX };
+    let (samples, pool) =
+        samples((requests, batches), &prepared, reference, (whole.inflight, [fewest, most]), context)?;
 
     let mut runs = Vec::new();
     for (device, share) in assignment.devices.iter().zip(shares) {
@@ -69,7 +91,7 @@ fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
                 }
                 time => time,
             },
-            load: load.clone().map(|load| Load { share, ..load }),
+            load: load.clone().map(|load| Load { share, batching, ..load }),
             verifier: pool
                 .as_ref()
                 .zip(verify)
@@ -79,8 +101,6 @@ fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
         };
         runs.push(DeviceRun { device, setting, plan });
     }
-    let needed = if let Limit::Requests(count) = whole.limit { count } else { u64::MAX };
-    let samples = Arc::new(samples(requests, prepared.anchor, pool.as_deref(), needed, context)?);
 
     let (mut reports, mut measurements) = (Vec::new(), Vec::new());
     for (run, (harness, mut measurement)) in

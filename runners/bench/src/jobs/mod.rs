@@ -2,6 +2,7 @@
 
 mod anchor;
 mod assignment;
+mod batching;
 mod benchmark;
 mod capacity;
 mod merge;
@@ -13,7 +14,9 @@ mod verifying;
 
 pub use assignment::BenchOutcome;
 pub use benchmark::bench;
-pub use capacity::{Candidate, CapacityOutcome, CapacityReport, ProbeRow, Tuning, capacity};
+pub use capacity::{
+    Answer, Candidate, CapacityOutcome, CapacityReport, ProbeRow, Tuning, WorkloadAnswer, capacity,
+};
 pub use merge::{MergeOptions, merge};
 pub use profile::{ProfileOptions, profile, quick_times};
 pub use real_data::run;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use accelrig_core::document::ModelId;
-use accelrig_core::inputs::{GuessedInputs, Requests, fix_outputs};
+use accelrig_core::inputs::{GuessedInputs, Requests, batch_axis_of, fix_outputs};
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::signature;
 use accelrig_core::{Context, DeviceOptions};
 use accelrig_feeds::{Result, TensorSpec};
-use accelrig_ffi::{Device, DeviceSpec, LoadOptions, Model};
+use accelrig_ffi::{Capabilities, Device, DeviceSpec, LoadOptions, Model};
 
 use super::anchor;
 use crate::measure::{Ending, Feeding, Measurement, Plan};
@@ -33,6 +33,9 @@ pub struct PreparedModel {
     pub anchor: usize,
     pub setting: RunInfo,
     pub guesses: GuessedInputs,
+    /// The inputs and outputs as the model has them.
+    pub declared: Vec<TensorSpec>,
+    declared_outputs: Vec<TensorSpec>,
     default_device: DeviceSpec,
     context: Context,
 }
@@ -55,15 +58,25 @@ impl ModelUnderTest {
         runnable.inputs = requests.common_specs()?;
         runnable.outputs = fix_outputs(&self.declared, &runnable.inputs, &runnable.outputs);
         let shapes = requests.shapes(0)?;
-        let (anchor, guess) = anchor::choose(&runnable.inputs, &shapes, anchor, &self.context)?;
+        let (axes, is_named) = (
+            requests.batch_axes(),
+            Vec::from_iter(self.declared.iter().map(|it| batch_axis_of(it).is_some())),
+        );
+        let (anchor, guess) =
+            anchor::choose(&runnable.inputs, &shapes, (axes, &is_named), anchor, &self.context)?;
         let setting = RunInfo {
             load_s: 0.0,
             model: self.id.clone(),
             quantised: self.quantised,
             anchor: runnable.inputs.get(anchor).map(|input| input.name.clone()),
-            batch: shapes.get(anchor).and_then(|shape| shape.first()).map_or(1, |&rows| rows as u64),
+            batch: shapes
+                .get(anchor)
+                .and_then(|shape| shape.get(axes[anchor]))
+                .map_or(1, |&rows| rows as u64),
             inputs: runnable.inputs.clone(),
             seed,
+            batching: None,
+            preprocessing: requests.preprocessing(),
             warnings: self.warnings.iter().cloned().chain(guess).collect(),
         };
         let (guesses, default_device) = (requests.guesses(), self.default_device.clone());
@@ -72,6 +85,8 @@ impl ModelUnderTest {
             anchor,
             setting,
             guesses,
+            declared: self.declared.clone(),
+            declared_outputs: self.runnable.outputs.clone(),
             default_device,
             context: self.context.clone(),
         })
@@ -79,20 +94,32 @@ impl ModelUnderTest {
 }
 
 impl PreparedModel {
-    /// For a job that runs one shape, which it announces.
-    pub fn announce(
+    /// For a job that runs one choice of shapes.
+    pub fn new(
         model: ModelFile,
         requests: &Requests,
         options: &MeasureOptions,
         context: &Context,
     ) -> Result<Self> {
-        let prepared = ModelUnderTest::of(&model, context)?.prepare(
+        ModelUnderTest::of(&model, context)?.prepare(
             requests,
             options.request.anchor.as_deref(),
             options.inputs.seed,
-        )?;
-        context.announce(signature(&prepared.runnable.inputs, &prepared.runnable.outputs));
-        Ok(prepared)
+        )
+    }
+
+    pub fn set_inputs(&mut self, inputs: Vec<TensorSpec>) {
+        self.runnable.outputs = fix_outputs(&self.declared, &inputs, &self.declared_outputs);
+        (self.setting.inputs, self.runnable.inputs) = (inputs.clone(), inputs);
+    }
+
+    pub fn capabilities(&self, chosen: &DeviceOptions) -> Result<Capabilities> {
+        Ok(chosen.capabilities(&chosen.or(self.default_device.clone())?))
+    }
+
+    /// Says what it takes and gives.
+    pub fn announce(&self) {
+        self.context.announce(signature(&self.runnable.inputs, &self.runnable.outputs));
     }
 
     pub fn load(

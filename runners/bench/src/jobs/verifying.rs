@@ -8,6 +8,8 @@ use accelrig_core::model::ModelFile;
 use accelrig_feeds::Result;
 use accelrig_ffi::Device;
 
+use super::prepared::PreparedModel;
+use crate::load::Workload;
 use crate::measure::Samples;
 use crate::options::VerifyOptions;
 use crate::result::RunInfo;
@@ -21,17 +23,31 @@ pub fn reference(
     options.map(|options| Reference::new(model, options.reference.as_deref(), context)).transpose()
 }
 
+/// The samples, which are those of a pool if there is a `reference`. `batches` are formed from single items. Each
+/// device has `inflight` slots, and runs between `fewest` and `most` requests.
 pub fn samples(
-    requests: Requests,
-    anchor: usize,
-    pool: Option<&Pool>,
-    needed: u64,
+    (mut requests, batches): (Requests, Option<Workload>),
+    prepared: &PreparedModel,
+    reference: Option<Reference>,
+    (inflight, [fewest, most]): (usize, [u64; 2]),
     context: &Context,
-) -> Result<Samples> {
-    match pool {
-        Some(pool) => Samples::pooled(requests, anchor, &pool.requests),
-        None => Samples::cycled(requests, anchor, needed, context),
-    }
+) -> Result<(Arc<Samples>, Option<Arc<Pool>>)> {
+    let (samples, pool) = match (batches, reference) {
+        (None, None) => (Samples::cycled(requests, prepared.anchor, most, context)?, None),
+        (Some(workload), None) => (Samples::held(requests, prepared.anchor, workload), None),
+        (None, Some(reference)) => {
+            let pool = Pool::compute(reference, &mut requests, inflight, fewest, context)?;
+            (Samples::pooled(requests, prepared.anchor, &pool.requests)?, Some(pool))
+        }
+        (Some(mut workload), Some(reference)) => {
+            workload.is_shuffled = true;
+            let mut batch = |number| Ok(std::mem::take(&mut workload.batch(number)?.inputs));
+            let pool = Pool::of(reference, (None, &mut batch, &prepared.guesses), inflight, fewest, context)?;
+            workload.batches.iter_mut().for_each(|it| it.pooled = Some(pool.samples as u64));
+            (Samples::held(requests, prepared.anchor, workload), Some(pool))
+        }
+    };
+    Ok((Arc::new(samples), pool.map(Arc::new)))
 }
 
 /// Adds what it cannot catch to the warnings of `setting`.

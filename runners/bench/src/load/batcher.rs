@@ -20,11 +20,18 @@ pub struct Batcher {
     batching: Batching,
     /// The next batch's worth of due times, some of which may lie in the future.
     upcoming: VecDeque<u64>,
+    /// The arrivals that have left.
+    pub taken: u64,
 }
 
 impl Batcher {
     pub fn new(schedule: Schedule, batching: Batching) -> Self {
-        Self { schedule: schedule.fuse(), batching, upcoming: VecDeque::with_capacity(batching.size) }
+        Self {
+            schedule: schedule.fuse(),
+            batching,
+            upcoming: VecDeque::with_capacity(batching.size),
+            taken: 0,
+        }
     }
 
     /// When the next batch is full or has waited long enough; `None` at the end of the schedule.
@@ -41,8 +48,9 @@ impl Batcher {
 
     /// The due times of the batch that leaves at `now`. A busy device makes it late, and so fuller.
     #[inline]
-    pub fn take(&mut self, now: u64) -> impl Iterator<Item = u64> {
+    pub fn take(&mut self, now: u64) -> impl ExactSizeIterator<Item = u64> {
         let arrived = self.upcoming.partition_point(|&due| due <= now);
+        self.taken += arrived as u64;
         self.upcoming.drain(..arrived)
     }
 }

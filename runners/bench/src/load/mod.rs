@@ -2,6 +2,7 @@
 
 mod batcher;
 mod trace;
+mod workload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::ranks::Share;
 pub use batcher::{Batcher, Batching};
 pub use trace::{Layout, TimeFormat, Trace};
+pub use workload::{Batches, Size, Ticket, Workload, padding_of, scrambled};
 
 /// When the requests of an open loop are due.
 #[derive(Clone, Debug, Default)]

@@ -28,11 +28,11 @@ use crate::confidence::Block;
 use crate::load::Load;
 use crate::verify::Verifier;
 pub use histogram::Distribution;
-pub use pacer::Pacing;
+pub use pacer::{Pacing, Served};
 use phase::Phase;
 pub use recorder::Figures;
 pub use request_log::LoggedRequest;
-pub use samples::Samples;
+pub use samples::{Samples, most_held};
 pub use stability::Stability;
 pub use time_series::TimeSlice;
 pub use watch::Interval;
@@ -72,7 +72,7 @@ pub struct Plan {
     pub timeout: Duration,
     pub keep_intervals: bool,
     pub keep_requests: bool,
-    /// Needs a `load` and a limit in requests.
+    /// Also keeps each request. Needs a `load` and a limit in requests.
     pub keep_latencies: bool,
     /// Without one the loop is closed: a request is sent whenever a slot is free.
     pub load: Option<Load>,

@@ -1,6 +1,6 @@
 //! Sends requests when they are due, and charges each its wait from then on.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use accelrig_ffi::{Slot, now_ns};
 use super::histogram::{Distribution, SharedHistogram};
 use super::recorder::Recorder;
 use super::{Limit, Plan};
-use crate::load::{Batcher, Batching, Load, Schedule};
+use crate::load::{Batcher, Batching, Load, Schedule, Ticket};
 
 /// A sleep overshoots by about this much, so the end of a wait is spun.
 const SPIN_NS: u64 = 200_000;
@@ -17,22 +17,39 @@ const LONGEST_SLEEP_NS: u64 = 20_000_000;
 
 pub struct Pacer {
     batcher: Mutex<Batcher>,
-    batching: Option<Batching>,
-    /// With batching, the due times of each slot's items.
-    dues: Box<[AtomicU64]>,
+    pub round: u64,
+    is_batching: bool,
+    /// What each slot holds; empty unless batches are formed or requests kept.
+    sent: Box<[Mutex<Sent>]>,
     patience_ns: u64,
     /// A timed run does not work off its backlog beyond this.
     last_send_ns: u64,
     lateness: SharedHistogram,
     last_due_ns: AtomicU64,
     gave_up: AtomicBool,
-    latencies: Box<[AtomicU64]>,
-    completed: AtomicUsize,
+    kept: Option<Mutex<(Vec<u64>, Vec<Served>)>>,
+}
+
+#[derive(Default)]
+struct Sent {
+    served: Served,
+    began_at: u64,
+    dues: Vec<u64>,
+}
+
+/// One request. Its times count from the start of the run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Served {
+    pub ticket: Ticket,
+    /// When it could have left, had a stream been free.
+    pub ready_ns: u64,
+    pub finished_ns: u64,
 }
 
 /// How an open-loop run kept to its schedule.
 #[derive(Debug)]
 pub struct Pacing {
+    pub began_at: u64,
     /// From when a request was due and had room to when it was sent.
     pub lateness: Distribution,
     /// From the start to when the last request that was sent was due.
@@ -41,6 +58,7 @@ pub struct Pacing {
     pub gave_up: bool,
     /// Unrounded and in order of completion, if the plan keeps them.
     pub latencies: Vec<u64>,
+    pub served: Vec<Served>,
 }
 
 impl Pacer {
@@ -57,18 +75,20 @@ impl Pacer {
                 )
             }
         };
-        let zeros = |count: usize| (0..count).map(|_| AtomicU64::new(0)).collect();
+        let slots = if load.batching.is_some() || plan.keep_latencies { plan.inflight } else { 0 };
         Self {
             batcher: Mutex::new(Batcher::new(schedule, load.batching.unwrap_or(Batching::NONE))),
-            batching: load.batching,
-            dues: zeros(load.batching.map_or(0, |batching| batching.size * plan.inflight)),
+            round: load.round,
+            is_batching: load.batching.is_some(),
+            sent: (0..slots).map(|_| Mutex::default()).collect(),
             patience_ns: load.patience.map_or(u64::MAX, nanoseconds),
             last_send_ns,
             lateness: SharedHistogram::default(),
             last_due_ns: AtomicU64::new(0),
             gave_up: AtomicBool::new(false),
-            latencies: zeros(if plan.keep_latencies { kept as usize } else { 0 }),
-            completed: AtomicUsize::new(0),
+            kept: plan
+                .keep_latencies
+                .then(|| (Vec::with_capacity(kept as usize), Vec::with_capacity(kept as usize)).into()),
         }
     }
 
@@ -76,70 +96,83 @@ impl Pacer {
     #[inline]
     pub fn turn(&self, may_wait: bool) -> Option<MutexGuard<'_, Batcher>> {
         match may_wait {
-            true => Some(self.batcher.lock().unwrap_or_else(PoisonError::into_inner)),
+            true => Some(lock(&self.batcher)),
             false => self.batcher.try_lock().ok(),
         }
     }
 
-    /// Gives the slot the arrivals that are due at `now`; false if the run is hopelessly behind.
+    /// Gives the slot the arrivals that are due at `now`; `None` if the run is hopelessly behind.
     #[inline]
     pub fn send(
         &self,
         batcher: &mut Batcher,
         slot: &mut Slot,
         began_at: u64,
-        sendable_at: u64,
+        [ready_at, room_at]: [u64; 2],
         now: u64,
-    ) -> bool {
-        let (mut count, mut last_due) = (0, 0);
-        for due in batcher.take(now - began_at) {
-            if count == 0 {
-                slot.handed_at = began_at + due;
+    ) -> Option<Ticket> {
+        let (first, mut dues) = (batcher.taken, batcher.take(now - began_at).peekable());
+        let ticket = Ticket { round: self.round, request: slot.id, first, count: dues.len() };
+        slot.handed_at = began_at + dues.peek()?;
+        let last_due = match self.sent.get(slot.index).map(lock) {
+            Some(mut sent) => {
+                (sent.served, sent.began_at) =
+                    (Served { ticket, ready_ns: ready_at - began_at, finished_ns: 0 }, began_at);
+                sent.dues.clear();
+                sent.dues.extend(dues);
+                sent.dues.last().copied()
             }
-            if let Some(batching) = self.batching {
-                self.dues[slot.index * batching.size + count].store(began_at + due, Relaxed);
-                slot.items = count as u64 + 1;
-            }
-            (count, last_due) = (count + 1, due);
-        }
+            None => dues.last(),
+        };
+        let late_ns = now.saturating_sub(ready_at.max(room_at));
         if now - slot.handed_at > self.patience_ns || now - began_at > self.last_send_ns {
             self.gave_up.store(true, Relaxed);
-            return false;
+            // A pause of the sender would otherwise leave no trace.
+            if let Some(kept) = self.kept.as_ref().filter(|_| late_ns > self.patience_ns / 2) {
+                lock(kept).1.push(Served {
+                    ticket,
+                    ready_ns: ready_at - began_at,
+                    finished_ns: now - began_at,
+                });
+            }
+            return None;
         }
-        self.lateness.record(now.saturating_sub(sendable_at));
-        self.last_due_ns.store(last_due, Relaxed);
-        true
+        self.lateness.record(late_ns);
+        self.last_due_ns.store(last_due?, Relaxed);
+        Some(ticket)
     }
 
     #[inline]
     pub fn record(&self, recorder: &Recorder, slot: &Slot) {
-        let record = |due: u64, items| {
-            recorder.record_from(due, items, slot);
-            if !self.latencies.is_empty() {
-                let place = self.completed.fetch_add(1, Relaxed);
-                self.latencies[place].store(slot.finished_at.saturating_sub(due), Relaxed);
-            }
+        let Some(sent) = self.sent.get(slot.index).map(lock) else {
+            return recorder.record_from(slot.handed_at, slot.items, slot);
         };
-        match self.batching {
-            None => record(slot.handed_at, slot.items),
-            Some(batching) => {
-                let dues = &self.dues[slot.index * batching.size..][..slot.items as usize];
-                dues.iter().for_each(|due| record(due.load(Relaxed), 1));
-            }
+        let items = if self.is_batching { 1 } else { slot.items };
+        sent.dues.iter().for_each(|due| recorder.record_from(sent.began_at + due, items, slot));
+        if let Some(mut kept) = self.kept.as_ref().map(lock) {
+            let finished_ns = slot.finished_at.saturating_sub(sent.began_at);
+            kept.0.extend(sent.dues.iter().map(|&due| finished_ns.saturating_sub(due)));
+            kept.1.push(Served { finished_ns, ..sent.served });
         }
     }
 
-    pub fn pacing(&self) -> Pacing {
+    pub fn pacing(&self, began_at: u64) -> Pacing {
+        let (latencies, served) =
+            self.kept.as_ref().map(|kept| std::mem::take(&mut *lock(kept))).unwrap_or_default();
         Pacing {
+            began_at,
             lateness: self.lateness.snapshot(),
             schedule_ns: self.last_due_ns.load(Relaxed),
             gave_up: self.gave_up.load(Relaxed),
-            latencies: self.latencies[..self.completed.load(Relaxed)]
-                .iter()
-                .map(|it| it.load(Relaxed))
-                .collect(),
+            latencies,
+            served,
         }
     }
+}
+
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Returns the time once it is `moment` or later; `None` if `stopped` is set first.

@@ -11,6 +11,7 @@ use super::pacer::{Pacer, wait_until};
 use super::recorder::Recorder;
 use super::request_log::RequestLog;
 use super::{Ending, Limit, Plan, Samples};
+use crate::load::Ticket;
 use crate::verify::Verifier;
 
 pub struct Phase {
@@ -58,7 +59,11 @@ impl Phase {
         if matches!(self.limit, Limit::Requests(count) if slot.id >= count) {
             return false;
         }
-        let now = match self.samples.fill(slot) {
+        let count = self.samples.batch_size().unwrap_or(1);
+        let now = match self
+            .samples
+            .fill(slot, Ticket { round: 0, request: slot.id, first: slot.id * count as u64, count })
+        {
             Ok(copied) => just_now.filter(|_| !copied).unwrap_or_else(now_ns),
             Err(error) => {
                 self.end(Ending::Aborted(error));
@@ -90,13 +95,24 @@ impl Phase {
             return None;
         }
         slot.id = self.next_id.fetch_add(1, Relaxed);
-        self.samples.fill(slot).map_err(|error| self.end(Ending::Aborted(error))).ok()?;
+        let fill = |slot: &mut Slot, ticket| {
+            self.samples.fill(slot, ticket).map_err(|error| self.end(Ending::Aborted(error))).ok()
+        };
+        // What a batch holds is known only when it leaves, so putting it together is part of its wait.
+        let is_batch = self.samples.batch_size().is_some();
+        if !is_batch {
+            fill(slot, Ticket { round: pacer.round, request: slot.id, first: slot.id, count: 1 })?;
+        }
         let began_at = *self.began_at.get_or_init(now_ns);
         let ready_at = began_at.saturating_add(ready_ns);
         let now = wait_until(ready_at, &self.stopped)?;
-        if !pacer.send(&mut batcher, slot, began_at, ready_at.max(room_at), now) {
+        let Some(ticket) = pacer.send(&mut batcher, slot, began_at, [ready_at, room_at], now) else {
             self.stopped.store(true, Relaxed);
             return None;
+        };
+        drop(batcher);
+        if is_batch {
+            fill(slot, ticket)?;
         }
         self.outstanding[slot.index].store(now, Relaxed);
         Some(())
@@ -113,6 +129,9 @@ impl Phase {
         match &self.pacer {
             None => self.recorder.record_from(slot.handed_at, slot.items, slot),
             Some(pacer) => pacer.record(&self.recorder, slot),
+        }
+        if self.samples.has_padding {
+            self.recorder.record_batch(slot, self.samples.anchor);
         }
         if let Some(log) = &self.log {
             log.record(slot);

@@ -17,6 +17,17 @@ pub struct Recorder {
     failed: AtomicU64,
     items: AtomicU64,
     last_finished_at: AtomicU64,
+    batch_sums: [AtomicU64; 4],
+}
+
+/// Sums over the requests that the device ran. They are kept only if any can have padding.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BatchSums {
+    pub count: u64,
+    pub service_ns: u64,
+    /// Of the anchor input.
+    pub elements: u64,
+    pub padding: u64,
 }
 
 /// How far a run had come when it was looked at.
@@ -46,6 +57,7 @@ pub struct Figures {
     pub items: u64,
     /// From the first hand-over to the last completion.
     pub elapsed_ns: u64,
+    pub batches: BatchSums,
 }
 
 impl Recorder {
@@ -73,6 +85,12 @@ impl Recorder {
         self.writers.add(&self.succeeded, 1);
     }
 
+    pub fn record_batch(&self, slot: &Slot, anchor: usize) {
+        let elements = slot.inputs.get(anchor).map_or(0, |input| input.len() as u64);
+        let parts = [1, slot.finished_at.saturating_sub(slot.started_at), elements, slot.padding];
+        self.batch_sums.iter().zip(parts).for_each(|(sum, part)| self.writers.add(sum, part));
+    }
+
     pub fn progress(&self) -> Progress {
         Progress {
             succeeded: self.succeeded.load(Relaxed),
@@ -86,7 +104,9 @@ impl Recorder {
     }
 
     pub fn figures(&self, began_at: u64) -> Figures {
+        let [count, service_ns, elements, padding] = self.batch_sums.each_ref().map(|sum| sum.load(Relaxed));
         Figures {
+            batches: BatchSums { count, service_ns, elements, padding },
             latency: self.latency(),
             waiting: self.waiting.snapshot(),
             service: self.service.snapshot(),
@@ -105,6 +125,10 @@ impl Figures {
         self.waiting.add(&later.waiting);
         self.service.add(&later.service);
         self.stage_sums_ns.iter_mut().zip(later.stage_sums_ns).for_each(|(sum, more)| *sum += more);
+        self.batches.count += later.batches.count;
+        self.batches.service_ns += later.batches.service_ns;
+        self.batches.elements += later.batches.elements;
+        self.batches.padding += later.batches.padding;
         self.failed += later.failed;
         self.items += later.items;
         self.elapsed_ns += later.elapsed_ns;

@@ -7,13 +7,16 @@ use accelrig_core::inputs::Requests;
 use accelrig_feeds::{Result, Tensor};
 use accelrig_ffi::Slot;
 
+use crate::load::{Size, Ticket, Workload, padding_of};
+
 /// A benchmark holds a feed up to this size in memory, so that the disk is not part of the measurement.
 const MOST_BYTES_HELD: usize = 1 << 30;
 
 pub struct Samples {
     requests: Mutex<Requests>,
     /// The input whose rows are the items.
-    anchor: usize,
+    pub(super) anchor: usize,
+    pub(super) has_padding: bool,
     /// The feed's request that is sent first.
     first: u64,
     /// Its inputs, if it is not the feed's first: each slot would otherwise decompress its way there.
@@ -24,15 +27,38 @@ pub struct Samples {
 enum Mode {
     /// Each slot keeps a sample of its own, and nothing is copied during the run.
     Resident,
-    /// Inputs and item count of each sample, copied in turn.
-    Held(Vec<(Vec<Tensor>, u64)>),
+    Held(Workload),
     /// Read from the feed as they are needed.
     Streamed,
 }
 
+/// How many of the first `count` requests can be held in memory.
+pub fn most_held(requests: &Requests, count: u64) -> Result<u64> {
+    const BOOKKEEPING_BYTES: usize = 512;
+    let mut bytes = 0_usize;
+    for request in 0..count {
+        bytes = bytes.saturating_add(requests.bytes(request)?).saturating_add(BOOKKEEPING_BYTES);
+        if bytes > MOST_BYTES_HELD {
+            return Ok(request);
+        }
+    }
+    Ok(count)
+}
+
 impl Samples {
     fn new(requests: Requests, anchor: usize, first: u64, mode: Mode) -> Self {
-        Self { requests: Mutex::new(requests), anchor, first, first_inputs: OnceLock::new(), mode }
+        let has_padding = match &mode {
+            Mode::Held(workload) => workload.has_padding(),
+            _ => requests.paddings().next().is_some(),
+        };
+        Self {
+            requests: Mutex::new(requests),
+            anchor,
+            has_padding,
+            first,
+            first_inputs: OnceLock::new(),
+            mode,
+        }
     }
 
     /// Every sample in order from request `first` on, read as it is needed. Each device needs its own: going
@@ -48,21 +74,52 @@ impl Samples {
 
     /// For a benchmark that runs at most `needed` requests.
     pub fn cycled(mut requests: Requests, anchor: usize, needed: u64, context: &Context) -> Result<Self> {
-        let mode = match requests.count() {
-            None | Some(1) => Mode::Resident,
-            Some(count) => hold(&mut requests, anchor, count.min(needed), context)?,
+        let mode = match requests.distinct().filter(|&count| count > 1).map(|count| count.min(needed)) {
+            None => Mode::Resident,
+            Some(count) if most_held(&requests, count)? == count => {
+                Mode::Held(Workload::read(&mut requests, anchor, 0..count)?)
+            }
+            Some(_) => {
+                context.note("the feed is over 1 GiB, so it is read during the run, as part of the overhead");
+                Mode::Streamed
+            }
         };
         Ok(Self::new(requests, anchor, 0, mode))
     }
 
     /// Cycles through the `drawn` samples, made-up ones too: request `n` holds `drawn[n % drawn.len()]`.
     pub fn pooled(mut requests: Requests, anchor: usize, drawn: &[u64]) -> Result<Self> {
-        let mode = held(&mut requests, anchor, drawn.iter().copied())?;
-        Ok(Self::new(requests, anchor, 0, mode))
+        let workload = Workload::read(&mut requests, anchor, drawn.iter().copied())?;
+        Ok(Self::held(requests, anchor, workload))
+    }
+
+    pub fn held(requests: Requests, anchor: usize, workload: Workload) -> Self {
+        Self::new(requests, anchor, 0, Mode::Held(workload))
     }
 
     fn requests(&self) -> MutexGuard<'_, Requests> {
         self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
+        if let Mode::Held(workload) = &self.mode { Some(workload) } else { None }
+    }
+
+    /// The most items in a request, if requests are put together from single ones.
+    #[inline]
+    pub fn batch_size(&self) -> Option<usize> {
+        Some(self.workload()?.batches.as_ref()?.size)
+    }
+
+    /// The same for all requests, unless the samples are held.
+    pub fn size(&self, ticket: Ticket) -> Size {
+        self.workload().map_or(Size { rows: 1, length: 1 }, |workload| workload.size(ticket))
+    }
+
+    /// Over the whole feed, and 1 where single items arrive.
+    pub fn items_per_arrival(&self) -> Result<f64> {
+        self.workload()
+            .map_or_else(|| Ok(self.requests().items(0, self.anchor)? as f64), |it| Ok(it.mean_items()))
     }
 
     /// The inputs of one of the feed's requests, padding included.
@@ -71,6 +128,11 @@ impl Samples {
     }
 
     pub(super) fn new_slot(&self, index: usize) -> Result<Box<Slot>> {
+        if let Some(workload) = self.workload() {
+            let mut slot = workload.batch(0)?;
+            slot.index = index;
+            return Ok(slot);
+        }
         let mut requests = self.requests();
         // From a feed, the first sample: a later one may be past what was asked for.
         let request = if requests.count().is_some() { self.first } else { index as u64 };
@@ -79,51 +141,28 @@ impl Samples {
             _ => self.first_inputs.get_or_init(|| requests.sample(request)).clone(),
         };
         let mut slot = Slot::new(index, inputs?);
-        slot.items = requests.items(request, self.anchor)?;
-        Ok(slot)
+        self.count_items(&requests, request, &mut slot).map(|()| slot)
     }
 
-    /// Fills the slot for request `slot.id`. Returns whether there was anything to copy.
+    fn count_items(&self, requests: &Requests, request: u64, slot: &mut Slot) -> Result<()> {
+        slot.items = requests.items(request, self.anchor)?;
+        slot.padding = padding_of(requests, self.anchor, &slot.inputs, slot.items);
+        Ok(())
+    }
+
+    /// Returns whether there was anything to copy.
     #[inline]
-    pub(super) fn fill(&self, slot: &mut Slot) -> Result<bool> {
+    pub(super) fn fill(&self, slot: &mut Slot, ticket: Ticket) -> Result<bool> {
         match &self.mode {
             Mode::Resident => return Ok(false),
-            Mode::Held(samples) => {
-                let (inputs, items) = &samples[(slot.id % samples.len() as u64) as usize];
-                slot.inputs.iter_mut().zip(inputs).try_for_each(|(to, from)| to.copy_from(from))?;
-                slot.items = *items;
-            }
+            Mode::Held(workload) => workload.fill(slot, ticket)?,
             Mode::Streamed => {
-                let (mut requests, request) = (self.requests(), self.first + slot.id);
+                let (mut requests, request) = (self.requests(), self.first + ticket.request);
                 let request = requests.count().map_or(request, |count| request % count);
                 requests.fill(request, &mut slot.inputs)?;
-                slot.items = requests.items(request, self.anchor)?;
+                self.count_items(&requests, request, slot)?;
             }
         }
         Ok(true)
     }
-}
-
-fn hold(requests: &mut Requests, anchor: usize, count: u64, context: &Context) -> Result<Mode> {
-    const BOOKKEEPING_BYTES: usize = 256;
-    let mut bytes = 0_usize;
-    for request in 0..count {
-        bytes = bytes.saturating_add(requests.bytes(request)?).saturating_add(BOOKKEEPING_BYTES);
-        if bytes > MOST_BYTES_HELD {
-            context.note("the feed is over 1 GiB, so it is read during the run, as part of the overhead");
-            return Ok(Mode::Streamed);
-        }
-    }
-    held(requests, anchor, 0..count)
-}
-
-fn held(requests: &mut Requests, anchor: usize, drawn: impl Iterator<Item = u64>) -> Result<Mode> {
-    // Read in the feed's order, since going back in a compressed feed decompresses it again.
-    let mut places = Vec::from_iter(drawn.zip(0_usize..));
-    places.sort_unstable();
-    let mut samples = vec![(Vec::new(), 0); places.len()];
-    for (request, place) in places {
-        samples[place] = (requests.sample(request)?, requests.items(request, anchor)?);
-    }
-    Ok(Mode::Held(samples))
 }

@@ -9,7 +9,6 @@ use crossbeam_channel::RecvTimeoutError;
 use hdrhistogram::Histogram;
 
 use super::blocks::Blocks;
-use super::pacer::Pacer;
 use super::phase::Phase;
 use super::stability::Timeline;
 use super::{Distribution, Ending, Limit, Measurement, Plan};
@@ -100,7 +99,7 @@ pub fn supervise(
         time_series: super::time_series::slices(&blocks, &ends, figures.latency.max),
         blocks,
         progress: timeline.items_over_time(began_at),
-        pacing: phase.pacer.as_ref().map(Pacer::pacing),
+        pacing: phase.pacer.as_ref().map(|pacer| pacer.pacing(began_at)),
         settling: None,
         requests: phase.log.as_ref().map(|log| log.take()).unwrap_or_default(),
         first_request_ns: phase.first_service_ns(),

@@ -7,7 +7,7 @@ use accelrig_core::units::{significant, time};
 use accelrig_feeds::TensorSpec;
 use accelrig_ffi::{DeviceInfo, FedBy};
 
-use super::{BenchReport, Histograms, Input, Window};
+use super::{BatchingSummary, BenchReport, Histograms, Input, Window};
 use crate::confidence::{Bounds, PERCENTILES, Tail, samples_needed};
 use crate::measure::{Distribution, Ending, Measurement, Plan, Settling};
 use crate::result::{Checks, Latency, OpenLoop, Setup, Sharing, StageMeans, Startup, Steadiness, Throughput};
@@ -21,6 +21,8 @@ pub struct RunInfo {
     pub anchor: Option<String>,
     pub batch: u64,
     pub seed: u64,
+    pub batching: Option<BatchingSummary>,
+    pub preprocessing: Option<String>,
     pub load_s: f64,
     pub warnings: Vec<String>,
 }
@@ -72,6 +74,7 @@ impl BenchReport {
                 inputs: setting.inputs.iter().map(describe).collect(),
                 anchor: setting.anchor,
                 batch: setting.batch,
+                preprocessing: setting.preprocessing,
             },
             throughput: Throughput {
                 requests,
@@ -86,6 +89,12 @@ impl BenchReport {
                 elapsed_s: figures.elapsed_s(),
                 items_per_sec: figures.items as f64 / figures.elapsed_s(),
                 requests_per_sec: requests as f64 / figures.elapsed_s(),
+                padding_share: figures.batches.padding as f64 / figures.batches.elements.max(1) as f64,
+                batching: setting.batching.map(|it| BatchingSummary {
+                    batches: figures.batches.count,
+                    mean_items: figures.items as f64 / figures.batches.count.max(1) as f64,
+                    ..it
+                }),
             },
             latency: Latency {
                 latency_bounds_ns: PERCENTILES.iter().map(bounds).collect(),

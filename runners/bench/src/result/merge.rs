@@ -14,7 +14,7 @@ use crate::verify::Check;
 const LEAST_OVERLAP: f64 = 0.5;
 
 /// What all ranks of one launch have in common.
-fn common(report: &BenchReport) -> [(&'static str, Value); 10] {
+fn common(report: &BenchReport) -> [(&'static str, Value); 11] {
     let load = report.open_loop.as_ref();
     [
         ("launch", json!(report.sharing.rank.as_ref().map(|rank| (rank.size, &rank.launch)))),
@@ -27,6 +27,7 @@ fn common(report: &BenchReport) -> [(&'static str, Value); 10] {
         ("inflight", json!(report.setup.inflight)),
         // Each rank's share of a trace has a rate of its own.
         ("load", json!(load.map(|it| (&it.arrivals, (it.arrivals != "trace").then_some(it.offered_rate))))),
+        ("batching", json!(report.throughput.batching.as_ref().map(|it| (it.max_delay_ns, &it.buckets)))),
         ("feed", json!(report.sharing.feed_share.map(|share| share.of))),
     ]
 }
@@ -148,6 +149,12 @@ fn add(all: &mut BenchReport, part: &BenchReport) {
     all.histograms.latency.add(&part.histograms.latency);
     all.histograms.waiting.add(&part.histograms.waiting);
     all.histograms.service.add(&part.histograms.service);
+    // The parts run the same samples, so their items stand for their real elements.
+    let [ours, theirs] = [&*all, part]
+        .map(|it| it.throughput.items as f64 / (1.0 - it.throughput.padding_share).max(f64::EPSILON));
+    all.throughput.padding_share = (ours * all.throughput.padding_share
+        + theirs * part.throughput.padding_share)
+        / (ours + theirs).max(1.0);
     all.throughput.items = all.throughput.items.saturating_add(part.throughput.items);
     all.throughput.failed = all.throughput.failed.saturating_add(part.throughput.failed);
     all.throughput.complete &= part.throughput.complete;
@@ -173,6 +180,11 @@ fn add(all: &mut BenchReport, part: &BenchReport) {
         *bounds = bounds.zip(theirs).map(|(a, b)| Bounds { low: a.low.min(b.low), high: a.high.max(b.high) });
     }
     combine(&mut all.latency.stages_ns, &part.latency.stages_ns, StageMeans::add);
+    combine(&mut all.throughput.batching, &part.throughput.batching, |all, part| {
+        let items = all.mean_items * all.batches as f64 + part.mean_items * part.batches as f64;
+        all.batches = all.batches.saturating_add(part.batches);
+        all.mean_items = items / all.batches.max(1) as f64;
+    });
     combine(&mut all.open_loop, &part.open_loop, OpenLoop::add);
     combine(&mut all.checks.accuracy, &part.checks.accuracy, Accuracy::add);
     combine(&mut all.checks.check, &part.checks.check, Check::add);

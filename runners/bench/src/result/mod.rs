@@ -13,8 +13,8 @@ pub use from_measurement::RunInfo;
 pub use merge::{merge, order_ranks};
 pub use open_loop::OpenLoop;
 pub use report::{
-    BenchReport, Checks, FeedShare, Histograms, Input, Latency, Setup, Sharing, Startup, Steadiness,
-    Throughput, Window,
+    BatchingSummary, BenchReport, Checks, FeedShare, Histograms, Input, Latency, Setup, Sharing, Startup,
+    Steadiness, Throughput, Window,
 };
 pub use stages::StageMeans;
 pub use times::Times;

@@ -12,6 +12,8 @@ use crate::result::Times;
 const BEHIND: f64 = 0.1;
 const BEHIND_SERVICE_TIMES: f64 = 20.0;
 const BEHIND_NS: f64 = 50e6;
+/// Batches that are filled this far on average cannot take more.
+const FULL: f64 = 0.9;
 const LATE_NS: u64 = 1_000_000;
 
 /// Rates are in requests a second.
@@ -43,7 +45,14 @@ impl OpenLoop {
             true => figures.requests().saturating_sub(1) as f64 * 1e9 / schedule_ns,
             false => load.own_rate(),
         };
-        let utilisation = offered_rate * service_ns / 1e9 / streams as f64;
+        let busy_ns = load
+            .batching
+            .map_or(service_ns, |_| figures.batches.service_ns as f64 / figures.requests() as f64);
+        let utilisation = offered_rate * busy_ns / 1e9 / streams as f64;
+        // A device that is always busy with part-filled batches still has room.
+        let has_room = load.batching.is_some_and(|it| {
+            (figures.requests() as f64) < FULL * (figures.batches.count * it.size as u64) as f64
+        });
         let behind_ns = figures.elapsed_ns as f64 - schedule_ns;
         let is_behind =
             behind_ns > (BEHIND * schedule_ns).max(BEHIND_SERVICE_TIMES * service_ns).max(BEHIND_NS);
@@ -52,7 +61,7 @@ impl OpenLoop {
             offered_rate,
             achieved_rate: figures.requests() as f64 / figures.elapsed_s(),
             utilisation,
-            saturated: utilisation >= 1.0 || is_behind || pacing.gave_up,
+            saturated: utilisation >= 1.0 && !has_room || is_behind || pacing.gave_up,
             backlog_dropped: pacing.gave_up,
             generator_late_ns: Times::of(&pacing.lateness),
             generator_late_histogram: pacing.lateness.clone(),

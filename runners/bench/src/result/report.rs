@@ -64,6 +64,9 @@ pub struct Setup {
     pub anchor: Option<String>,
     /// Of the first request; `items` is the total.
     pub batch: u64,
+    /// What was done to the feed's images.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preprocessing: Option<String>,
 }
 
 /// How much was done, and whether that was all.
@@ -80,6 +83,23 @@ pub struct Throughput {
     pub items_per_sec: f64,
     #[serde(deserialize_with = "nan_if_null")]
     pub requests_per_sec: f64,
+    /// Of the anchor input's elements that were run, the part that was padding.
+    #[serde(default)]
+    pub padding_share: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batching: Option<BatchingSummary>,
+}
+
+/// The batches that were formed from single items.
+#[derive(Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BatchingSummary {
+    pub max_delay_ns: u64,
+    pub buckets: Vec<usize>,
+    /// Whether each ran at its full size, however few items it held.
+    pub padded_to_full: bool,
+    pub batches: u64,
+    pub mean_items: f64,
 }
 
 /// Latency is waiting plus service. Overhead is the harness's own time for each request.

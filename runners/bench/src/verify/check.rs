@@ -44,12 +44,18 @@ pub struct Check {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Failure {
     pub request: u64,
+    /// Its name, where the feed has a file or a folder for each sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<String>,
     pub output: String,
     pub reason: String,
 }
 
 impl Check {
     pub const MOST_LISTED: usize = 100;
+
+    /// The `reference` of a check against the outputs that came with the samples.
+    pub const STORED: &str = "the samples' expected outputs";
 
     pub(crate) const RANDOM: &str = "downstream of a random operator";
 

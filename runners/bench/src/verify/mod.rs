@@ -11,6 +11,7 @@ mod vacuous;
 mod verifier;
 
 pub use check::{Check, Failure, Verdict};
+pub(crate) use draw::across;
 pub use evidence::Evidence;
 pub use pool::Pool;
 pub use reference::Reference;

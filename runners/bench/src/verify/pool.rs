@@ -1,7 +1,7 @@
 //! The distinct inputs that `--verify` keeps in flight, and their references.
 
 use accelrig_core::Context;
-use accelrig_core::inputs::Requests;
+use accelrig_core::inputs::{GuessedInputs, Requests};
 use accelrig_core::metrics::{self, Options};
 use accelrig_feeds::{Error, Result, Tensor};
 
@@ -13,10 +13,14 @@ const MOST_FROM_A_FEED: u64 = 64;
 const MOST_SAMPLES: u64 = 521;
 const MOST_BYTES: usize = 1 << 30;
 
+type Source<'a> = (Option<u64>, &'a mut dyn FnMut(u64) -> Result<Vec<Tensor>>, &'a GuessedInputs);
+
 pub struct Pool {
     pub samples: usize,
     /// For each sample, its place in the feed.
     pub requests: Vec<u64>,
+    /// Empty unless the feed has a file or a folder for each sample.
+    pub(super) names: Vec<String>,
     pub(super) reference: Reference,
     pub(super) inputs: Vec<Vec<Tensor>>,
     pub(super) outputs: Vec<Output>,
@@ -43,20 +47,40 @@ impl Pool {
     /// Runs `reference` on requests from across the feed, and unloads it again. Each device is sure to run
     /// `fewest_requests`.
     pub fn compute(
-        mut reference: Reference,
+        reference: Reference,
         requests: &mut Requests,
+        inflight: usize,
+        fewest_requests: u64,
+        context: &Context,
+    ) -> Result<Self> {
+        let (count, guesses) = (requests.count(), requests.guesses());
+        let pool = Self::of(
+            reference,
+            (count, &mut |it| requests.sample(it), &guesses),
+            inflight,
+            fewest_requests,
+            context,
+        )?;
+        let names = requests.samples().map(|named| pool.requests.iter().map(|&it| named.title(it)).collect());
+        Ok(Self { names: names.unwrap_or_default(), ..pool })
+    }
+
+    /// Like [`compute`](Self::compute), for any source of requests. One without a count is taken from its start.
+    pub(crate) fn of(
+        mut reference: Reference,
+        (count, inputs_of, guesses): Source,
         inflight: usize,
         fewest_requests: u64,
         context: &Context,
     ) -> Result<Self> {
         // More than twice the slots, so that neither a neighbour nor the slot's last request has the same input.
         let enough = (2 * inflight as u64 + 1).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
-        let wanted = requests.count().map_or(enough, |count| count.min(enough.max(MOST_FROM_A_FEED)));
-        let (loaded, count) = (reference.load()?, requests.count());
+        let wanted = count.map_or(enough, |count| count.min(enough.max(MOST_FROM_A_FEED)));
+        let loaded = reference.load()?;
         let mut run = |request| {
             context.check_cancelled()?;
-            let sample = requests.sample(request)?;
-            let outputs = loaded.run(&sample).map_err(|error| requests.guesses().blame(error))?;
+            let sample = inputs_of(request)?;
+            let outputs = loaded.run(&sample).map_err(|error| guesses.blame(error))?;
             let bytes: usize = sample.iter().chain(outputs.iter().flatten()).map(|it| it.bytes().len()).sum();
             Ok::<_, Error>((bytes, (request, (sample, outputs))))
         };
@@ -94,7 +118,7 @@ impl Pool {
                 .vacuous
                 .extend(reasons.reduce(Option::and).flatten().map(|reason| (name.clone(), reason)));
         }
-        Ok(Self { samples: inputs.len(), requests: drawn, reference, inputs, outputs })
+        Ok(Self { samples: inputs.len(), requests: drawn, names: Vec::new(), reference, inputs, outputs })
     }
 
     /// For one device, with no request yet.

@@ -32,6 +32,8 @@ pub struct Reference {
     missing: Vec<String>,
     /// The target's outputs that show nothing on any input of the pool, each with the reason.
     pub(super) vacuous: Vec<(String, &'static str)>,
+    /// The target's outputs that are no tensors, each with what it is.
+    opaque: Vec<(String, String)>,
     /// The target's.
     pub(super) input_names: Vec<String>,
     pub(super) output_names: Vec<String>,
@@ -94,6 +96,7 @@ impl Reference {
             sources: sources.collect::<Result<_>>()?,
             partners: partners.collect::<Result<_>>()?,
             vacuous: Vec::new(),
+            opaque: target.runnable.opaque_outputs.clone(),
             input_names,
             output_names,
             graph: graph.clone(),
@@ -116,6 +119,10 @@ impl Reference {
 
     pub fn has_target_graph(&self) -> bool {
         self.target.is_some()
+    }
+
+    pub fn is_random(&self, output: usize) -> bool {
+        self.partners[output].is_none()
     }
 
     pub(super) fn is_target_quantised(&self) -> bool {
@@ -149,6 +156,7 @@ impl Reference {
             Check { reference: self.path.clone(), missing: self.missing.clone(), ..Check::default() };
         random.for_each(|(name, _)| check.leave_unchecked(name, Check::RANDOM));
         self.vacuous.iter().for_each(|(name, reason)| check.leave_unchecked(name, reason));
+        self.opaque.iter().for_each(|(name, kind)| check.leave_unchecked(name, kind));
         check
     }
 }

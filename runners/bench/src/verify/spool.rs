@@ -44,7 +44,7 @@ impl Replay<'_> {
         let mut read = |bytes: &mut [u8]| self.0.read_exact(bytes).map_err(failed);
         let mut header = [0_usize; 2];
         read(bytemuck::cast_slice_mut(&mut header))?;
-        let dtype = DType::from_onnx_code(header[0] as i32)
+        let dtype = DType::from_any_onnx_code(header[0] as i32)
             .ok_or_else(|| failed(io::ErrorKind::InvalidData.into()))?;
         let mut shape = vec![0_usize; header[1]];
         read(bytemuck::cast_slice_mut(&mut shape))?;

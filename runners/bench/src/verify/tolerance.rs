@@ -17,6 +17,8 @@ pub struct Tolerance {
     /// The coarsest on either side, if the target's is known.
     precision: Option<Precision>,
     executor: Executor,
+    /// Whether the expected values are the reference's, which a second opinion can overrule.
+    pub are_the_references: bool,
     /// The operators that the reference runtime gets wrong, and the device right.
     reference_faults: Vec<String>,
     /// The outputs in which noise would hide a fault, each with how.
@@ -51,6 +53,7 @@ impl Tolerance {
             rule,
             precision,
             executor: Executor::plain(graph),
+            are_the_references: true,
             reference_faults: Vec::new(),
             swamped: BTreeMap::new(),
         }
@@ -66,7 +69,7 @@ impl Tolerance {
         inputs: &[Tensor],
         question: impl FnOnce(&mut OutputRule, &Reference, &mut Request) -> T,
     ) -> Result<T> {
-        let Self { reference, rule, precision, executor, .. } = self;
+        let Self { reference, rule, precision, executor, are_the_references, .. } = self;
         let (graph, inputs, outputs): (_, Named, _) =
             (&*reference.graph, reference.own_inputs(inputs)?, reference.checked_names());
         let part = Part {
@@ -76,7 +79,11 @@ impl Tolerance {
             inputs: &inputs,
             outputs: &outputs,
         };
-        Ok(question(rule, reference, &mut Request::new(part, precision.map(Arithmetic::of), true)))
+        Ok(question(
+            rule,
+            reference,
+            &mut Request::new(part, precision.map(Arithmetic::of), *are_the_references),
+        ))
     }
 
     /// Predicts the noise ahead of time, so that healthy outputs pass at first sight.

@@ -142,6 +142,7 @@ impl Verifier {
         for (request, reason) in requests {
             let _ = self.failures.push(Failure {
                 request,
+                sample: self.pool.names.get(sample).cloned(),
                 output: self.pool.outputs[position].name.clone(),
                 reason,
             });

@@ -1,17 +1,21 @@
 //! The inputs of every request, read from the feed only when a request is filled.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
 use accelrig_feeds::{Dim, Error, Result, StoredTensor, Tensor, TensorSpec, check_memory};
 
+use super::expression::{Sizes, size_of, variables};
 use super::generate::Values;
-use super::runs::{Padding, Runs};
-use super::shapes::{self, Sizes};
-use super::sources::{self, MissingInput, Source};
+use super::lengths::Lengths;
+use super::options::InputOptions;
+use super::runs::{Input, Padding, Runs, SampleFiles};
+use super::samples::{SampleMap, check_paired};
+use super::shapes::{self, batch_axis_of};
+use super::sources::{self, MissingInput, Signature, Source};
 use crate::Context;
-use crate::inputs::InputOptions;
 use crate::model::ModelFile;
 use crate::names::quoted_list;
 
@@ -21,10 +25,15 @@ const MOST_REQUESTS: u64 = 10_000_000_000;
 pub struct Requests {
     /// As the flags leave them.
     inputs: Vec<TensorSpec>,
+    batch_axes: Vec<usize>,
     supplies: Vec<Supply>,
+    /// Of the dimensions that the flags name.
+    sizes: Sizes,
+    lengths: Option<Lengths>,
     /// `None` when every input is made up, so that there is no end.
     count: Option<u64>,
     seed: u64,
+    samples: Option<Arc<SampleMap>>,
 }
 
 enum Supply {
@@ -40,30 +49,159 @@ impl Requests {
         if_missing: MissingInput,
         context: &Context,
     ) -> Result<Self> {
-        let inputs = shapes::apply(&flags.shapes, &model.runnable.inputs)?;
-        let sources = sources::assign(&inputs, feeds, &flags.input_data, if_missing, context)?;
-        let supply = |(input, source): (&TensorSpec, Source)| match source {
-            Source::Filled(filler) => Ok(Supply::Made(Values::choose(filler, input, model.graph.as_ref()))),
-            Source::Stored { parts, counted } => {
-                Runs::new(input, parts, counted, context).map(Box::new).map(Supply::Stored)
-            }
-            Source::Raw(path) => {
-                let stored =
-                    StoredTensor::raw(&path, input.dtype, &shapes::default_shape(input, &Sizes::new())?)?;
-                Runs::new(input, vec![stored], false, context).map(Box::new).map(Supply::Stored)
-            }
+        let (declared, (inputs, sizes)) =
+            (model.declared_inputs(), shapes::apply(&flags.shapes, &model.runnable.inputs)?);
+        let batch_axes = Vec::from_iter(declared.iter().map(|input| batch_axis_of(input).unwrap_or(0)));
+        let input =
+            |index: usize| Input { spec: inputs[index].clone(), index, batch_axis: batch_axes[index] };
+        let files = |index, paths| SampleFiles::new(paths, &input(index), &sizes, &flags.images);
+        let takes = |index, path: &Path| files(index, vec![path.into()]).and_then(|it| it.examine(0)).is_ok();
+        let signature = Signature { inputs: &inputs, outputs: &model.runnable.outputs, takes: &takes };
+        let sources = sources::assign(signature, feeds, &flags.input_data, if_missing, context)?;
+        let supply = |(index, source): (usize, Source)| {
+            let runs = match (source, input(index)) {
+                (Source::Filled(filler), Input { spec, .. }) => {
+                    return Ok(Supply::Made(Values::choose(filler, &spec, &declared, model.graph.as_ref())));
+                }
+                (Source::Stored { parts, counted }, input) => {
+                    Runs::of_arrays(&input, parts, counted, context)
+                }
+                (Source::Raw(path), input) => {
+                    let stored = StoredTensor::raw(&path, input.spec.dtype, &input.raw_shape(&sizes)?)?;
+                    Runs::of_arrays(&input, vec![stored], false, context)
+                }
+                (Source::Files(paths), _) => Runs::of_files(files(index, paths)?, context),
+            };
+            runs.map(Box::new).map(Supply::Stored)
         };
-        let supplies = inputs.iter().zip(sources).map(supply).collect::<Result<_>>()?;
-        let mut requests = Self { inputs, supplies, count: None, seed: flags.seed };
+        let supplies = sources.of_inputs.into_iter().enumerate().map(supply).collect::<Result<_>>()?;
+        let (lengths, count, samples) = Default::default();
+        let mut requests =
+            Self { inputs, batch_axes, supplies, sizes, lengths, count, seed: flags.seed, samples };
+        requests.align_files(!sources.is_listed && sources.sample_folders.is_empty())?;
         requests.count = requests.agreed_count()?;
-        let names = quoted_list(requests.inputs.iter().map(|input| &input.name));
-        check_memory(&format!("the inputs of one request ({names})"), requests.bytes(0)?)
-            .map_err(|error| error.advice("choose smaller shapes"))?;
-        requests.note_default_batch(context);
-        if let Some(disagreement) = requests.first_disagreement() {
-            context.warn(disagreement);
+        let named = requests.stored().map(|it| it.1).min_by_key(|runs| runs.files.is_none());
+        requests.samples = named
+            .and_then(|runs| SampleMap::new(runs, sources.sample_folders, sources.classes))
+            .map(Arc::new);
+        if let Some(flag) = &flags.lengths {
+            requests.lengths = Some(requests.lengths(flag).map_err(|error| error.context("--lengths"))?);
         }
+        let names = quoted_list(requests.inputs.iter().map(|input| &input.name));
+        let largest = requests
+            .changes()
+            .take(if requests.count.is_some() { 1 } else { usize::MAX })
+            .map(|it| requests.bytes(it));
+        let bytes = largest.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0);
+        check_memory(&format!("the inputs of one request ({names})"), bytes)
+            .map_err(|error| error.advice("choose smaller shapes"))?;
+        requests.remark(flags, context);
         Ok(requests)
+    }
+
+    fn remark(&self, flags: &InputOptions, context: &Context) {
+        self.note_default_batch(context);
+        self.first_disagreement().into_iter().for_each(|warning| context.warn(warning));
+        match self.preprocessing() {
+            Some(steps) => context.note(steps),
+            None if flags.images.is_given() => {
+                context.warn("the feed has no images, so the image flags do nothing")
+            }
+            None => {}
+        }
+    }
+
+    /// What is done to the feed's images.
+    pub fn preprocessing(&self) -> Option<String> {
+        let of_input = |(input, runs): (&TensorSpec, &Runs)| {
+            Some(format!(
+                "images for '{}' are {}",
+                input.name,
+                runs.files.as_ref()?.images.as_ref()?.describe()
+            ))
+        };
+        self.stored().filter_map(of_input).reduce(|all, next| format!("{all}; {next}"))
+    }
+
+    /// Makes the inputs that have a file for each sample start their batches at the same samples.
+    fn align_files(&mut self, are_paired_by_position: bool) -> Result<()> {
+        let with_files = || self.stored().filter_map(|(_, runs)| Some((runs, &*runs.files.as_ref()?.paths)));
+        if let Some((_, first)) = with_files().next().filter(|_| are_paired_by_position) {
+            with_files().skip(1).try_for_each(|(_, other)| check_paired([first, other]))?;
+        }
+        let breaks = BTreeSet::from_iter(with_files().flat_map(|it| it.0.runs()).map(|it| it.1.first_sample));
+        for supply in &mut self.supplies {
+            if let Supply::Stored(runs) = supply
+                && runs.files.is_some()
+            {
+                runs.break_at(&breaks);
+            }
+        }
+        Ok(())
+    }
+
+    fn lengths(&self, flag: &str) -> Result<Lengths> {
+        if self.count.is_some() {
+            return Err(Error::input(
+                "the feed's samples have lengths of their own; leave the flag or the feed out",
+            ));
+        }
+        let is_batch = |name: &String| {
+            let mut batches = self
+                .inputs
+                .iter()
+                .zip(&self.batch_axes)
+                .filter_map(|(it, &axis)| it.dims.as_ref()?.get(axis));
+            batches.any(|dim| matches!(dim, Dim::Named(it) if it == name))
+        };
+        let mut open = shapes::dim_names(&self.inputs);
+        open.retain(|name| variables(name).is_empty() && (flag.contains('=') || !is_batch(name)));
+        Lengths::parse(flag, &open)
+    }
+
+    /// From here on a request is one row of each input that `is_batched`, and has no padding.
+    pub fn split_into_items(&mut self, is_batched: &[bool]) -> Result<()> {
+        for (index, &axis) in self.batch_axes.iter().enumerate().filter(|it| is_batched[it.0]) {
+            if let Some(dim) = self.inputs[index].dims.as_mut().and_then(|dims| dims.get_mut(axis)) {
+                *dim = Dim::Fixed(1);
+            }
+            if let Supply::Stored(runs) = &mut self.supplies[index] {
+                runs.split_into_rows(axis)?;
+            }
+        }
+        self.samples = None;
+        self.count = self.stored().map(|(_, runs)| runs.count()).max();
+        Ok(())
+    }
+
+    pub fn batch_axes(&self) -> &[usize] {
+        &self.batch_axes
+    }
+
+    /// If each sample is a file or a folder.
+    pub fn samples(&self) -> Option<&Arc<SampleMap>> {
+        self.samples.as_ref()
+    }
+
+    /// After this many, requests repeat or differ only in their random values.
+    pub fn distinct(&self) -> Option<u64> {
+        self.count.or(self.lengths.as_ref().map(Lengths::count))
+    }
+
+    /// The first request, and each whose shapes may differ from those of the one before it.
+    fn changes(&self) -> impl Iterator<Item = u64> {
+        let of_runs = self.stored().flat_map(|(_, runs)| runs.runs().skip(1).map(|it| it.0));
+        (0..self.lengths.as_ref().map_or(1, Lengths::count)).chain(of_runs)
+    }
+
+    /// A warning, if random values decide how much work a request is.
+    pub fn steering(&self, graph: Option<&accelrig_graph::OnnxModel>) -> Option<String> {
+        let mut random = self.made().filter(|(_, values)| values.is_random());
+        let (name, op) =
+            random.find_map(|(input, _)| Some((&input.name, graph?.steered_by(&input.name)?)))?;
+        Some(format!(
+            "the random values of '{name}' steer the amount of work, through a {op}, so real inputs may take another time; pass them with --feed"
+        ))
     }
 
     fn stored(&self) -> impl Iterator<Item = (&TensorSpec, &Runs)> {
@@ -96,7 +234,7 @@ impl Requests {
             for (request, padding) in runs.padded_requests() {
                 let disagrees = |(_, it): &(&TensorSpec, &Runs)| match it.padding(request) {
                     Some(theirs) => theirs != padding,
-                    None => it.shape(request).first() == Some(&padding.batch),
+                    None => !it.shape(request).is_empty() && it.division(request).batch() == padding.batch,
                 };
                 if let Some((full, _)) = self.stored().find(disagrees) {
                     return Err(Error::input(format!(
@@ -117,7 +255,7 @@ impl Requests {
 
     /// Only a warning, because exporters reuse a name for dimensions that need not be equal.
     fn first_disagreement(&self) -> Option<String> {
-        self.stored().flat_map(|(_, runs)| runs.starts()).find_map(|request| {
+        self.changes().find_map(|request| {
             let mut seen = HashMap::new();
             for (input, runs) in self.stored() {
                 for (dim, size) in shapes::named_sizes(input, runs.shape(request)) {
@@ -136,16 +274,23 @@ impl Requests {
 
     fn note_default_batch(&self, context: &Context) {
         let known = self.named_sizes(0);
-        let defaulted = self.made().filter(|(input, _)| match input.dims.iter().flatten().next() {
-            Some(Dim::Named(name)) => !known.contains_key(name),
-            first => first == Some(&Dim::Unknown),
-        });
-        let names: Vec<_> = defaulted.map(|(input, _)| &input.name).collect();
-        if !names.is_empty() {
-            let names = quoted_list(names);
-            context.note(format!(
-                "the open first axis of {names} is set to 1; --dim or --input_shape changes it"
-            ));
+        for (axis_name, is_first) in [("first", true), ("batch", false)] {
+            let made = self.inputs.iter().enumerate().filter(|(index, _)| self.is_made_up(*index));
+            let defaulted = made.filter(|&(index, input)| {
+                let axis =
+                    Some(if is_first { 0 } else { self.batch_axes[index] }).filter(|&it| is_first || it > 0);
+                match axis.and_then(|axis| input.dims.as_ref()?.get(axis)) {
+                    Some(Dim::Named(name)) => size_of(name, &known).is_none(),
+                    dim => dim == Some(&Dim::Unknown),
+                }
+            });
+            let names = Vec::from_iter(defaulted.map(|(_, input)| &input.name));
+            if !names.is_empty() {
+                let names = quoted_list(names);
+                context.note(format!(
+                    "the open {axis_name} axis of {names} is set to 1; --dim or --input_shape changes it"
+                ));
+            }
         }
     }
 
@@ -154,18 +299,24 @@ impl Requests {
     }
 
     fn named_sizes(&self, request: u64) -> Sizes {
-        let sizes = self.stored().flat_map(|(input, runs)| shapes::named_sizes(input, runs.shape(request)));
-        sizes.map(|(name, size)| (name.clone(), size)).collect()
+        let stored = self
+            .stored()
+            .flat_map(|(input, runs)| shapes::named_sizes(input, runs.shape(request % runs.count())));
+        let drawn = self.lengths.iter().map(|lengths| (&lengths.dim, lengths.of(request)));
+        let given = self.sizes.iter().map(|(name, size)| (name, *size));
+        given.chain(stored).chain(drawn).map(|(name, size)| (name.clone(), size)).collect()
     }
 
     /// The shape of each input in one request. A made-up input follows the named dimensions of the others.
     pub fn shapes(&self, request: u64) -> Result<Vec<Vec<usize>>> {
-        let known = self.named_sizes(request);
-        let shape = |(input, supply): (&TensorSpec, &Supply)| match supply {
-            Supply::Stored(runs) => Ok(runs.shape(request).to_vec()),
-            Supply::Made(_) => shapes::default_shape(input, &known),
+        let made = (0..self.inputs.len()).filter(|&index| self.is_made_up(index));
+        let made = Vec::from_iter(made.map(|index| (&self.inputs[index], self.batch_axes[index])));
+        let mut made = shapes::default_shapes(&made, self.named_sizes(request))?.into_iter();
+        let shape = |supply: &Supply| match supply {
+            Supply::Stored(runs) => runs.shape(request % runs.count()).to_vec(),
+            Supply::Made(_) => made.next().unwrap_or_default(),
         };
-        self.inputs.iter().zip(&self.supplies).map(shape).collect()
+        Ok(self.supplies.iter().map(shape).collect())
     }
 
     /// The inputs, with each dimension fixed that is the same in all requests.
@@ -173,7 +324,7 @@ impl Requests {
         let first = self.inputs.iter().zip(self.shapes(0)?);
         let mut specs: Vec<_> =
             first.map(|(it, shape)| TensorSpec::fixed(&it.name, it.dtype, &shape)).collect();
-        for request in self.stored().flat_map(|(_, runs)| runs.starts().skip(1)) {
+        for request in self.changes().skip(1) {
             for (spec, shape) in specs.iter_mut().zip(self.shapes(request)?) {
                 let common =
                     |(dim, size): (Dim, usize)| if dim == Dim::Fixed(size) { dim } else { Dim::Unknown };
@@ -189,19 +340,24 @@ impl Requests {
         self.stored().flat_map(|(_, runs)| runs.padded_requests())
     }
 
-    pub fn is_padded(&self, name: &str) -> bool {
-        self.stored().any(|(input, runs)| input.name == name && runs.padded_requests().next().is_some())
+    /// The axis along which the input's requests were put together, if any is padded or has several samples.
+    pub fn gathered_axis(&self, name: &str) -> Option<usize> {
+        let (_, runs) = self.stored().find(|(input, _)| input.name == name)?;
+        let mut divisions = runs.runs().map(|it| &it.1.division);
+        divisions
+            .find(|it| it.last_rows().is_some() || runs.files.is_some() && it.piece_rows < it.batch())
+            .map(|it| it.axis)
     }
 
     fn padding(&self, request: u64) -> Option<Padding> {
-        self.stored().find_map(|(_, runs)| runs.padding(request))
+        self.stored().find_map(|(_, runs)| runs.padding(request % runs.count()))
     }
 
     /// The rows of input `anchor` in one request, padding left out.
     pub fn items(&self, request: u64, anchor: usize) -> Result<u64> {
         let rows = match self.supplies.get(anchor) {
-            Some(Supply::Stored(runs)) => runs.shape(request).first().copied(),
-            Some(Supply::Made(_)) => self.shapes(request)?[anchor].first().copied(),
+            Some(Supply::Stored(runs)) => runs.shape(request).get(self.batch_axes[anchor]).copied(),
+            Some(Supply::Made(_)) => self.shapes(request)?[anchor].get(self.batch_axes[anchor]).copied(),
             None => None,
         };
         let padding = self.padding(request).filter(|padding| Some(padding.batch) == rows);
@@ -211,15 +367,17 @@ impl Requests {
     /// Reuses the buffers of `tensors`, and allocates nothing if all inputs come from files.
     pub fn fill(&mut self, request: u64, tensors: &mut Vec<Tensor>) -> Result<()> {
         let shapes = if self.made().next().is_some() { self.shapes(request)? } else { Vec::new() };
-        let sequence_length = shapes.iter().find_map(|shape| shape.get(1)).copied().unwrap_or(1);
+        let mut sequences = shapes.iter().zip(&self.batch_axes).filter(|(shape, _)| shape.len() > 1);
+        let sequence_length =
+            sequences.next().map_or(1, |(shape, &batch_axis)| shape[usize::from(batch_axis == 0)]);
         tensors.extend(self.inputs.iter().skip(tensors.len()).map(|input| Tensor::empty(input.dtype)));
         for (index, (input, supply)) in self.inputs.iter().zip(&mut self.supplies).enumerate() {
             let tensor = &mut tensors[index];
             let filled = match supply {
-                Supply::Stored(runs) => runs.read(request, input, tensor),
-                Supply::Made(values) => tensor
-                    .reset(input.dtype, &shapes[index])
-                    .and_then(|()| values.fill(tensor, [self.seed, index as u64, request], sequence_length)),
+                Supply::Stored(runs) => runs.read(request % runs.count(), tensor),
+                Supply::Made(values) => tensor.reset(input.dtype, &shapes[index]).and_then(|()| {
+                    values.fill(tensor, [self.seed, index as u64, request], &shapes, sequence_length)
+                }),
             };
             filled.map_err(|error| error.context(format!("input '{}'", input.name)))?;
         }

@@ -1,14 +1,10 @@
 //! `--input_shape` and `--dim`, applied to what the model declares.
 
-use std::collections::BTreeMap;
-
 use accelrig_feeds::{Dim, Error, Result, Tensor, TensorSpec};
 
-use crate::inputs::ShapeOptions;
-use crate::names::quoted_list;
-
-/// Sizes of named dimensions.
-pub type Sizes = BTreeMap<String, usize>;
+use super::expression::{Sizes, size_of, variables};
+use super::options::ShapeOptions;
+use crate::names::{pasteable, quoted_list};
 
 /// `x` for `x:0`, and the reverse: TensorFlow calls a node's first output by both.
 pub fn other_spelling(name: &str) -> String {
@@ -40,8 +36,14 @@ pub fn named_sizes<'a>(
     })
 }
 
-/// The inputs with every dimension that the flags give made fixed.
-pub fn apply(flags: &ShapeOptions, declared: &[TensorSpec]) -> Result<Vec<TensorSpec>> {
+/// The axis that is named as the batch, if any is.
+pub fn batch_axis_of(declared: &TensorSpec) -> Option<usize> {
+    let is_batch = |name: &str| name.to_lowercase().contains("batch") || name.eq_ignore_ascii_case("bs");
+    declared.dims.as_ref()?.iter().position(|dim| matches!(dim, Dim::Named(name) if is_batch(name)))
+}
+
+/// The inputs with every dimension that the flags give made fixed, and the sizes of the named ones.
+pub fn apply(flags: &ShapeOptions, declared: &[TensorSpec]) -> Result<(Vec<TensorSpec>, Sizes)> {
     let by_dim = parse_dims(&flags.dim, declared).map_err(|error| error.context("--dim"))?;
     let mut inputs = with_sizes(declared, &by_dim);
     let mut implied = Sizes::new();
@@ -53,7 +55,7 @@ pub fn apply(flags: &ShapeOptions, declared: &[TensorSpec]) -> Result<Vec<Tensor
         }
         inputs[index].dims = Some(shape.into_iter().map(Dim::Fixed).collect());
     }
-    Ok(with_sizes(&inputs, &implied))
+    Ok((with_sizes(&inputs, &implied), by_dim.into_iter().chain(implied).collect()))
 }
 
 /// The outputs with each named dimension fixed that is fixed in the inputs as they are `run`.
@@ -85,7 +87,7 @@ fn parse_size(text: &str) -> Result<usize> {
         .map_err(|_| Error::input(format!("'{}' is not a size: expected a whole number", text.trim())))
 }
 
-fn dim_names(inputs: &[TensorSpec]) -> Vec<&String> {
+pub fn dim_names(inputs: &[TensorSpec]) -> Vec<&String> {
     let mut names = Vec::new();
     for dim in inputs.iter().flat_map(|input| input.dims.iter().flatten()) {
         if let Dim::Named(name) = dim
@@ -103,10 +105,10 @@ fn parse_dims(flags: &[String], inputs: &[TensorSpec]) -> Result<Sizes> {
         let (name, size) =
             flag.rsplit_once('=').ok_or_else(|| Error::input(format!("'{flag}' is not NAME=N")))?;
         let (name, size) = (name.trim().to_owned(), parse_size(size)?);
-        if !known.contains(&&name) {
+        if !known.iter().any(|dim| **dim == name || variables(dim).contains(&&*name)) {
             let known = quoted_list(known);
             return Err(Error::input(format!(
-                "no input has a dimension '{name}'; the named ones are: {known}"
+                "no input has a dimension '{name}'; the named ones are: {known}; --input_shape sets any other"
             )));
         }
         if let Some(earlier) = sizes.insert(name.clone(), size).filter(|&earlier| earlier != size) {
@@ -132,32 +134,75 @@ fn parse_shape(clause: &str, inputs: &[TensorSpec]) -> Result<(usize, Vec<usize>
     Ok((index, shape))
 }
 
-/// The shape of an input that no file shapes: an open first axis is 1, and any other open axis an error.
-pub fn default_shape(input: &TensorSpec, known: &Sizes) -> Result<Vec<usize>> {
-    let by_shape_flag = |sizes: &str| format!("--input_shape \"{}:{sizes}\"", input.name);
-    let Some(dims) = &input.dims else {
-        let flag = by_shape_flag("N,N");
-        return Err(Error::input(format!("the model gives input '{}' no shape; pass {flag}", input.name)));
-    };
-    let size = |(axis, dim): (usize, &Dim)| match dim {
-        Dim::Named(name) if known.contains_key(name) => Some(known[name]),
-        dim => dim.fixed().or((axis == 0).then_some(1)),
-    };
-    let sizes: Vec<_> = dims.iter().enumerate().map(size).collect();
-    sizes.iter().copied().collect::<Option<_>>().ok_or_else(|| {
-        let open: Vec<_> =
-            dims.iter().zip(&sizes).filter(|(_, size)| size.is_none()).map(|(dim, _)| dim).collect();
-        let template: Vec<_> =
-            sizes.iter().map(|size| size.map_or("N".into(), |it| it.to_string())).collect();
-        let mut flags = by_shape_flag(&template.join(","));
-        if !open.contains(&&Dim::Unknown) {
-            let by_dim: Vec<_> = open.iter().map(|dim| format!("--dim {dim}=N")).collect();
-            flags = format!("{} or {flags}", by_dim.join(" "));
+/// The shapes of inputs that no file shapes, each given with its batch axis. That axis and the first are 1 if
+/// they are open. Any other open axis is an error.
+pub fn default_shapes(inputs: &[(&TensorSpec, usize)], mut known: Sizes) -> Result<Vec<Vec<usize>>> {
+    for &(input, batch_axis) in inputs {
+        for axis in [0, batch_axis] {
+            if let Some(Dim::Named(name)) = input.dims.as_ref().and_then(|dims| dims.get(axis))
+                && variables(name).is_empty()
+                && size_of(name, &known).is_none()
+            {
+                known.insert(name.clone(), 1);
+            }
         }
-        Error::input(format!(
-            "input '{}' is {}, with open dimensions; pass {flags}",
-            input.name,
-            input.shape_text()
-        ))
-    })
+    }
+    let sizes = |&(input, batch_axis): &(&TensorSpec, usize)| {
+        let size = |(axis, dim): (usize, &Dim)| {
+            let size = if let Dim::Named(name) = dim { size_of(name, &known) } else { dim.fixed() };
+            size.or((axis == 0 || axis == batch_axis).then_some(1))
+        };
+        Some(Vec::from_iter(input.dims.as_ref()?.iter().enumerate().map(size)))
+    };
+    let shapes = inputs.iter().map(|input| sizes(input)?.into_iter().collect()).collect::<Option<_>>();
+    shapes.ok_or_else(|| still_open(&Vec::from_iter(inputs.iter().map(|it| (it.0, sizes(it)))), &known))
+}
+
+/// Names every open dimension, and ends with flags that would run.
+fn still_open(inputs: &[(&TensorSpec, Option<Vec<Option<usize>>>)], known: &Sizes) -> Error {
+    let specs = Vec::from_iter(inputs.iter().map(|it| it.0.clone()));
+    let names = dim_names(&specs);
+    let (mut open, mut by_name, mut clauses) = (Vec::new(), Vec::<(&str, usize)>::new(), Vec::new());
+    for (input, sizes) in inputs.iter().filter(|it| it.1.as_ref().is_none_or(|sizes| sizes.contains(&None))) {
+        open.push(format!("'{}' is {}", input.name, input.shape_text()));
+        let (dims, sizes) =
+            (input.dims.as_deref().unwrap_or_default(), sizes.as_deref().unwrap_or(&[Some(1), None]));
+        let example = |axis: usize| sizes[axis].unwrap_or_else(|| usual_size(dims, axis));
+        let axes = (0..dims.len()).filter(|&axis| sizes[axis].is_none());
+        if dims.is_empty() || axes.clone().any(|axis| dims[axis] == Dim::Unknown) {
+            let shape = Vec::from_iter((0..sizes.len()).map(|axis| example(axis).to_string()));
+            clauses.push(format!("{}:{}", input.name, shape.join(",")));
+            continue;
+        }
+        for axis in axes {
+            let Dim::Named(name) = &dims[axis] else { continue };
+            // A name with a hyphen only looks like a formula.
+            let mut unknowns = variables(name);
+            let is_formula =
+                unknowns.iter().any(|it| known.contains_key(*it) || names.iter().any(|name| name == it));
+            unknowns.retain(|it| is_formula && size_of(it, known).is_none());
+            unknowns.extend(unknowns.is_empty().then_some(name.as_str()));
+            for name in unknowns {
+                by_name.extend(by_name.iter().all(|it| it.0 != name).then_some((name, example(axis))));
+            }
+        }
+    }
+    let flag = |flag: &str, value: String| format!("--{flag} {}", pasteable(&value));
+    let mut flags = Vec::from_iter(by_name.iter().map(|(name, size)| flag("dim", format!("{name}={size}"))));
+    flags.extend((!clauses.is_empty()).then(|| flag("input_shape", clauses.join(";"))));
+    Error::input(format!(
+        "the inputs have open dimensions: {}; pass your sizes, as in {}",
+        open.join(", "),
+        flags.join(" ")
+    ))
+}
+
+/// For an example: an image's, or else a sequence's.
+fn usual_size(dims: &[Dim], axis: usize) -> usize {
+    let channels = [1, 3].into_iter().find(|&at| matches!(dims.get(at), Some(Dim::Fixed(1 | 3))));
+    match (dims.len(), channels) {
+        (4, None) if dims.iter().all(|dim| dim.fixed().is_none()) => [3, 224][usize::from(axis > 1)],
+        (4, Some(_)) => 224,
+        _ => 128,
+    }
 }

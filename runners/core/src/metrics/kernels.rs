@@ -93,7 +93,7 @@ impl<S: Simd> Kernels for S {
                 DType::BF16 => convert(bytes, out, |bits: u16| f32::from_bits(u32::from(bits) << 16).into()),
                 DType::F32 => convert(bytes, out, f32::to_f64),
                 DType::F64 => out.copy_from_slice(cast_slice(bytes)),
-                other => unreachable!("a test widens every type, and {other} is not one"),
+                narrow => convert(bytes, out, |code: u8| narrow.narrow_value(code)),
             },
         );
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use accelrig_feeds::popef::{PackedModel, Popef};
+use accelrig_feeds::text::printable;
 use accelrig_feeds::{Error, Result, TensorSpec, sha256_of_files};
 use accelrig_ffi::{ContextModel, DeviceSpec, LoadOptions, Model, Precision, Source, ipu};
 use accelrig_graph::{AscendModel, Network, OnnxModel, TfGraph, TfNetwork};
@@ -152,7 +153,14 @@ impl ModelFile {
 
     fn from_onnx(path: &Path, graph: OnnxModel, source: Source, context: &Context) -> Result<Self> {
         context.trust().admit_external_data(&graph)?;
-        let mut runnable = Model::new(source, graph.inputs()?, graph.outputs()?);
+        let mut runnable = Model::new(source, graph.inputs()?, graph.tensor_outputs()?);
+        runnable.opaque_outputs = graph.opaque_outputs();
+        for (name, kind) in &runnable.opaque_outputs {
+            context.warn(format!(
+                "output '{}' is {kind}: it is computed, but neither saved nor checked",
+                printable(name)
+            ));
+        }
         runnable.precision = graph.float_type().and_then(Precision::of).unwrap_or(Precision::F32);
         runnable.quantised = match &runnable.source {
             Source::EpContext(compiled) => compiled.is_quantised(),

@@ -1,7 +1,7 @@
 //! The page of a capacity search.
 
 use accelrig_bench::capacity::{CONFIDENCE, Probe};
-use accelrig_bench::jobs::{CapacityReport, ProbeRow, Tuning};
+use accelrig_bench::jobs::{CapacityReport, ProbeRow, Tuning, WorkloadAnswer};
 use accelrig_core::units::plural;
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::axis::{Axis, Scale, plain, round_time};
 use super::chart::{AMBER, BLUE, Chart, GREEN, GREY, Mark, Point, RED, Size};
 use super::parts::{Badge, Section, Tone, duration, execution, figure, grouped, tiles, verdict, warnings};
-use crate::text::{AsText, trace_use};
+use crate::text::{AsText, fleet, prediction, trace_use};
 
 fn name(tuning: &Tuning) -> String {
     printable(&tuning.to_string())
@@ -23,6 +23,10 @@ pub fn section(search: &CapacityReport) -> Section {
             @if let Some(best) = &search.best { p { "Best setting: " b { (name(best)) } } }
         }
         @if let Some(reason) = &search.reason { (verdict(false, reason)) }
+        @if let Some(text) = prediction(search) { p { "Predicted: " (text) } }
+        @if let Some(counts) = search.fleet { p { "Fleet, simulated: " (fleet(counts)) } }
+        @if let Some(share) = search.padding_share.filter(|&share| share > 0.0) { p { (format!("Padding: {:.1}% of the elements that were run", 100.0 * share)) } }
+        @if !search.workloads.is_empty() { (workloads(search)) }
         @if let Some(share) = search.trace_replayed { p { "Trace: " (trace_use(share, search.capped_by_trace)) } }
         @if let Some(check) = &search.verify { (verdict(check.passed(), &AsText(check).to_string())) }
         (execution(&search.execution))
@@ -96,20 +100,45 @@ fn chart(search: &CapacityReport) -> Markup {
     chart.figure(&format!("Each mark is a trial. A short one can hold the limit by luck; {outcome}."))
 }
 
-fn settings(search: &CapacityReport) -> Markup {
+fn workloads(search: &CapacityReport) -> Markup {
     html! {
-        h2 { "Settings" small { "rates in items a second; an estimate comes from a simulated queue" } }
+        h2 { "Workloads" small { "rates in items a second; the figures above are for the most demanding" } }
         div.card.scroll {
             table {
                 thead {
-                    tr { th { "Setting" } @for title in ["Peak", "Estimate", "Service time"] { th.number { (title) } } }
+                    tr { th { "Workload" } @for title in ["Confirmed", "Predicted", "Devices"] { th.number { (title) } } th { "Best setting" } }
+                }
+                tbody {
+                    @for WorkloadAnswer { dims, answer, .. } in &search.workloads {
+                        tr {
+                            td { (printable(&dims.join(", "))) }
+                            @for rate in [answer.max_rate, answer.predicted_rate] { td.number { (figure(rate.unwrap_or(f64::NAN))) } }
+                            td.number { (answer.devices_needed.map_or("–".into(), grouped)) }
+                            td.wide { (answer.best.as_ref().map(name).or(answer.reason.as_deref().map(printable)).unwrap_or_default()) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn settings(search: &CapacityReport) -> Markup {
+    let answers = search.workloads.iter().map(|it| &it.answer).chain([&search.answer]);
+    let chosen = Vec::from_iter(answers.filter_map(|it| it.max_rate.and(it.best.as_ref())));
+    html! {
+        h2 { "Settings" small { "rates in items a second; a prediction comes from a simulated queue" } }
+        div.card.scroll {
+            table {
+                thead {
+                    tr { th { "Setting" } @for title in ["Peak", "Predicted", "Service time"] { th.number { (title) } } }
                 }
                 tbody {
                     @for setting in &search.settings {
                         tr {
                             td.wide {
                                 (name(&setting.tuning)) " "
-                                @if search.max_rate.and(search.best.as_ref()) == Some(&setting.tuning) {
+                                @if chosen.contains(&&setting.tuning) {
                                     (Badge(Tone::Good, "chosen".into()))
                                 }
                             }

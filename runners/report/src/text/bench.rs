@@ -127,6 +127,17 @@ impl AsText<'_, BenchReport> {
 
     fn write_totals(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.open_loop.iter().try_for_each(|load| AsText(load).fmt(f))?;
+        if let Some(batching) = &self.throughput.batching {
+            let (count, mean) = (batching.batches, significant(batching.mean_items, 3));
+            writeln!(f, "Batches: {count}, with {mean} of {} items on average", self.setup.batch)?;
+        }
+        if self.throughput.batching.is_some() || self.throughput.padding_share > 0.0 {
+            writeln!(
+                f,
+                "Padding: {:.1}% of the elements that were run",
+                100.0 * self.throughput.padding_share
+            )?;
+        }
         if !self.latency.overhead_ns.is_nan() {
             let share =
                 100.0 * self.latency.overhead_ns / (self.latency.overhead_ns + self.latency.service_ns.mean);

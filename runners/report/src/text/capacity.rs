@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use accelrig_bench::capacity::{CONFIDENCE, Probe};
-use accelrig_bench::jobs::{Candidate, CapacityReport, ProbeRow};
+use accelrig_bench::capacity::{CONFIDENCE, Fleet, Probe};
+use accelrig_bench::jobs::{Answer, Candidate, CapacityReport, ProbeRow};
 use accelrig_core::units::{plural, significant, time};
 
 use super::AsText;
@@ -16,6 +16,32 @@ pub fn trace_use(replayed: f64, is_capped: bool) -> String {
     format!("{percent}% of its arrivals were replayed on the device; all of it was simulated{cap}")
 }
 
+/// The simulation's rate, and how far the trials bear it out.
+pub fn prediction(answer: &Answer) -> Option<String> {
+    let caveat = if answer.prediction_omits_stalls { ", and only if the stalls stop" } else { "" };
+    let mut text = format!(
+        "{} items / sec by simulation, with no margin{caveat}",
+        significant(answer.predicted_rate?, 4)
+    );
+    if let Some(it) = answer.agreement {
+        text += &it
+            .confirmed_share
+            .map_or(String::new(), |share| format!("; {:.0}% of that is confirmed", 100.0 * share));
+        let [measured, simulated] = [it.late_measured, it.late_simulated].map(|share| 100.0 * share);
+        text += &format!(
+            ". Of {} tried, {measured:.2}% were late, and {simulated:.2}% in simulation",
+            plural(it.arrivals, "arrival")
+        );
+    }
+    Some(text)
+}
+
+pub fn fleet(fleet: Fleet) -> String {
+    let [shared, spread] = [fleet.shared_queue, fleet.random_spread]
+        .map(|it| it.map_or("no number is enough".into(), |count| count.to_string()));
+    format!("{shared} behind one queue, {spread} with requests spread at random")
+}
+
 impl Display for AsText<'_, CapacityReport> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "Device: {} (runtime: {}), {}", self.device, self.versions.runtime, self.precision)?;
@@ -25,7 +51,7 @@ impl Display for AsText<'_, CapacityReport> {
             Some(delay) => writeln!(f, " of single items, batched for up to {}", time(delay as f64))?,
             None => writeln!(f, " of whole batches")?,
         }
-        writeln!(f, "\nSettings, in items a second\n{:>12}{:>12}{:>10}", "peak", "estimate", "service")?;
+        writeln!(f, "\nSettings, in items a second\n{:>12}{:>12}{:>10}", "peak", "predicted", "service")?;
         for Candidate { tuning, peak_rate, service_ns, estimated_rate, .. } in &self.settings {
             let estimate = estimated_rate.map_or("none".into(), |rate| significant(rate, 4));
             writeln!(
@@ -48,6 +74,30 @@ impl Display for AsText<'_, CapacityReport> {
         if let Some(share) = self.trace_replayed {
             writeln!(f, "Trace: {}", trace_use(share, self.capped_by_trace))?;
         }
+        if !self.workloads.is_empty() {
+            writeln!(
+                f,
+                "Workloads, in items a second\n{:>12}{:>12}{:>10}",
+                "confirmed", "predicted", "devices"
+            )?;
+            for workload in &self.workloads {
+                let Answer { max_rate, predicted_rate, devices_needed, best, reason, .. } = &workload.answer;
+                let [confirmed, predicted] = [max_rate, predicted_rate]
+                    .map(|it| it.map_or("none".into(), |rate| significant(rate, 4)));
+                let devices = devices_needed.map_or("-".into(), |count| count.to_string());
+                let outcome = best
+                    .as_ref()
+                    .map(ToString::to_string)
+                    .or(reason.clone())
+                    .unwrap_or(workload.dims.join(", "));
+                writeln!(f, "{confirmed:>12}{predicted:>12}{devices:>10}  {outcome}")?;
+            }
+            writeln!(f, "\nFor the most demanding of them:")?;
+        }
+        prediction(self).iter().try_for_each(|text| writeln!(f, "Predicted: {text}"))?;
+        if let Some(share) = self.padding_share.filter(|&share| share > 0.0) {
+            writeln!(f, "Padding: {:.1}% of the elements that were run", 100.0 * share)?;
+        }
         self.write_answer(f)
     }
 }
@@ -69,6 +119,7 @@ impl AsText<'_, CapacityReport> {
         if let Some((demand, devices)) = self.demand.zip(self.devices_needed) {
             writeln!(f, "Devices needed: {devices} for {demand} items / sec, with {headroom}")?;
         }
+        self.fleet.iter().try_for_each(|it| writeln!(f, "Fleet, simulated: {}", fleet(*it)))?;
         if let Some(cost) = self.cost_per_million_items {
             writeln!(f, "Cost: {} per million items, with {headroom}", significant(cost, 3))?;
         }

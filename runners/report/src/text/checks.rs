@@ -17,11 +17,13 @@ impl Display for AsText<'_, Check> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Check { compared, failed, .. } = self.0;
         let verdict = if self.passed() { "pass" } else { "FAIL" };
-        writeln!(f, "Reference: {} on ONNX Runtime; {}", printable(&self.reference), self.rule)?;
+        let runtime = if self.reference == Check::STORED { "" } else { " on ONNX Runtime" };
+        writeln!(f, "Reference: {}{runtime}; {}", printable(&self.reference), self.rule)?;
         writeln!(f, "Check: {verdict} ({compared} outputs compared, {failed} failed{})", coverage(self.0))?;
         let printed = &self.failures[..self.failures.len().min(MOST_PRINTED)];
-        for Failure { request, output, reason } in printed {
-            writeln!(f, "  request {request}, output '{}': {reason}", printable(output))?;
+        for Failure { request, sample, output, reason } in printed {
+            let sample = sample.as_ref().map_or(String::new(), |name| format!(" ({})", printable(name)));
+            writeln!(f, "  request {request}{sample}, output '{}': {reason}", printable(output))?;
         }
         if *failed > printed.len() as u64 {
             writeln!(f, "  and {} more", failed - printed.len() as u64)?;

@@ -13,7 +13,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Deref;
 
 use crate::view::AnyResult;
-pub use capacity::trace_use;
+pub use capacity::{fleet, prediction, trace_use};
 pub use methods::{Method, method_lines};
 
 /// Displays a result, or a part of one, whose type belongs to another crate.

@@ -130,7 +130,7 @@ impl<'a> Trial<'a> {
             assert!(found == content || later[path] != *content, "{path:?} is harmed: {case}");
         }
         let must_read = matches!(self.writer.reader, Reader::MustRead(_));
-        let is_hidden = |path: &Path| path.file_name().unwrap().to_string_lossy().starts_with('.');
+        let is_hidden = |path: &Path| path.iter().any(|name| name.to_string_lossy().starts_with('.'));
         for (path, content) in &now.files.0 {
             let is_known = earlier.values().chain(later.values()).any(|known| known == content);
             match is_hidden(path) {

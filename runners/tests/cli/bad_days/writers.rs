@@ -117,6 +117,8 @@ writers! {
     real_data_npz:
         "real-data good.onnx x$V.npy -o written/y.npz --check --json written/r.json", 0, Reader::None;
     real_data_popef: "real-data good.onnx x$V.npy -o written/y.popef", 0, Reader::None;
+    real_data_folder:
+        "real-data good.onnx x$V.npy -o written/", 0, as_a_feed!("written");
     merge:
         "accelrig merge y$V.rank0.json y$V.rank1.json -o written/y.safetensors --json written/r.json",
         0, Reader::None;

@@ -12,8 +12,9 @@ use accelrig_accuracy::dump::{Sweep, names};
 use accelrig_bench::gate::Slo;
 use accelrig_bench::load::Trace;
 use accelrig_core::Context;
-use accelrig_core::inputs::{self, Labels, ShapeOptions};
+use accelrig_core::inputs::{self, Labels, Lengths, ShapeOptions};
 use accelrig_core::trust::Checksums;
+use accelrig_feeds::image::Preprocessing;
 use accelrig_feeds::npu::{Layout, read_mapping};
 use accelrig_feeds::{DType, Dim, TensorSpec};
 use accelrig_graph::OnnxModel;
@@ -27,10 +28,13 @@ pub fn trace(path: &Path) {
     }
 }
 
-/// The file must be called `mapping.csv`. It is also read as labels, and as a comparison's result.
+/// The file must be called `mapping.csv`. It is also read as labels, as lengths, and as a comparison's result.
 pub fn tables(path: &Path) {
-    if let Some(labels) = accepted(Labels::read(path, None, &Context::default())) {
+    if let Some(labels) = accepted(Labels::read(path, None, None, &Context::default())) {
         assert!(labels.classes.len() as u64 <= path.metadata().unwrap().len());
+    }
+    if let Some(lengths) = accepted(Lengths::parse(&path.to_string_lossy(), &[&"seq".into()])) {
+        assert!((0..lengths.count()).all(|request| lengths.of(request) > 0));
     }
     if let Some(names) = accepted(read_mapping(path.with_file_name(""))) {
         assert!(names.iter().all(|(short, long)| !short.is_empty() && !long.is_empty()));
@@ -61,6 +65,7 @@ pub fn grammars(path: &Path) {
         changes(&Vec::from_iter(pairs.split(' ').filter(|pair| !pair.contains('/')).map(String::from)));
     } else if text.starts_with('{') {
         results::json(path);
+        accepted(Preprocessing::read(path));
     } else {
         values(&text);
         shapes(&text);
@@ -85,6 +90,11 @@ fn values(text: &str) {
     if let Ok(slo) = text.parse::<Slo>() {
         assert!(slo.limit_ns > 0 && (0.0..1.0).contains(&slo.quantile()), "{slo}");
     }
+    if let Some(lengths) =
+        Some(text).filter(|it| !it.contains('/')).and_then(|it| Lengths::parse(it, &[&"seq".into()]).ok())
+    {
+        assert!(lengths.of(0) > 0);
+    }
     let _ = (Layout::from_name(text).map(|layout| layout.to_string()), names::parse(text));
 }
 
@@ -105,7 +115,7 @@ fn shapes(text: &str) {
     ];
     for sweep in sweeps.into_iter().flatten() {
         for run in [sweep.runs.first(), sweep.runs.last()] {
-            let Ok(shaped) = inputs::apply_shapes(run.unwrap(), &declared) else { continue };
+            let Ok((shaped, _)) = inputs::apply_shapes(run.unwrap(), &declared) else { continue };
             assert_eq!(shaped[0].dims.as_ref().unwrap()[2..], [Dim::Fixed(3)]);
         }
     }

@@ -46,6 +46,7 @@ impl Outputs {
             return Ok(());
         }
         let (predicted, width) = (sides.map(predictions), classes(sides[0].shape()) as u64);
+        sides[0].dtype().is_float().then(|| labels.check_width(width as usize)).transpose()?;
         let own = labels.classes.iter().skip(*items).take(predicted[0].len());
         if let Some(label) = own.clone().find(|&&it| it >= width && sides[0].dtype().is_float()) {
             let cause =

@@ -134,7 +134,7 @@ fn causes(
     if causes.is_empty() && !has_evidence {
         causes.push("nothing could be checked".into());
     } else if causes.is_empty()
-        && (gate == Gate::Outputs || !outputs.is_empty())
+        && (gate == Gate::Outputs || outputs.iter().any(|it| it.reason.as_deref() != Some(Row::NO_TENSOR)))
         && outputs.iter().all(|it| it.status == Status::Unchecked)
     {
         causes.push("no output could be checked".into());

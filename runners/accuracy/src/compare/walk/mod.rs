@@ -183,7 +183,7 @@ impl<'a> Setup<'a> {
 
 /// A tree's model lists every tensor as an output. Its real ones are in the manifest, or else those that nothing reads.
 fn own_outputs(graph: &dyn Network, reference: &Side) -> HashSet<String> {
-    if graph.as_onnx().is_none_or(|model| model.outputs().is_ok()) {
+    if graph.as_onnx().is_none_or(|model| model.tensor_outputs().is_ok()) {
         return graph.output_names().into_iter().map(Into::into).collect();
     } else if let Some(recorded) = reference.stored().and_then(|it| it.outputs.as_ref()) {
         return recorded.iter().cloned().collect();

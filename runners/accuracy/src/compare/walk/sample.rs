@@ -267,6 +267,14 @@ impl<'a, 'b> Walk<'a, 'b> {
         match (in_reference, in_target) {
             (true, _) => self.tally.add_missing(row, "target"),
             (_, true) => self.tally.add_missing(row, "reference"),
+            _ if self
+                .setup
+                .graph
+                .as_onnx()
+                .is_some_and(|it| it.opaque_outputs().iter().any(|it| it.0 == row.name)) =>
+            {
+                self.tally.add(Row { status: Status::Unchecked, reason: Some(Row::NO_TENSOR.into()), ..row });
+            }
             _ if row.is_output => {
                 self.tally.warn(format!("neither side has the model's output '{}'", row.name));
                 let reason = Some("neither side has it as a plain tensor".into());

@@ -1,12 +1,13 @@
 //! The result of a capacity search. Its fields are the keys of the JSON; rates are in items a second.
 
 use std::fmt::{self, Display, Formatter};
+use std::ops::Deref;
 
 use accelrig_core::document::{Execution, ModelId, Versions, nan_if_null};
 use accelrig_core::units::plural;
 use serde::{Deserialize, Serialize};
 
-use crate::capacity::Probe;
+use crate::capacity::{Agreement, Fleet, Probe, Stalls};
 use crate::gate::Slo;
 use crate::verify::Check;
 
@@ -23,26 +24,15 @@ pub struct CapacityReport {
     pub arrivals: String,
     pub max_batch_delay_ns: Option<u64>,
     pub slo: Slo,
-    /// For one device; null where no rate was confirmed.
-    pub max_rate: Option<f64>,
-    /// The limit's percentile at that rate, and its upper confidence bound.
-    pub latency_ns: Option<u64>,
-    pub upper_bound_ns: Option<u64>,
-    /// Why there is no rate.
-    pub reason: Option<String>,
-    /// The least budget worth trying, where this one was too short to tell.
-    pub budget_needed_s: Option<f64>,
-    pub best: Option<Tuning>,
-    /// The part of a trace's arrivals that the device was sent, in the setting that was confirmed or tried last.
-    pub trace_replayed: Option<f64>,
-    /// Whether an ideal queue on the whole trace set `max_rate`.
+    /// Of the most demanding workload, if there are several.
+    #[serde(flatten)]
+    pub answer: Answer,
+    /// One for each combination of the swept dimensions that are not the batch; empty if none is swept.
     #[serde(default)]
-    pub capped_by_trace: bool,
+    pub workloads: Vec<WorkloadAnswer>,
     pub demand: Option<f64>,
     pub headroom: f64,
-    pub devices_needed: Option<u64>,
     pub price_per_hour: Option<f64>,
-    pub cost_per_million_items: Option<f64>,
     pub settings: Vec<Candidate>,
     pub frontier: Vec<ProbeRow>,
     pub probes: Vec<ProbeRow>,
@@ -53,6 +43,61 @@ pub struct CapacityReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Check>,
     pub warnings: Vec<String>,
+}
+
+/// What one device can do for one workload.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Null where no rate was confirmed.
+    pub max_rate: Option<f64>,
+    /// The limit's percentile at that rate, and its upper confidence bound.
+    pub latency_ns: Option<u64>,
+    pub upper_bound_ns: Option<u64>,
+    /// Why there is no rate.
+    pub reason: Option<String>,
+    /// The least budget worth trying, where this one was too short to tell.
+    pub budget_needed_s: Option<f64>,
+    pub best: Option<Tuning>,
+    /// The simulation's, with no margin. It is 0 if no rate holds, and null if the search was cut short.
+    #[serde(default)]
+    pub predicted_rate: Option<f64>,
+    /// Whether the stalls leave no rate, so that the prediction is that without them.
+    #[serde(default)]
+    pub prediction_omits_stalls: bool,
+    #[serde(default)]
+    pub agreement: Option<Agreement>,
+    #[serde(default)]
+    pub stalls: Option<Stalls>,
+    /// Of the anchor input's elements in the trials, the part that was padding.
+    #[serde(default)]
+    pub padding_share: Option<f64>,
+    /// The part of a trace's arrivals that the device was sent, in the setting that was confirmed or tried last.
+    pub trace_replayed: Option<f64>,
+    /// Whether bursts of the trace that were only simulated set `max_rate`.
+    #[serde(default)]
+    pub capped_by_trace: bool,
+    pub devices_needed: Option<u64>,
+    #[serde(default)]
+    pub fleet: Option<Fleet>,
+    pub cost_per_million_items: Option<f64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WorkloadAnswer {
+    /// As `--dim` takes them.
+    pub dims: Vec<String>,
+    #[serde(flatten)]
+    pub answer: Answer,
+}
+
+impl Deref for CapacityReport {
+    type Target = Answer;
+
+    fn deref(&self) -> &Answer {
+        &self.answer
+    }
 }
 
 /// One point of the sweep.
@@ -93,17 +138,10 @@ impl CapacityReport {
         self.complete && self.max_rate.is_some()
     }
 
-    /// Works out what follows from `max_rate` and the probes.
-    pub(super) fn conclude(&mut self) {
-        let usable = self.max_rate.map(|rate| rate * (1.0 - self.headroom));
-        self.devices_needed = self.demand.zip(usable).map(|(demand, rate)| (demand / rate).ceil() as u64);
-        // With a demand, whole devices are paid for, however little the last one does.
-        let paid_rate = self.demand.zip(self.devices_needed).map(|(demand, count)| demand / count as f64);
-        self.cost_per_million_items =
-            self.price_per_hour.zip(paid_rate.or(usable)).map(|(price, rate)| price / (rate * 3600.0) * 1e6);
-
+    /// `rows` are the probes of the workload that the answer is for.
+    pub(super) fn set_frontier(&mut self, mut rows: Vec<ProbeRow>) {
         // A probe that nothing beats in both rate and latency. Of those at one rate, the slowest stands for all.
-        let mut rows: Vec<_> = self.probes.iter().filter(|row| row.probe.arrivals > 0).cloned().collect();
+        rows.retain(|row| row.probe.arrivals > 0);
         let slowness = |row: &ProbeRow| (row.probe.saturated, row.probe.latency_ns);
         rows.sort_by(|a, b| b.probe.rate.total_cmp(&a.probe.rate).then(slowness(b).cmp(&slowness(a))));
         rows.dedup_by(|a, b| a.probe.rate == b.probe.rate && a.tuning == b.tuning);

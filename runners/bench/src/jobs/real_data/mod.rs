@@ -1,6 +1,8 @@
 //! A run: every sample of a feed through the queues, and the outputs to a file.
 
+mod check;
 mod collector;
+mod expected;
 mod scorer;
 
 use std::path::PathBuf;
@@ -10,7 +12,7 @@ use accelrig_core::inputs::{Labels, MissingInput, Requests, files_named};
 use accelrig_core::model::is_model_part;
 use accelrig_core::trust::{NamedFiles, Role};
 use accelrig_core::{Context, sdk_feeds};
-use accelrig_feeds::{Error, FeedWriter, Result};
+use accelrig_feeds::{Error, FeedWriter, Result, StagedFolder};
 use accelrig_ffi::{Device, Slot};
 
 use super::assignment::{Assignment, BenchOutcome, cut_short, open_model, plan};
@@ -19,9 +21,13 @@ use crate::measure::{Feeding, Harness, Limit, Measurement, Plan, Samples};
 use crate::options::RunOptions;
 use crate::ranks::{self, Share, Written};
 use crate::result::{self, BenchReport, FeedShare, RunInfo};
-use crate::verify::{Reference, Spool};
+use crate::verify::Spool;
+use check::Checker;
 use collector::{Collector, batch_axes};
 use scorer::Scorer;
+
+/// The share of its time that a device may wait for samples without a warning.
+const MOST_IDLE: f64 = 0.2;
 
 /// One device, with its stretch of the feed.
 struct DeviceRun {
@@ -60,18 +66,21 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
     let requests = &readers[0];
     let shares = Share::of_each(assignment.rank.as_ref(), assignment.devices.len());
     let count = count(options, requests, shares[0])?;
-    let labels = options
-        .labels
-        .as_deref()
-        .map(|path| Labels::read(path, options.feed_order, context))
-        .transpose()?
-        .map(Arc::new);
-    let reference =
-        options.check.then(|| Reference::new(&model, options.reference.as_deref(), context)).transpose()?;
+    let named = requests.samples().map(|it| &**it);
+    let labels = options.labels.as_ref().or(named.and_then(|it| it.classes.as_ref()));
+    let labels = labels.map(|path| Labels::read(path, options.feed_order, named, context).map(Arc::new));
+    // Class folders are labels even unasked, as far as they fit.
+    let labels = labels.filter(|it| it.is_ok() || options.labels.is_some()).transpose()?;
+    let checker = options
+        .check
+        .then(|| Checker::new(&model, options.reference.as_deref(), requests, context))
+        .transpose()?;
     let names: Vec<_> = model.runnable.outputs.iter().map(|output| output.name.clone()).collect();
     let mut writer = assignment.output.as_ref().map(|path| FeedWriter::create(path, &names)).transpose()?;
+    let folder = assignment.folder.as_deref().map(StagedFolder::create).transpose()?;
     let batch_axes = batch_axes(&model, requests);
-    let prepared = PreparedModel::announce(model, requests, &options.measure, context)?;
+    let prepared = PreparedModel::new(model, requests, &options.measure, context)?;
+    prepared.announce();
 
     let mut runs = Vec::new();
     for ((device, share), requests) in assignment.devices.iter().zip(shares).zip(readers) {
@@ -81,10 +90,13 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
         let score = |labels| {
             Scorer::new(labels, &requests, prepared.anchor, (own.start, count), &prepared.runnable.outputs)
         };
-        let must_keep = options.check || assignment.output.is_some() && writer.is_none();
+        let must_keep = options.check || options.output.is_some() && writer.is_none();
         let mut collector = Collector::new(names.clone(), batch_axes.clone(), &requests, &own);
-        collector.scorer = labels.clone().map(score).transpose()?;
-        collector.spool = must_keep.then(|| Spool::new(assignment.output.as_deref())).transpose()?;
+        collector.scorer =
+            labels.clone().map(score).filter(|it| it.is_ok() || options.labels.is_some()).transpose()?;
+        collector.scorer.iter_mut().for_each(|it| it.is_asked_for = options.labels.is_some());
+        let beside = assignment.output.as_deref().or(folder.as_ref().map(StagedFolder::path));
+        collector.spool = must_keep.then(|| Spool::new(beside)).transpose()?;
         collector.evidence.set_device(device.info());
         collector.precision = Some(device.info().precision);
         collector.writer = writer.take();
@@ -111,17 +123,21 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
 
     if reports.iter().all(|report| report.throughput.complete) {
         let concluded = write(&collectors, &assignment, &names, &mut reports[0], context).and_then(|()| {
-            let Some(reference) = &reference else { return Ok(()) };
+            if let Some(folder) = folder {
+                collectors.iter().try_for_each(|it| lock(it).write_files(&folder, context))?;
+                folder.commit()?;
+            }
+            let Some(checker) = &checker else { return Ok(()) };
             for ((collector, samples), report) in collectors.iter().zip(&samples).zip(&mut reports) {
                 report.checks.check =
-                    Some(lock(collector).check(reference, &options.rule, samples, context)?);
+                    Some(checker.check(&mut lock(collector), &options.rule, samples, context)?);
             }
             Ok(())
         });
         if let Err(error) = concluded {
             cut_short(&mut reports[0], &mut measurements[0], error);
         }
-    } else if let Some(path) = &assignment.output {
+    } else if let Some(path) = assignment.output.as_ref().or(assignment.folder.as_ref()) {
         context.note(format!("{} was not written, because the run did not finish", path.display()));
     }
     Ok(assignment.conclude(result::merge(reports), measurements, context))
@@ -151,6 +167,19 @@ impl DeviceRun {
         let collector = lock(&self.collector);
         report.warnings.extend(collector.warnings(prepared, context));
         report.checks.accuracy = collector.scorer.as_ref().and_then(Scorer::result);
+        if let Some(misfit) =
+            collector.scorer.as_ref().filter(|it| !it.is_asked_for).and_then(|it| it.misfit.as_ref())
+        {
+            context.note(format!("the class folders are not used as labels: {misfit}"));
+        }
+        let idle =
+            report.latency.overhead_ns / (report.latency.overhead_ns + report.histograms.service.mean());
+        if collector.layout.samples.is_some() && idle > MOST_IDLE && report.throughput.elapsed_s > 0.1 {
+            report.warnings.push(format!(
+                "the device waited {:.0}% of the time for samples to be read, so the throughput is not its own; the service times are",
+                idle * 100.0
+            ));
+        }
         report
     }
 }

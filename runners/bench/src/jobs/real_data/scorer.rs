@@ -17,6 +17,9 @@ pub struct Scorer {
     top1: u64,
     top5: u64,
     classes: Option<usize>,
+    /// Labels that nobody asked for are dropped where they do not fit, and this says why.
+    pub misfit: Option<Error>,
+    pub is_asked_for: bool,
 }
 
 impl Scorer {
@@ -53,11 +56,19 @@ impl Scorer {
             top1: 0,
             top5: 0,
             classes: None,
+            misfit: None,
+            is_asked_for: true,
         })
     }
 
     pub fn score(&mut self, output_index: usize, output: &Tensor, items: u64) -> Result<()> {
-        let items = items as usize;
+        if self.misfit.is_none() {
+            self.misfit = self.try_score(output_index, output, items as usize).err();
+        }
+        self.misfit.clone().filter(|_| self.is_asked_for).map_or(Ok(()), Err)
+    }
+
+    fn try_score(&mut self, output_index: usize, output: &Tensor, items: usize) -> Result<()> {
         if output_index != self.output_index || items == 0 {
             return Ok(());
         }
@@ -71,6 +82,7 @@ impl Scorer {
                 "--labels needs a score for each class of each item, but output '{name}' is {shape:?} for {items} items"
             )));
         }
+        (!gives_class).then(|| self.labels.check_width(width)).transpose()?;
         let values: Vec<_> = output.values_f64().collect();
         for scores in values.chunks(width) {
             let label = self.labels.classes[self.first + self.scored];
@@ -96,7 +108,7 @@ impl Scorer {
 
     pub fn result(&self) -> Option<Accuracy> {
         let (items, top5) = (self.scored as u64, self.classes.map(|_| self.top5));
-        (items > 0).then(|| Accuracy {
+        (items > 0 && self.misfit.is_none()).then(|| Accuracy {
             output: self.output.name.clone(),
             items,
             classes: self.classes,

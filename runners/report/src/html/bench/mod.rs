@@ -118,5 +118,7 @@ fn headline(report: &BenchReport) -> Markup {
             figures.extend(share.map(|share| (title, format!("{:.2}%", 100.0 * share))));
         }
     }
+    let padding = report.throughput.padding_share;
+    figures.extend((padding > 0.0).then(|| ("padding", format!("{:.1}%", 100.0 * padding))));
     tiles(&figures)
 }

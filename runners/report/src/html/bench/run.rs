@@ -1,6 +1,7 @@
 //! One benchmark among those of a page: its name, its colour and its settings.
 
-use accelrig_bench::result::{BenchReport, Input};
+use accelrig_bench::result::{BatchingSummary, BenchReport, Input};
+use accelrig_core::units::time;
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
 
@@ -70,7 +71,12 @@ pub fn precision(report: &BenchReport) -> String {
 }
 
 pub fn load(report: &BenchReport) -> String {
-    let inflight = format!("{} in flight", report.setup.inflight);
+    let batched = |it: &BatchingSummary| format!(", batched for up to {}", time(it.max_delay_ns as f64));
+    let inflight = format!(
+        "{} in flight{}",
+        report.setup.inflight,
+        report.throughput.batching.as_ref().map(batched).unwrap_or_default()
+    );
     report.open_loop.as_ref().map_or(inflight.clone(), |load| {
         format!("{} arrivals at {} a second, up to {inflight}", load.arrivals, figure(load.offered_rate))
     })

@@ -1,11 +1,15 @@
 //! The true class of each item of a feed.
 
+mod classes;
+mod names;
+
 use std::path::{Path, PathBuf};
 
 use accelrig_feeds::table::{self, Row};
 use accelrig_feeds::{DType, Error, Result, StoredTensor};
 
-use super::sources::entry_in;
+use super::SampleMap;
+use super::files::entry_in;
 use crate::Context;
 use crate::paths::has_extension;
 
@@ -31,23 +35,48 @@ pub enum LabelOrder {
 pub struct Labels {
     pub path: PathBuf,
     pub classes: Vec<u64>,
+    /// How many classes there are, if their numbers come from sorting the names of folders.
+    sorted_folders: Option<usize>,
 }
 
 impl Labels {
-    pub fn read(path: &Path, order: Option<LabelOrder>, context: &Context) -> Result<Self> {
-        let classes = match has_extension(path, TENSOR_EXTENSIONS) {
-            true => from_tensor(path)?,
-            false => {
-                from_rows(&table::read(path)?, order, context).map_err(|cause| Error::in_file(path, cause))?
-            }
+    /// `path` is a file, or the folder whose subfolders are the classes of `samples`.
+    pub fn read(
+        path: &Path,
+        order: Option<LabelOrder>,
+        samples: Option<&SampleMap>,
+        context: &Context,
+    ) -> Result<Self> {
+        let in_file = |cause| Error::in_file(path, cause);
+        let (classes, sorted_folders) = if path.is_dir() {
+            classes::of_folders(path, samples)?
+        } else if has_extension(path, TENSOR_EXTENSIONS) {
+            (from_tensor(path)?, None)
+        } else {
+            let rows = table::read(path)?;
+            let listed = samples.and_then(|it| classes::from_list(&rows, it));
+            (listed.unwrap_or_else(|| from_rows(&rows, order, samples, context)).map_err(in_file)?, None)
         };
-        Ok(Self { path: path.to_owned(), classes })
+        Ok(Self { path: path.to_owned(), classes, sorted_folders })
+    }
+
+    /// Sorted folders have the model's numbers only if every class has one.
+    pub fn check_width(&self, scores: usize) -> Result<()> {
+        match self.sorted_folders {
+            Some(count) if count != scores => Err(Error::in_file(
+                &self.path,
+                format!(
+                    "has {count} class folders, but the model has {scores} classes; pass --labels a file that names the model's classes, one a line"
+                ),
+            )),
+            _ => Ok(()),
+        }
     }
 }
 
 fn from_tensor(path: &Path) -> Result<Vec<u64>> {
     let mut classes = Vec::new();
-    let parts = entry_in(path, "labels")?.map(|entry| entry.parts).unwrap_or_default();
+    let parts = entry_in(path, "labels", None)?.map(|entry| entry.parts).unwrap_or_default();
     let count = parts.iter().map(StoredTensor::len).fold(0, usize::saturating_add);
     if count > MOST_LABELS {
         return Err(Error::in_file(path, format!("holds {count} labels, and the limit is {MOST_LABELS}")));
@@ -75,6 +104,7 @@ fn is_among(headings: &[&str], cell: &str) -> bool {
 fn from_rows(
     rows: &[Row],
     order: Option<LabelOrder>,
+    samples: Option<&SampleMap>,
     context: &Context,
 ) -> std::result::Result<Vec<u64>, String> {
     let is_heading = |cell: &String| is_among(HEADINGS, cell);
@@ -88,7 +118,9 @@ fn from_rows(
         .or(numbered.map(|_| (1, Some(1))))
         .or_else(|| Some((rows.iter().position(has_number)?, None)))
         .ok_or("holds no class numbers; expected one whole number a line")?;
-    let data = &in_feed_order(rows[..start].last(), &rows[start..], order, context)?[..];
+    let (heading, data) = (rows[..start].last(), &rows[start..]);
+    let by_name = samples.filter(|_| order.is_none()).and_then(|it| names::rows_of(it, heading, data));
+    let data = &by_name.unwrap_or_else(|| in_feed_order(heading, data, order, context))?[..];
     let cells: Vec<(usize, &str)> = match (data, column) {
         ([only], None) if only.cells.iter().all(|cell| class_number(cell).is_some()) => {
             only.cells.iter().map(|cell| (only.line, cell.as_str())).collect()
@@ -218,7 +250,7 @@ mod tests {
     fn read_in(order: Option<LabelOrder>, content: &[u8]) -> Result<Vec<u64>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, content).unwrap();
-        Labels::read(file.path(), order, &Context::default()).map(|labels| labels.classes)
+        Labels::read(file.path(), order, None, &Context::default()).map(|labels| labels.classes)
     }
 
     #[test]
