@@ -1,4 +1,4 @@
-"""Folders of images beside Pillow, and capacity beside a Python batching server, long runs and exhaustive measuring."""
+"""Images beside Pillow, and capacity beside a Python batching server, long runs and exhaustive measuring."""
 
 import argparse
 import itertools
@@ -25,7 +25,8 @@ import sys, pathlib, numpy as np, onnxruntime
 from PIL import Image
 session = onnxruntime.InferenceSession(sys.argv[1])
 def pixels(path):
-    return np.asarray(Image.open(path).convert("L").resize((28, 28), Image.BILINEAR), np.float32)[None, None] / 255
+    image = Image.open(path).convert("L").resize((28, 28), Image.BILINEAR)
+    return np.asarray(image, np.float32)[None, None] / 255
 paths = sorted(pathlib.Path(sys.argv[2]).iterdir())
 np.save(sys.argv[3], np.stack([session.run(None, {"image": pixels(path)})[0] for path in paths]))
 """
@@ -77,12 +78,8 @@ def resnet(args: Settings) -> None:
     expected = np.concatenate([session.run(None, {"image": it[None]})[0] for it in inputs])
     differs = scores.argmax(1) != expected.argmax(1)
     gaps = np.diff(np.sort(expected[differs])[:, -2:]).ravel()
-    print(
-        f"ResNet-18, top-1 as Pillow's: {(~differs).sum()} of {len(scores)}; the gaps in logits of the others: {gaps}"
-    )
-    print(
-        f"Pixels from Pillow's: at most {apart.max():.2f}/255 (target 2), {(apart > 2.01).mean():.1e} of them over 2"
-    )
+    print(f"ResNet-18, top-1 as Pillow's: {(~differs).sum()} of {len(scores)}; the others' margins: {gaps}")
+    print(f"Pixels from Pillow's: at most {apart.max():.2f}/255 (target 2)")
 
 
 def digits(args: Settings) -> None:
@@ -104,9 +101,8 @@ def digits(args: Settings) -> None:
             ).seconds
 
         times = alternate(args.rounds, ours=lambda: ours().seconds, theirs=theirs)
-        np.testing.assert_allclose(
-            *np.load(folder / "out.npz").values(), np.load(folder / "out.npy"), atol=1e-3
-        )
+        (scores,) = np.load(folder / "out.npz").values()
+        np.testing.assert_allclose(scores, np.load(folder / "out.npy"), atol=1e-3)
         print_ratio(
             "10,000 digits, Pillow's script / real-data", times["theirs"], times["ours"], ">= 1.5", "s"
         )

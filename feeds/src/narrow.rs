@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::{DType, Error, Result, Tensor};
+use crate::DType;
 
 /// The value of each code of a narrow type.
 pub(crate) struct Codes {
@@ -73,27 +73,6 @@ impl Codes {
 /// Two elements a byte, the first in the low half.
 pub(crate) fn pack(elements: &[u8]) -> impl Iterator<Item = u8> {
     elements.chunks(2).map(|pair| pair[0] & 0xf | pair.get(1).map_or(0, |high| high << 4))
-}
-
-impl Tensor {
-    /// The bytes of a tensor whose type [`is_packed`](DType::is_packed), as files and runtimes keep them.
-    pub fn packed_bytes(&self) -> Vec<u8> {
-        pack(self.bytes()).collect()
-    }
-
-    /// The reverse of [`packed_bytes`](Self::packed_bytes).
-    pub fn from_packed(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
-        if dtype.bytes_for(shape).map(|count| count.div_ceil(2)) != Some(bytes.len()) {
-            return Err(Error::input(format!(
-                "{} bytes do not make a {dtype} {shape:?} tensor",
-                bytes.len()
-            )));
-        }
-        let mut tensor = Self::zeros(dtype, shape)?;
-        let halves = bytes.iter().flat_map(|byte| [byte & 0xf, byte >> 4]);
-        tensor.bytes_mut().iter_mut().zip(halves).for_each(|(element, half)| *element = half);
-        Ok(tensor)
-    }
 }
 
 impl DType {

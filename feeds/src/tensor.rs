@@ -4,7 +4,7 @@ use std::fmt;
 
 use ndarray::ArrayViewD;
 
-use crate::narrow::Codes;
+use crate::narrow::{Codes, pack};
 use crate::{DType, Element, Error, Result};
 
 /// Runtimes take a buffer without copying it only if it starts on a cache line.
@@ -172,6 +172,25 @@ impl Tensor {
         let codes = Codes::of(self.dtype);
         let value = move |bytes: &[u8]| codes.map_or_else(|| read(bytes), |codes| codes.value(bytes[0]));
         self.bytes().chunks_exact(self.dtype.size()).map(value)
+    }
+
+    /// The bytes of a tensor whose type [`is_packed`](DType::is_packed), as files and runtimes keep them.
+    pub fn packed_bytes(&self) -> Vec<u8> {
+        pack(self.bytes()).collect()
+    }
+
+    /// The reverse of [`packed_bytes`](Self::packed_bytes).
+    pub fn from_packed(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
+        if dtype.bytes_for(shape).map(|count| count.div_ceil(2)) != Some(bytes.len()) {
+            return Err(Error::input(format!(
+                "{} bytes do not make a {dtype} {shape:?} tensor",
+                bytes.len()
+            )));
+        }
+        let mut tensor = Self::zeros(dtype, shape)?;
+        let halves = bytes.iter().flat_map(|byte| [byte & 0xf, byte >> 4]);
+        tensor.bytes_mut().iter_mut().zip(halves).for_each(|(element, half)| *element = half);
+        Ok(tensor)
     }
 }
 

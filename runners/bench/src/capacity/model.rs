@@ -1,48 +1,14 @@
 //! One setting, simulated from the device's service times.
 
-use std::sync::Arc;
-
-use super::queue::{State, first_of, share_over, simulate};
+use super::queue::{State, first_of, quantile_of, share_over, simulate};
 use super::service::Service;
-use crate::gate::Slo;
-use crate::load::{Arrivals, Batching, Load, Schedule, Size, Ticket};
+use super::setting::Setting;
+use crate::load::{Load, Schedule, Ticket};
 
-/// A rate at which every arrival is due at once.
-const FLOOD: f64 = 1e12;
 /// Nearer to the peak than this, no simulation or trial is long enough to reach its steady state.
 pub const MOST_UTILISATION: f64 = 0.98;
 const STEP_DOWN: f64 = 0.75;
 const MOST_STEPS: i32 = 24;
-
-#[derive(Clone)]
-pub struct Setting {
-    pub slo: Slo,
-    pub streams: usize,
-    /// Its rate is ignored.
-    pub load: Load,
-    pub size_of: Arc<dyn Fn(Ticket) -> Size + Send + Sync>,
-}
-
-impl Setting {
-    pub fn batch(&self) -> usize {
-        self.load.batching.map_or(1, |it| it.size)
-    }
-
-    /// The share of arrivals that may be late.
-    pub fn allowed(&self) -> f64 {
-        1.0 - self.slo.quantile()
-    }
-
-    pub fn at(&self, rate: f64) -> Load {
-        Load { rate, ..self.load.clone() }
-    }
-
-    /// Batches of `size`, as fast as the device takes them.
-    pub fn flood(&self, size: usize) -> Load {
-        let batching = self.load.batching.map(|it| Batching { size, ..it });
-        Load { arrivals: Arrivals::Constant, batching, patience: None, ..self.at(FLOOD) }
-    }
-}
 
 pub struct Model<'a> {
     pub setting: &'a Setting,
@@ -102,7 +68,7 @@ impl<'a> Model<'a> {
         let size = |request| {
             (self.setting.size_of)(Ticket { round: 0, request, first: request * count as u64, count })
         };
-        super::queue::quantile_of(
+        quantile_of(
             &mut Vec::from_iter((0..101).map(|it| self.service.usual_ns(size(it), State::Queued))),
             0.5,
         ) as u64

@@ -3,9 +3,10 @@
 use accelrig_feeds::Result;
 
 use super::fleet::Fleet;
-use super::host::Stalls;
-use super::model::{Model, Setting};
+use super::model::Model;
 use super::service::Service;
+use super::setting::Setting;
+use super::stalls::Stalls;
 use super::trial::{Bench, Probe, Run, Stage};
 use super::verdict::{Agreement, Confirmed, Evidence, slowdown};
 use crate::confidence::samples_needed;

@@ -322,7 +322,7 @@ fn a_trace_with_too_many_arrivals_at_one_moment_leaves_no_rate() {
 fn a_setting_that_proves_hopeless_is_given_up_early() {
     // Its tail breaks the limit only after it has been calibrated.
     let mut bench = Simulated::new(SLO, 0)
-        .with(|it| if it.trial > 3 && it.number % 20 == 0 { 25_000_000 } else { SERVICE_NS });
+        .with(|it| if it.trial > 3 && it.number.is_multiple_of(20) { 25_000_000 } else { SERVICE_NS });
     assert!(bench.search(20.0).promise().merit(64.0) < 0.0 && bench.now_s() < 12.0);
 }
 
@@ -361,7 +361,7 @@ fn one_queue_needs_fewer_devices_than_a_random_spread() {
 fn an_impossible_limit_is_told_from_too_short_a_budget() {
     let impossible = Simulated::new(Slo { limit_ns: 1_900_000, ..SLO }, 0).finding(60.0);
     assert_eq!((impossible.confirmed.err(), impossible.predicted), (Some(Obstacle::Limit), 0.0));
-    let slow_tail = |it: Request| if it.number % 20 == 0 { 25_000_000 } else { SERVICE_NS };
+    let slow_tail = |it: Request| if it.number.is_multiple_of(20) { 25_000_000 } else { SERVICE_NS };
     assert_eq!(Simulated::new(SLO, 0).with(slow_tail).capacity(60.0), Err(Obstacle::Limit));
 
     // Too short for the 459 requests that p99 needs; the budget that it then asks for is enough.

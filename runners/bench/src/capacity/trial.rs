@@ -4,8 +4,8 @@ use accelrig_feeds::Result;
 use serde::{Deserialize, Serialize};
 
 use super::host::Look;
-use super::model::Setting;
 use super::queue::{State, Streams, count_over, quantile_of};
+use super::setting::Setting;
 use crate::load::{Load, Size};
 use crate::measure::Served;
 
