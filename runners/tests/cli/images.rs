@@ -107,6 +107,12 @@ fn the_input_says_the_layout_the_channels_and_the_type() {
 }
 
 #[test]
+fn an_image_with_no_batch_axis_is_one_item() {
+    let scratch = with_pictures("g (float[24,32,3] x) => (float[24,32,3] y) { y = Identity(x) }");
+    assert_eq!(scratch.report("real-data m.onnx in -o out/")["items"], 9);
+}
+
+#[test]
 fn a_damaged_image_and_a_bomb_are_refused_by_name() {
     let scratch = with_pictures(NCHW);
     scratch.python(

@@ -74,6 +74,12 @@ fn the_batch_is_the_axis_named_so() {
 }
 
 #[test]
+fn a_letter_names_the_batch_behind_a_length() {
+    let scratch = Scratch::with_model("g (float[seq,N,3] x) => (float[seq,N,3] y) { y = Neg(x) }", "");
+    assert_eq!(scratch.report("bench-queues m.onnx --dim seq=50 --dim N=2 -n 10")["items"], 20);
+}
+
+#[test]
 fn dimensions_are_derived_and_the_open_ones_come_with_flags_to_paste() {
     let script = "
         model = onnx.load('m.onnx')

@@ -183,3 +183,33 @@ fn what_is_no_sample_is_named() {
     }
     scratch.run("rm npy/s7.npy; real-data m.onnx named.txt -o out.npz").refuses(&["line 9", "npy/s7.npy"]);
 }
+
+#[test]
+fn what_could_be_mispaired_is_refused_or_said() {
+    let scratch = Scratch::with_model(NEGATE, TWELVE);
+    scratch.python(&format!("save_model('sub.onnx', {:?})", SUBTRACT.replace("2,3", "N,4")));
+    scratch.python(
+        "
+        for path in 'a/img_0 a/img_1 a/img_2 b/mask_1 b/mask_2 b/mask_3 c/cat_img c/dog_img d/ant_mask d/cat_mask k/x/1 k/w/1'.split():
+            os.makedirs(os.path.dirname(path), exist_ok=True), np.save(path, ramp(1, 4))
+        Path('labels.csv').write_text('name,label\\n' + ''.join(f'S{i},0\\n' for i in range(12)))
+        for sample in 0, 1:
+            os.makedirs(f'case/test_data_set_{sample}')
+            for file, name, value in ('input_0', 'b', 1), ('input_1', 'a', 5), ('output_0', 'y', 4):
+                onnx.save_tensor(numpy_helper.from_array(np.full((1, 4), value, 'f4'), name), f'case/test_data_set_{sample}/{file}.pb')
+        ",
+    );
+    scratch.run("real-data sub.onnx case --check").succeeds();
+    scratch.run("rm case/test_data_set_0/output_0.pb").succeeds();
+    for (arguments, phrase) in [
+        ("sub.onnx a b", "would be paired"),
+        ("sub.onnx c d", "would be paired"),
+        ("sub.onnx a=a b=b/mask_1.npy --dim N=2", "equally many"),
+        ("sub.onnx case --check", "their file for output 'y'"),
+        ("m.onnx npy --labels labels.csv", "none of the feed's samples"),
+        ("m.onnx k", "x=k/x for the first, or x=k for the second"),
+    ] {
+        scratch.run(&format!("real-data {arguments} -o out.npz")).refuses(&[phrase]);
+    }
+    assert!(warns(&scratch.report("LC_ALL=C; real-data m.onnx npy/*.npy -o out.npz"), "in the order given"));
+}

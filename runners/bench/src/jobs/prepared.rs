@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use accelrig_core::document::ModelId;
-use accelrig_core::inputs::{GuessedInputs, Requests, batch_axis_of, fix_outputs};
+use accelrig_core::inputs::{GuessedInputs, Requests, fix_outputs, named_batch_axes};
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::signature;
 use accelrig_core::{Context, DeviceOptions};
@@ -60,7 +60,7 @@ impl ModelUnderTest {
         let shapes = requests.shapes(0)?;
         let (axes, is_named) = (
             requests.batch_axes(),
-            Vec::from_iter(self.declared.iter().map(|it| batch_axis_of(it).is_some())),
+            Vec::from_iter(named_batch_axes(&self.declared).iter().map(Option::is_some)),
         );
         let (anchor, guess) =
             anchor::choose(&runnable.inputs, &shapes, (axes, &is_named), anchor, &self.context)?;

@@ -16,7 +16,7 @@ pub struct Images {
     layout: Layout,
     /// Whether the input has an axis for the channels. A grey one may lack it.
     has_channel_axis: bool,
-    has_batch_axis: bool,
+    pub has_batch_axis: bool,
 }
 
 fn stated(flags: &ImageOptions, input: &TensorSpec) -> Result<Preprocessing> {

@@ -23,5 +23,8 @@ pub use options::{ImageOptions, InputOptions, ShapeOptions};
 pub use requests::{GuessedInputs, Requests};
 pub use runs::Padding;
 pub use samples::{Sample, SampleMap};
-pub use shapes::{apply as apply_shapes, batch_axis_of, fits, fix_outputs, input_named, other_spelling};
+pub use shapes::{
+    apply as apply_shapes, fits, fix_outputs, input_named, is_named_as_length, named_batch_axes,
+    other_spelling,
+};
 pub use sources::MissingInput;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use accelrig_feeds::{Dim, Error, Result, StoredTensor, Tensor, TensorSpec, check_memory};
@@ -13,7 +13,7 @@ use super::lengths::Lengths;
 use super::options::InputOptions;
 use super::runs::{Input, Padding, Runs, SampleFiles};
 use super::samples::{SampleMap, check_paired};
-use super::shapes::{self, batch_axis_of};
+use super::shapes::{self, named_batch_axes};
 use super::sources::{self, MissingInput, Signature, Source};
 use crate::Context;
 use crate::model::ModelFile;
@@ -51,7 +51,8 @@ impl Requests {
     ) -> Result<Self> {
         let (declared, (inputs, sizes)) =
             (model.declared_inputs(), shapes::apply(&flags.shapes, &model.runnable.inputs)?);
-        let batch_axes = Vec::from_iter(declared.iter().map(|input| batch_axis_of(input).unwrap_or(0)));
+        let batch_axes =
+            Vec::from_iter(named_batch_axes(&declared).into_iter().map(|axis| axis.unwrap_or(0)));
         let input =
             |index: usize| Input { spec: inputs[index].clone(), index, batch_axis: batch_axes[index] };
         let files = |index, paths| SampleFiles::new(paths, &input(index), &sizes, &flags.images);
@@ -80,6 +81,14 @@ impl Requests {
             Self { inputs, batch_axes, supplies, sizes, lengths, count, seed: flags.seed, samples };
         requests.align_files(!sources.is_listed && sources.sample_folders.is_empty())?;
         requests.count = requests.agreed_count()?;
+        for (axis, supply) in requests.batch_axes.iter_mut().zip(&requests.supplies) {
+            // The rows of a lone image are no items.
+            if let Supply::Stored(runs) = supply
+                && runs.files.as_ref().and_then(|it| it.images.as_ref()).is_some_and(|it| !it.has_batch_axis)
+            {
+                *axis = runs.shape(0).len();
+            }
+        }
         let named = requests.stored().map(|it| it.1).min_by_key(|runs| runs.files.is_none());
         requests.samples = named
             .and_then(|runs| SampleMap::new(runs, sources.sample_folders, sources.classes))
@@ -102,6 +111,15 @@ impl Requests {
     fn remark(&self, flags: &InputOptions, context: &Context) {
         self.note_default_batch(context);
         self.first_disagreement().into_iter().for_each(|warning| context.warn(warning));
+        let paths = self.samples.as_ref().map_or(&[][..], |it| it.paths());
+        let is_unnatural = |pair: &&[PathBuf]| alphanumeric_sort::compare_path(&pair[0], &pair[1]).is_gt();
+        if let Some([earlier, later]) = paths.windows(2).find(is_unnatural).filter(|_| paths.is_sorted()) {
+            context.warn(format!(
+                "the samples run in the order given, with {} before {}; for natural order, pass their folder or quote the pattern",
+                earlier.display(),
+                later.display()
+            ));
+        }
         match self.preprocessing() {
             Some(steps) => context.note(steps),
             None if flags.images.is_given() => {
@@ -223,14 +241,21 @@ impl Requests {
         let Some((first, first_runs)) = self.stored().next() else { return Ok(None) };
         for (other, runs) in self.stored() {
             if runs.count() != first_runs.count() {
+                let files = |runs: &Runs| runs.files.as_ref().map(|it| it.paths.len());
+                let advice = match files(runs).is_some() && files(runs) == files(first_runs) {
+                    true => "their files do not fill batches alike, so run with a batch of 1",
+                    false => "they must be equally many",
+                };
                 return Err(Error::input(format!(
-                    "the feed makes {} requests of input '{}' but {} of '{}'; they must be equally many",
+                    "the feed makes {} requests of input '{}' but {} of '{}'; {advice}",
                     first_runs.count(),
                     first.name,
                     runs.count(),
                     other.name
                 )));
             }
+        }
+        for (other, runs) in self.stored() {
             for (request, padding) in runs.padded_requests() {
                 let disagrees = |(_, it): &(&TensorSpec, &Runs)| match it.padding(request) {
                     Some(theirs) => theirs != padding,

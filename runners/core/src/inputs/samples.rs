@@ -1,8 +1,9 @@
 //! What the samples of a feed are called, and which rows of which request each is.
 
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use accelrig_feeds::{Error, Result};
@@ -107,7 +108,8 @@ impl SampleMap {
     /// The start of the name of a file that belongs to this sample alone. It may have folders.
     pub fn stem(&self, sample: &Sample) -> PathBuf {
         let path = self.short_path(sample.index);
-        let mut stem = if self.stems_clash { path } else { path.with_extension("") }.into_os_string();
+        let mut stem = if self.stems_clash && !self.names_clash { path } else { path.with_extension("") }
+            .into_os_string();
         for number in self.names_clash.then_some(sample.index as u64).into_iter().chain(sample.part) {
             stem.push(format!(".{number}"));
         }
@@ -138,30 +140,37 @@ impl SampleMap {
     }
 }
 
+/// What tells each file from the others: the words and numbers of its name, less those that all begin or end with.
+fn keys(paths: &[PathBuf]) -> Vec<String> {
+    let words = |path: &PathBuf| {
+        let stem = Vec::from_iter(stem_of(path).chars());
+        let runs =
+            stem.chunk_by(|a, b| (a.is_numeric(), a.is_alphabetic()) == (b.is_numeric(), b.is_alphabetic()));
+        Vec::from_iter(runs.map(|run| String::from_iter(run).trim_start_matches('0').to_owned()))
+    };
+    let first = paths.first().map(words).unwrap_or_default();
+    let [start, end] = paths.iter().map(words).fold([usize::MAX; 2], |[start, end], own| {
+        let at_start = own.iter().zip(&first).take_while(|(a, b)| a == b).count();
+        [
+            start.min(at_start),
+            end.min(own.iter().rev().zip(first.iter().rev()).take_while(|(a, b)| a == b).count()),
+        ]
+    });
+    paths.iter().map(words).map(|own| own.get(start..own.len() - end).unwrap_or_default().concat()).collect()
+}
+
 /// Folders are paired by position, so a file that only one of them lacks would shift all that follow.
 pub(super) fn check_paired(lists: [&[PathBuf]; 2]) -> Result<()> {
-    let number = |path: &Path| {
-        let stem = stem_of(path);
-        stem.split(|c: char| !c.is_ascii_digit())
-            .rfind(|it| !it.is_empty())
-            .map(|it| it.trim_start_matches('0').to_owned())
-            .unwrap_or(stem.clone())
-    };
-    let pairs = || lists[0].iter().zip(lists[1]);
-    let is_odd = |(a, b): &(&PathBuf, &PathBuf)| a.parent() != b.parent() && number(a) != number(b);
-    let share_names = || {
-        let mut names = Vec::from_iter(lists[0].iter().map(|path| stem_of(path)));
-        names.sort_unstable();
-        let is_shared = |path: &&PathBuf| names.binary_search(&stem_of(path)).is_ok();
-        2 * lists[1].iter().filter(is_shared).count().max(pairs().filter(|it| !is_odd(it)).count())
-            >= lists[1].len()
-    };
-    match pairs().find(is_odd) {
-        Some((a, b)) if share_names() => Err(Error::input(format!(
+    let [ours, theirs] = lists.map(keys);
+    let known: HashSet<_> = ours.iter().collect();
+    let are_related = 2 * theirs.iter().filter(|key| known.contains(key)).count() >= theirs.len();
+    let is_odd = |&at: &usize| ours[at] != theirs[at] && lists[0][at].parent() != lists[1][at].parent();
+    match (0..ours.len().min(theirs.len())).find(is_odd).filter(|_| are_related) {
+        Some(at) => Err(Error::input(format!(
             "{} would be paired with {}; give each input a file for every sample, or pair them in a list file",
-            a.display(),
-            b.display()
+            lists[0][at].display(),
+            lists[1][at].display()
         ))),
-        _ => Ok(()),
+        None => Ok(()),
     }
 }

@@ -36,10 +36,30 @@ pub fn named_sizes<'a>(
     })
 }
 
-/// The axis that is named as the batch, if any is.
-pub fn batch_axis_of(declared: &TensorSpec) -> Option<usize> {
-    let is_batch = |name: &str| name.to_lowercase().contains("batch") || name.eq_ignore_ascii_case("bs");
-    declared.dims.as_ref()?.iter().position(|dim| matches!(dim, Dim::Named(name) if is_batch(name)))
+/// Whether a dimension is called as the length of a sequence is.
+pub fn is_named_as_length(name: &str) -> bool {
+    let name = name.to_lowercase();
+    !name.contains("batch")
+        && (name == "t" || ["seq", "len", "time", "token", "frame"].iter().any(|it| name.contains(it)))
+}
+
+/// For each input, the axis that is named as the batch. `N` and `B` name it where the first axis is a length, or
+/// where another input has them first.
+pub fn named_batch_axes(declared: &[TensorSpec]) -> Vec<Option<usize>> {
+    let position = |input: &TensorSpec, test: &dyn Fn(&str) -> bool| {
+        input.dims.as_ref()?.iter().position(|dim| matches!(dim, Dim::Named(name) if test(name)))
+    };
+    let of_input = |input: &TensorSpec| {
+        let is_first_elsewhere =
+            |name: &str| declared.iter().any(|other| position(other, &|it| it == name) == Some(0));
+        let follows_length = position(input, &is_named_as_length) == Some(0);
+        let by_letter = |name: &str| {
+            ["n", "b"].contains(&&*name.to_lowercase()) && (follows_length || is_first_elsewhere(name))
+        };
+        position(input, &|name| name.to_lowercase().contains("batch") || name.eq_ignore_ascii_case("bs"))
+            .or(position(input, &by_letter))
+    };
+    declared.iter().map(of_input).collect()
 }
 
 /// The inputs with every dimension that the flags give made fixed, and the sizes of the named ones.

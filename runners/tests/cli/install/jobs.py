@@ -148,14 +148,16 @@ def the_options_are_the_flags():
     debuggers = {"src_model", "dst_model", "dst_backend", "dump_data", "compare_method"}
     for name, options, others in [
         ("bench-callbacks", _options.BenchOptions, set()),
-        ("real-data", _options.RunOptions, set()),
+        ("real-data", _options.RunOptions, {"feed"}),
         ("capacity", _options.CapacityOptions, {"slo"}),
         ("offline-dump", _options.DumpOptions, {"model_path"}),
         ("compare", _options.CompareOptions, debuggers),
         ("profile", _options.ProfileOptions, set()),
         ("fix", _options.FixOptions, {"output"}),
     ]:
-        flags = re.findall(r"^ {2,6}(?:-\w, )?--([\w-]+)", command("accelrig", name, "-h"), re.M)
+        flags = re.findall(
+            r"(?:^ {2,6}(?:-\w, )?|\[alias\w*: )--([\w-]+)", command("accelrig", name, "-h"), re.M
+        )
         assert {flag.replace("-", "_") for flag in flags} - {"help", "version"} - others == set(
             options.__annotations__
         ), name

@@ -31,7 +31,10 @@ pub fn answer(
         trace_replayed: search.share_replayed(),
         ..Answer::default()
     };
-    let (delay, delay_ns, advice) = stalls.largest_delay();
+    let (service_ns, (delay, delay_ns, advice)) = (search.promise().service_ns, stalls.largest_delay());
+    let is_the_hosts = stalls.cause == Some(Cause::Host) && service_ns <= slo.limit_ns;
+    let confirmed =
+        confirmed.map_err(|it| if it == Obstacle::Limit && is_the_hosts { Obstacle::Stalls } else { it });
     if predicted < (1.0 - WORTH_A_WARNING) * without_stalls {
         warnings.push(format!(
             "{}. Without stalls, the prediction would be {}",
@@ -46,7 +49,6 @@ pub fn answer(
             "the host is busy: {delay} for {lost}, in {busy} of work, so the rate may be low; {advice}"
         ));
     }
-    let service_ns = search.promise().service_ns;
     let confirmed = match confirmed {
         Ok(confirmed) => confirmed,
         Err(obstacle) => {

@@ -1,7 +1,7 @@
 //! The input shapes that a search sweeps.
 
 use accelrig_core::Context;
-use accelrig_core::inputs::{MissingInput, Requests, ShapeOptions};
+use accelrig_core::inputs::{MissingInput, Requests, ShapeOptions, is_named_as_length};
 use accelrig_core::model::ModelFile;
 use accelrig_feeds::{Dim, Error, Result};
 
@@ -65,7 +65,7 @@ pub fn workloads(
         }
         let batch_dim =
             prepared.declared.get(anchor).and_then(|it| it.dims.as_ref()?.get(requests.batch_axes()[anchor]));
-        let is_batch = |dim: &str| matches!((batch_dim, dim.rsplit_once('=')), (Some(Dim::Named(name)), Some((it, _))) if name == it.trim());
+        let is_batch = |dim: &str| matches!((batch_dim, dim.rsplit_once('=')), (Some(Dim::Named(name)), Some((it, _))) if name == it.trim() && !is_named_as_length(name));
         let own = dims.iter().zip(&flags.dim).filter(|(dim, flag)| flag.contains(',') && !is_batch(dim));
         let own = Vec::from_iter(own.map(|it| it.0.clone()));
         let at = workloads.iter().position(|it| it.dims == own).unwrap_or(workloads.len());

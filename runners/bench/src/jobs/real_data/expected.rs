@@ -11,16 +11,39 @@ use super::collector::Layout;
 pub struct Expected(pub Vec<Option<PathBuf>>);
 
 impl Expected {
-    /// Goes by the first sample. `places` are those of `names` among all of the model's outputs.
+    /// `places` are those of `names` among all of the model's outputs. What one sample has, all must have.
     pub fn find(samples: &SampleMap, names: &[String], places: &[usize]) -> Result<Option<Self>> {
-        let Some(first) = samples.paths().first().filter(|_| samples.are_folders()) else { return Ok(None) };
-        let files = tensor_files(first)?;
-        let file_of = |(name, place): (&String, &usize)| {
-            let stems = [name.clone(), FileNames::default().stem_for(name), format!("output_{place}")];
-            let found = stems.iter().find_map(|stem| files.iter().rfind(|it| it.0 == *stem));
-            found.and_then(|it| it.1.file_name()).map(PathBuf::from)
+        let files_in = |folder: &Path| {
+            let files = tensor_files(folder)?;
+            // A .pb may say which output it is, whatever its number.
+            let own_name = |path: &Path| {
+                entry_in(path, "", None).ok().flatten().map(|it| it.name).filter(|it| names.contains(it))
+            };
+            let files = Vec::from_iter(files.into_iter().map(|(stem, path)| {
+                let is_numbered = names.len() > 1 && stem.starts_with("output_") && !names.contains(&stem);
+                (is_numbered.then(|| own_name(&path)).flatten().unwrap_or(stem), path)
+            }));
+            let file_of = |(name, place): (&String, &usize)| {
+                let stems = [name.clone(), FileNames::default().stem_for(name), format!("output_{place}")];
+                let found = stems.iter().find_map(|stem| files.iter().rfind(|it| it.0 == *stem));
+                found.and_then(|it| it.1.file_name()).map(PathBuf::from)
+            };
+            Ok::<_, Error>(Vec::from_iter(names.iter().zip(places).map(file_of)))
         };
-        let files = Vec::from_iter(names.iter().zip(places).map(file_of));
+        let Some((first, others)) = samples.paths().split_first().filter(|_| samples.are_folders()) else {
+            return Ok(None);
+        };
+        let files = files_in(first)?;
+        for other in others {
+            if let Some((name, _)) =
+                names.iter().zip(files.iter().zip(files_in(other)?)).find(|(_, (a, b))| *a != b)
+            {
+                let cause = format!("and {} differ in their file for output '{name}'", other.display());
+                return Err(
+                    Error::in_file(first, cause).advice("give every sample one, or pass --reference MODEL")
+                );
+            }
+        }
         Ok(files.iter().any(Option::is_some).then_some(Self(files)))
     }
 

@@ -1,6 +1,6 @@
 //! Finds each sample's row of a table of labels, by its name or its id.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use accelrig_feeds::table::{Row, shown};
@@ -83,9 +83,12 @@ pub fn rows_of<'a>(
             }
         }
     }
-    let names_files = first.iter().find(|cell| is_sample_file(Path::new(cell)));
-    let unrelated = names_files.map(|name| {
-        format!("names '{}' and none of the feed's samples; pass --feed-order rows if the rows are in the feed's order", shown(name))
+    // Text that differs in every row names samples, not classes.
+    let is_distinct =
+        |at: usize| HashSet::<_>::from_iter(rows.iter().map(|row| row.cells.get(at))).len() == rows.len();
+    let names_samples = |&at: &usize| class_number(&first[at]).is_none() && (has_ids(at) || is_distinct(at));
+    let unrelated = (0..first.len()).find(names_samples).map(|at| {
+        format!("names '{}' and none of the feed's samples; pass --feed-order rows if the rows are in the feed's order", shown(&first[at]))
     });
     nearest.map(|it| it.1).or(unrelated).map(Err)
 }

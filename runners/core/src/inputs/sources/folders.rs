@@ -1,12 +1,13 @@
 //! The readings of a folder: one request, a sample in each file or subfolder, or a subfolder for each input or class.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use accelrig_feeds::image::is_image;
 use accelrig_feeds::{Error, FileNames, Result};
 
 use super::{Assignment, Source, file_source};
-use crate::inputs::files::{Listing, holds_named_arrays, stem_of};
+use crate::inputs::files::{Listing, entry_in, holds_named_arrays, stem_of};
 use crate::inputs::shapes::other_spelling;
 use crate::model::is_named_as_model;
 use crate::names::{pasteable, quoted_list};
@@ -67,6 +68,17 @@ impl Assignment<'_> {
             };
             found.push((index, path.clone()));
         }
+        // A .pb may say which input it is for, whatever its number.
+        let named = |(_, path): &(usize, PathBuf)| {
+            let is_numbered = found.len() > 1 && is_numbered(path, "input_") && has_extension(path, &["pb"]);
+            let entry = is_numbered.then(|| entry_in(path, "", None))?.ok()??;
+            Some((self.model.inputs.iter().position(|it| it.name == entry.name)?, path.clone()))
+        };
+        if let Some(by_name) =
+            found.iter().map(named).collect::<Option<BTreeMap<_, _>>>().filter(|it| it.len() == found.len())
+        {
+            found = by_name.into_iter().collect();
+        }
         // ONNX's test data keeps the expected outputs beside the inputs.
         others.retain(|(name, _)| !found.is_empty() && !name.starts_with("output_"));
         Ok(Request { found, others: others.into_iter().map(|it| it.1.clone()).collect() })
@@ -115,6 +127,25 @@ impl Assignment<'_> {
         }
         let by_input = self.as_request(&listing.folders, name_of)?;
         if !by_input.found.is_empty() && by_input.others.iter().all(|it| !is_numbered(it, "input_")) {
+            let fits = |other: &&PathBuf| {
+                let is_other =
+                    is_labels(other) || self.model.outputs.iter().any(|it| it.name == name_of(other));
+                !is_other
+                    && Listing::of(other)
+                        .is_ok_and(|it| it.files.first().is_some_and(|file| (self.model.takes)(0, file)))
+            };
+            if let ([input], Some(rival)) = (self.model.inputs, by_input.others.iter().find(fits)) {
+                let [own, all] = [&by_input.found[0].1, folder]
+                    .map(|it| pasteable(&format!("{}={}", input.name, it.display())));
+                return Err(Error::in_file(
+                    folder,
+                    format!(
+                        "could hold the samples of '{}' alone, or class folders, since those of '{}' fit too; pass {own} for the first, or {all} for the second",
+                        input.name,
+                        name_of(rival)
+                    ),
+                ));
+            }
             self.strays.extend(by_input.others);
             return by_input
                 .found
