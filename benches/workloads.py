@@ -1,8 +1,10 @@
 """Images beside Pillow, and capacity beside a Python batching server, long runs and exhaustive measuring."""
 
 import argparse
+import functools
 import itertools
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -208,16 +210,28 @@ def sweep(args: Settings) -> None:
     ]
     batches, counts = [1, 2, 3, 4, 8, 16], [1, 2]
     lists = ["--dim", f"batch_size={','.join(map(str, batches))}", "--streams", "1,2", "--threads", "1,2"]
-    swept, began, rates = search(*flags, *lists, "--budget", f"{2.3 * args.each}s"), time.perf_counter(), {}
-    for batch, streams, threads in itertools.product(batches, counts, counts):
+    swept, began = search(*flags, *lists, "--budget", f"{3 * args.each}s"), time.perf_counter()
+    picked = swept["best"]["batch"], swept["best"]["streams"], swept["best"]["threads"]
+
+    def alone(batch: int, streams: int, threads: int) -> float:
         own: list[Word] = ["--dim", f"batch_size={batch}", "--streams", streams, "--threads", threads]
-        result = accelrig("capacity", *flags, *own, "--budget", f"{args.each}s", codes=(0, 1))
-        rates[batch, streams, threads] = result["predicted_rate"]
-    seconds, best = time.perf_counter() - began, swept["best"]
-    picked = best["batch"], best["streams"], best["threads"]
-    print(f"  picked {picked}; alone: " + ", ".join(f"{key}: {rate:.0f}" for key, rate in rates.items()))
-    print_ratio("The sweep's pick / the best", [rates[picked]], [max(rates.values())], ">= 0.95", "a second")
-    print_ratio("Its time / measuring each", [swept["elapsed_s"]], [seconds], "<= 0.1", "s")
+        return float(
+            accelrig("capacity", *flags, *own, "--budget", f"{args.each}s", codes=(0, 1))["predicted_rate"]
+        )
+
+    first = {setting: alone(*setting) for setting in itertools.product(batches, counts, counts)}
+    # The highest of 24 noisy figures is partly luck, so the leaders are measured afresh, in turns.
+    leaders = {picked, *sorted(first, key=first.__getitem__)[-4:]}
+    again = alternate(args.rounds, **{str(it): functools.partial(alone, *it) for it in leaders})
+    means = {setting: statistics.mean(rates) for setting, rates in again.items()}
+    print(f"  picked {picked}; first pass: " + ", ".join(f"{key}: {rate:.0f}" for key, rate in first.items()))
+    print(f"  the leaders again: { {key: [round(it) for it in rates] for key, rates in again.items()} }")
+    print_ratio(
+        "The sweep's pick / the best", [means[str(picked)]], [max(means.values())], ">= 0.95", "a second"
+    )
+    print_ratio(
+        "Its time / measuring each", [swept["elapsed_s"]], [time.perf_counter() - began], "<= 0.1", "s"
+    )
 
 
 def main() -> None:

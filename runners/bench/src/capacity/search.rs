@@ -4,6 +4,7 @@ use accelrig_feeds::Result;
 
 use super::fleet::Fleet;
 use super::model::Model;
+use super::queue::share_over;
 use super::service::Service;
 use super::setting::Setting;
 use super::stalls::Stalls;
@@ -59,6 +60,8 @@ pub struct Finding {
     pub without_stalls: f64,
     /// Whether the stalls leave no rate, so that `predicted` is that without them.
     pub omits_stalls: bool,
+    /// Whether a tenth of the confirmed rate misses the limit, as it does if batches wait long to fill.
+    pub misses_when_quiet: bool,
     pub agreement: Option<Agreement>,
     pub stalls: Stalls,
     pub fleet: Option<Fleet>,
@@ -277,6 +280,10 @@ impl Search {
             let finding = Finding {
                 confirmed: confirmed.ok_or_else(|| self.obstacle(model, [with_stalls, calm_rate], budget_s)),
                 predicted,
+                misses_when_quiet: rate.filter(|_| model.setting.batch() > 1).is_some_and(|rate| {
+                    share_over(&model.latencies(rate / 10.0, 1.0), model.setting.slo.limit_ns)
+                        > model.setting.allowed()
+                }),
                 without_stalls: calm_rate.unwrap_or(0.0),
                 omits_stalls: with_stalls.is_none() && calm_rate.is_some(),
                 agreement: evidence.agreement().map(|it| Agreement { confirmed_share, ..it }),

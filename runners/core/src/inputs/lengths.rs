@@ -84,8 +84,12 @@ fn read(path: &Path) -> Result<Vec<Range>> {
         _ => None,
     };
     let range = |row: &table::Row| {
-        let refusal =
-            || Error::in_file(path, format!("line {}: expected one whole number of at least 1", row.line));
+        let refusal = || {
+            Error::in_file(
+                path,
+                format!("line {}: expected one whole number of at least 1, and no other column", row.line),
+            )
+        };
         length(row).map(|it| (it, it, 1.0)).ok_or_else(refusal)
     };
     let ranges = rows[usize::from(has_heading)..].iter().map(range).collect::<Result<Vec<_>>>()?;

@@ -20,7 +20,16 @@ pub fn answer(
     let (slo, used) = (options.slo, 1.0 - options.headroom);
     let finding =
         search.finding(options.budget.as_secs_f64(), options.demand.map(|it| (it / items_per_arrival, used)));
-    let Finding { confirmed, predicted, without_stalls, omits_stalls, agreement, stalls, fleet } = finding;
+    let Finding {
+        confirmed,
+        predicted,
+        without_stalls,
+        omits_stalls,
+        misses_when_quiet,
+        agreement,
+        stalls,
+        fleet,
+    } = finding;
     let items = |rate: f64| format!("{} items / sec", significant(rate * items_per_arrival, 3));
     let mut answer = Answer {
         predicted_rate: Some(predicted * items_per_arrival),
@@ -83,12 +92,9 @@ pub fn answer(
             return Answer { reason: Some(format!("with {tuning}, {reason}")), ..answer };
         }
     };
-    let delay_ns =
-        options.batching.max_batch_delay.filter(|_| tuning.batch > 1).map_or(0, |it| it.as_nanos() as u64);
-    if delay_ns > 0 && delay_ns + service_ns > slo.limit_ns {
+    if misses_when_quiet {
         warnings.push(
-            "lower rates may miss the limit, since their batches wait out --max-batch-delay; shorten it"
-                .into(),
+            "lower rates miss the limit, since their batches wait out --max-batch-delay; shorten it".into(),
         );
     }
     warnings.extend(confirmed.set_aside.then(|| {
