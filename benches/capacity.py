@@ -1,4 +1,4 @@
-"""Open-loop load, capacity and --verify, beside queueing theory, a simulation and MLPerf LoadGen."""
+"""Open-loop load, capacity and --verify, beside queueing theory and MLPerf LoadGen."""
 
 import argparse
 import importlib
@@ -22,7 +22,6 @@ lg = importlib.import_module("mlperf_loadgen")
 
 DIGITS = ROOT / "examples/digits.popef"
 SLOW_NULL: list[Word] = [DIGITS, "--device", "null:service=2ms"]
-NULL_LIMIT_MS = 20
 Settings = argparse.Namespace
 
 
@@ -43,18 +42,6 @@ def theory(args: Settings) -> None:
             print_ratio(title, [mean / 1e6], [expected / 1e6], "0.90 to 1.10", "ms")
 
 
-def simulated_capacity(service: float, limit: float) -> float:
-    """By Lindley's recursion on five million arrivals; it shares nothing with accelrig."""
-    gaps = np.random.default_rng(0).exponential(size=5_000_000)
-    low, high = 0.0, 1 / service
-    for _ in range(14):
-        rate = (low + high) / 2
-        walk = np.cumsum(service - gaps / rate)
-        waits = walk - np.minimum.accumulate(np.minimum(walk, 0))
-        low, high = (rate, high) if np.quantile(waits, 0.99) + service <= limit else (low, rate)
-    return low
-
-
 def capacity(args: Settings, *flags: Word) -> tuple[float, float]:
     """The confirmed rate, or 0, and the closed loop's. Prints the probes, where a host's stall shows."""
     result = accelrig("capacity", *flags, "--budget", args.budget, codes=(0, 1))
@@ -65,12 +52,6 @@ def capacity(args: Settings, *flags: Word) -> tuple[float, float]:
     if result["reason"]:
         print(f"  No rate: {result['reason']}")
     return result["max_rate"] or 0.0, result["settings"][0]["peak_rate"]
-
-
-def search(args: Settings) -> None:
-    rate, peak = capacity(args, *SLOW_NULL, "--slo", f"p99={NULL_LIMIT_MS}ms")
-    expected = simulated_capacity(1 / peak, NULL_LIMIT_MS / 1e3)
-    print_ratio("Capacity on null / simulation", [rate], [expected], "0.90 to 1.00", "a second")
 
 
 def minilm_flags(args: Settings) -> list[Word]:
@@ -218,7 +199,7 @@ def ranks(_: Settings) -> None:
 
 
 def main() -> None:
-    pieces = [theory, search, holds, loadgen_peak, generator, verify, ranks]
+    pieces = [theory, holds, loadgen_peak, generator, verify, ranks]
     names = [piece.__name__ for piece in pieces]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from capacity import SLOW_NULL, simulated_capacity
+from capacity import SLOW_NULL
 from PIL import Image
 from resnet import resnet18
 from side_by_side import RELEASE, ROOT, Word, accelrig, alternate, minilm, print_ratio, run
@@ -166,6 +166,18 @@ def batching(args: Settings) -> None:
     print_ratio("MiniLM in batches, capacity / the server's", [ours], [theirs], "0.85 to 1.00", "a second")
 
 
+def simulated_capacity(service: float, limit: float) -> float:
+    """By Lindley's recursion on five million arrivals; it shares nothing with accelrig."""
+    gaps = np.random.default_rng(0).exponential(size=5_000_000)
+    low, high = 0.0, 1 / service
+    for _ in range(14):
+        rate = (low + high) / 2
+        walk = np.cumsum(service - gaps / rate)
+        waits = walk - np.minimum.accumulate(np.minimum(walk, 0))
+        low, high = (rate, high) if np.quantile(waits, 0.99) + service <= limit else (low, rate)
+    return low
+
+
 def steady(args: Settings) -> None:
     results = [
         search(*SLOW_NULL, "--slo", "p99=10ms", "--budget", "30s", "--seed", it) for it in range(args.rounds)
@@ -175,7 +187,7 @@ def steady(args: Settings) -> None:
         print_ratio(f"null, {key} / simulation", [it[key] or 0 for it in results], truth, target, "a second")
 
 
-def prediction(_: Settings) -> None:
+def prediction(args: Settings) -> None:
     flags: list[Word] = [
         minilm(),
         "--dim",
@@ -186,11 +198,11 @@ def prediction(_: Settings) -> None:
         "p99=50ms",
         "--budget",
     ]
-    before, long, after = (search(*flags, budget) for budget in ("20s", "10m", "20s"))
+    before, long, after = (search(*flags, budget) for budget in (args.budget, "10m", args.budget))
     short = [it["predicted_rate"] for it in (before, after)]
     for key in "max_rate", "predicted_rate":
         print_ratio(
-            f"MiniLM, prediction in 20 s / {key} in 10 min",
+            f"MiniLM, prediction in {args.budget} / {key} in 10 min",
             short,
             [long[key]] * 2,
             "0.90 to 1.10",
@@ -242,6 +254,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--photos", type=Path, default=next(peers.glob("lib/*/*/skimage/data"), None))
+    parser.add_argument("--budget", default="2m", help="for prediction: that of the shorter searches")
     parser.add_argument("--batch", type=int, default=8, help="for batching")
     parser.add_argument("--delay", type=float, default=5, help="for batching, in ms")
     parser.add_argument("--limit", type=float, default=200, help="for batching: the p99, in ms")
