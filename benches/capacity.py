@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from side_by_side import RELEASE, ROOT, Word, accelrig, alternate, minilm, print_ratio, run
+from side_by_side import RELEASE, ROOT, Word, accelrig, alternate, minilm, print_ratio, run, run_pieces
 
 # It has no type stubs.
 lg = importlib.import_module("mlperf_loadgen")
@@ -199,10 +199,7 @@ def ranks(_: Settings) -> None:
 
 
 def main() -> None:
-    pieces = [theory, holds, loadgen_peak, generator, verify, ranks]
-    names = [piece.__name__ for piece in pieces]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--loads", type=float, nargs="+", default=[0.5, 0.8], help="for theory")
     parser.add_argument("--requests", type=int, default=50_000, help="for theory")
@@ -214,10 +211,7 @@ def main() -> None:
     parser.add_argument("--rate", type=float, help="for holds: test this rate instead of searching")
     parser.add_argument("--runs", type=int, default=10, help="for holds")
     parser.add_argument("--seconds", type=float, default=10, help="of each run of holds and loadgen_peak")
-    args = parser.parse_args()
-    for piece in pieces:
-        if piece.__name__ in args.only:
-            piece(args)
+    run_pieces(parser, theory, holds, loadgen_peak, generator, verify, ranks)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What the side-by-side scripts share: alternating rounds, median ratios and the table of results."""
 
+import argparse
 import json
 import os
 import statistics
@@ -48,6 +49,16 @@ def accelrig(*arguments: Word, codes: Sequence[int] = (0,)) -> dict[str, Any]:
         report = Path(folder) / "report.json"
         run(RELEASE / "accelrig", *arguments, "--json", report, codes=codes)
         return dict(json.loads(report.read_text()))
+
+
+def run_pieces(parser: argparse.ArgumentParser, *pieces: Callable[[argparse.Namespace], None]) -> None:
+    """Adds --only, and runs the pieces that it names."""
+    names = [piece.__name__ for piece in pieces]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    args = parser.parse_args()
+    for piece in pieces:
+        if piece.__name__ in args.only:
+            piece(args)
 
 
 def minilm(file: str = "model.onnx") -> Path:

@@ -17,7 +17,7 @@ import onnxruntime
 from capacity import SLOW_NULL
 from PIL import Image
 from resnet import resnet18
-from side_by_side import RELEASE, ROOT, Word, accelrig, alternate, minilm, print_ratio, run
+from side_by_side import RELEASE, ROOT, Word, accelrig, alternate, minilm, print_ratio, run, run_pieces
 
 Settings = argparse.Namespace
 DIGITS = ROOT / "examples/digits.onnx"
@@ -247,11 +247,8 @@ def sweep(args: Settings) -> None:
 
 
 def main() -> None:
-    pieces = [resnet, digits, batching, steady, prediction, sweep]
-    names = [piece.__name__ for piece in pieces]
     peers = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "peers"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--photos", type=Path, default=next(peers.glob("lib/*/*/skimage/data"), None))
     parser.add_argument("--budget", default="2m", help="for prediction: that of the shorter searches")
@@ -262,10 +259,7 @@ def main() -> None:
     parser.add_argument(
         "--each", type=float, default=20, help="for sweep: the seconds for each setting alone"
     )
-    args = parser.parse_args()
-    for piece in pieces:
-        if piece.__name__ in args.only:
-            piece(args)
+    run_pieces(parser, resnet, digits, batching, steady, prediction, sweep)
 
 
 if __name__ == "__main__":

@@ -64,12 +64,8 @@ impl<'a> Samples<'a> {
             let scores = self.expected(sample)?.swap_remove(0).1;
             let count = self.predictions(sample, &scores)?.len();
             let own = Vec::from_iter(labels.classes.iter().copied().skip(items).take(count));
-            let width = classes(scores.shape()) as u64;
-            scores.dtype().is_float().then(|| labels.check_width(width as usize)).transpose()?;
-            if let Some(label) = own.iter().find(|&&it| it >= width && scores.dtype().is_float()) {
-                let cause =
-                    format!("holds the label {label}, but output '{name}' has {width} scores for an item");
-                return Err(Error::in_file(&labels.path, cause));
+            if scores.dtype().is_float() {
+                labels.check_scores(&own, name, classes(scores.shape()))?;
             }
             items += count;
             self.labels.push(own);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::model::{MOST_UTILISATION, Model};
-use super::queue::{first_of, share_over};
+use super::queue::first_of;
 use crate::load::{Arrivals, Schedule, scrambled};
 
 /// A larger fleet is counted as several of these, which errs towards more devices.
@@ -27,8 +27,7 @@ impl Fleet {
         let (setting, alone) = (model.setting, (demand / usable).ceil() as u64);
         let each = |count: u64| demand * (predicted / usable).max(1.0) / count as f64;
         let holds = |count, latencies: &dyn Fn() -> Vec<u64>| {
-            each(count) <= MOST_UTILISATION * model.peak
-                && share_over(&latencies(), setting.slo.limit_ns) <= setting.allowed()
+            each(count) <= MOST_UTILISATION * model.peak && setting.is_held_by(&latencies())
         };
         let shared = |count: u64| {
             let devices = count

@@ -31,7 +31,7 @@ pub use verdict::{Agreement, CONFIDENCE, Confirmed};
 pub struct DeviceBench {
     pub harness: Harness,
     pub plan: Plan,
-    /// Over the trials that had a rate: the anchor input's padding, and all its elements.
+    /// Since it was last reset: the anchor input's padding, and all its elements.
     pub elements: [u64; 2],
 }
 
@@ -53,10 +53,8 @@ impl Bench for DeviceBench {
             }
             Ending::Complete => measurement.pacing.ok_or_else(|| Error::system("the trial was not paced")),
         }?;
-        if load.patience.is_some() {
-            self.elements[0] += measurement.figures.batches.padding;
-            self.elements[1] += measurement.figures.batches.elements;
-        }
+        self.elements[0] += measurement.figures.batches.padding;
+        self.elements[1] += measurement.figures.batches.elements;
         host.iter_mut().for_each(|look| look.at_ns = look.at_ns.saturating_sub(pacing.began_at));
         Ok(Trial { latencies: pacing.latencies, served: pacing.served, gave_up: pacing.gave_up, host })
     }

@@ -64,10 +64,7 @@ impl<'a> Model<'a> {
 
     /// The usual time of a full batch.
     pub fn service_ns(&self) -> u64 {
-        let count = self.setting.batch();
-        let size = |request| {
-            (self.setting.size_of)(Ticket { round: 0, request, first: request * count as u64, count })
-        };
+        let size = |request| (self.setting.size_of)(Ticket::in_turn(request, self.setting.batch()));
         quantile_of(
             &mut Vec::from_iter((0..101).map(|it| self.service.usual_ns(size(it), State::Queued))),
             0.5,
@@ -76,14 +73,9 @@ impl<'a> Model<'a> {
 
     /// Whether too many requests are late though none waits, for a stream or for company.
     pub fn is_too_slow(&self) -> bool {
-        let load = Load { rate: 0.1 * self.peak / self.setting.batch() as f64, ..self.setting.flood(1) };
         let mut replay = self.service.replay(0, 1.0);
-        let mut own = Vec::new();
-        simulate(first_of(&load, self.arrivals.min(100_000)), &load, 1, |ticket, _, _| {
-            own.push(replay((self.setting.size_of)(ticket), State::Idle, 0));
-            0
-        });
-        share_over(&own, self.setting.slo.limit_ns) > self.setting.allowed()
+        let alone = |request| replay((self.setting.size_of)(Ticket::in_turn(request, 1)), State::Idle, 0);
+        !self.setting.is_held_by(&Vec::from_iter((0..self.arrivals.min(100_000)).map(alone)))
     }
 }
 

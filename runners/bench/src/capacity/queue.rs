@@ -87,11 +87,3 @@ pub fn count_over(latencies: &[u64], limit_ns: u64) -> f64 {
 pub fn share_over(latencies: &[u64], limit_ns: u64) -> f64 {
     count_over(latencies, limit_ns) / latencies.len().max(1) as f64
 }
-
-/// The mean of a ratio and its standard error, from each block's sum and size.
-pub fn mean_and_error(blocks: &[[f64; 2]]) -> [f64; 2] {
-    let [sum, size] = [0, 1].map(|at| blocks.iter().map(|block| block[at]).sum::<f64>());
-    let (mean, count) = (sum / size.max(1.0), blocks.len() as f64);
-    let squares: f64 = blocks.iter().map(|[sum, size]| (sum - mean * size).powi(2)).sum();
-    [mean, (squares * count / (count - 1.0).max(1.0)).sqrt() / size.max(1.0)]
-}

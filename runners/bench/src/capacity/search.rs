@@ -4,7 +4,6 @@ use accelrig_feeds::Result;
 
 use super::fleet::Fleet;
 use super::model::Model;
-use super::queue::share_over;
 use super::service::Service;
 use super::setting::Setting;
 use super::stalls::Stalls;
@@ -148,7 +147,7 @@ impl Search {
     pub fn calibrate(&mut self, bench: &mut dyn Bench, until_s: f64) -> Result<()> {
         let (largest, setting) =
             (self.settings.iter().map(Setting::batch).max().unwrap_or(1), self.setting().clone());
-        let rows = |count| (setting.size_of)(Ticket { count, ..Default::default() }).rows;
+        let rows = |count| (setting.size_of)(Ticket::in_turn(0, count)).rows;
         let mut sizes = Vec::from_iter(std::iter::successors(Some(largest), |&size| {
             (size > 1 && rows(1) < rows(largest)).then(|| size.div_ceil(2))
         }));
@@ -280,10 +279,9 @@ impl Search {
             let finding = Finding {
                 confirmed: confirmed.ok_or_else(|| self.obstacle(model, [with_stalls, calm_rate], budget_s)),
                 predicted,
-                misses_when_quiet: rate.filter(|_| model.setting.batch() > 1).is_some_and(|rate| {
-                    share_over(&model.latencies(rate / 10.0, 1.0), model.setting.slo.limit_ns)
-                        > model.setting.allowed()
-                }),
+                misses_when_quiet: rate
+                    .filter(|_| model.setting.batch() > 1)
+                    .is_some_and(|rate| !model.setting.is_held_by(&model.latencies(rate / 10.0, 1.0))),
                 without_stalls: calm_rate.unwrap_or(0.0),
                 omits_stalls: with_stalls.is_none() && calm_rate.is_some(),
                 agreement: evidence.agreement().map(|it| Agreement { confirmed_share, ..it }),

@@ -1,8 +1,9 @@
 //! A device's service times: the usual one for each size and state, and the record of how requests strayed from it.
 
-use super::queue::{State, mean_and_error, quantile_of};
+use super::queue::{State, quantile_of};
 use super::sizes::SizeCurve;
 use super::trial::Run;
+use crate::confidence::mean_and_error;
 use crate::load::{Size, scrambled};
 
 /// A request has stalled if it is this much slower than usual: as a ratio, beside the slowest tenth's, and in time.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::queue::share_over;
 use crate::gate::Slo;
 use crate::load::{Arrivals, Batching, Load, Size, Ticket};
 
@@ -25,6 +26,10 @@ impl Setting {
     /// The share of arrivals that may be late.
     pub fn allowed(&self) -> f64 {
         1.0 - self.slo.quantile()
+    }
+
+    pub fn is_held_by(&self, latencies: &[u64]) -> bool {
+        share_over(latencies, self.slo.limit_ns) <= self.allowed()
     }
 
     pub fn at(&self, rate: f64) -> Load {

@@ -6,10 +6,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::model::{MOST_UTILISATION, Model, highest};
-use super::queue::{count_over, first_of, mean_and_error, share_over};
+use super::queue::{count_over, first_of, share_over};
 use super::service::BLOCKS;
 use super::trial::Run;
-use crate::confidence::samples_needed;
+use crate::confidence::{mean_and_error, samples_needed};
 
 /// In percent.
 pub const CONFIDENCE: u32 = 95;
@@ -51,7 +51,7 @@ pub struct Evidence<'a> {
     model: &'a Model<'a>,
     /// Each trial's latencies, and those of its twins.
     trials: Vec<(&'a [u64], Vec<Vec<u64>>)>,
-    pub arrivals: u64,
+    arrivals: u64,
     highest_tried: f64,
 }
 
@@ -166,10 +166,9 @@ impl<'a> Evidence<'a> {
             high
         };
         let (limit_ns, upper_bound_ns) = (setting.slo.limit_ns, lowest(1, setting.slo.limit_ns));
-        let mut whole =
-            setting.load.arrivals.trace().map(|_| share_over(&simulated[1], limit_ns)).into_iter();
+        let whole = setting.load.arrivals.trace().map(|_| share_over(&simulated[1], limit_ns));
         let is_capped =
-            whole.any(|late| late > setting.allowed() / 4.0 && late > 4.0 * self.excess(limit_ns)[0]);
+            whole.is_some_and(|late| late > setting.allowed() / 4.0 && late > 4.0 * self.excess(limit_ns)[0]);
         Confirmed { rate, latency_ns: lowest(0, upper_bound_ns), upper_bound_ns, set_aside: false, is_capped }
     }
 

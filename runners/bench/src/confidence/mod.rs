@@ -45,6 +45,14 @@ fn burst_behind(waited: f64) -> f64 {
     (waited * waited / 2.0).clamp(1.0, LONGEST_BURST)
 }
 
+/// The mean of a ratio and its standard error, from each block's sum and size.
+pub fn mean_and_error(blocks: &[[f64; 2]]) -> [f64; 2] {
+    let [sum, size] = [0, 1].map(|at| blocks.iter().map(|block| block[at]).sum::<f64>());
+    let (mean, count) = (sum / size.max(1.0), blocks.len() as f64);
+    let squares: f64 = blocks.iter().map(|[sum, size]| (sum - mean * size).powi(2)).sum();
+    [mean, (squares * count / (count - 1.0).max(1.0)).sqrt() / size.max(1.0)]
+}
+
 pub struct Tail<'a> {
     blocks: Vec<&'a Block>,
     /// Values from the slowest down, each with the number of samples up to and including it.
@@ -79,12 +87,10 @@ impl<'a> Tail<'a> {
     fn relative_error(&self, threshold: u64) -> f64 {
         let count =
             |block: &Block, least| block.counts().filter(|it| it.0 >= least).map(|it| it.1 as f64).sum();
-        let pairs: Vec<(f64, f64)> =
-            self.blocks.iter().map(|block| (count(block, threshold + 1), count(block, 0))).collect();
-        let over: f64 = pairs.iter().map(|pair| pair.0).sum();
-        let (share, blocks) = (over / self.samples as f64, pairs.len() as f64);
-        let squares: f64 = pairs.iter().map(|(over, all)| (over - share * all).powi(2)).sum();
-        (squares * blocks / (blocks - 1.0)).sqrt() / over.max(1.0)
+        let blocks =
+            Vec::from_iter(self.blocks.iter().map(|block| [count(block, threshold + 1), count(block, 0)]));
+        let [share, error] = mean_and_error(&blocks);
+        error / share.max(1.0 / self.samples as f64)
     }
 
     /// Woodruff's interval: bounds on the share of slow samples, read back as latencies.

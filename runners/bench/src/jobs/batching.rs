@@ -34,12 +34,11 @@ fn needs_fixed_shapes(prepared: &PreparedModel, devices: &[DeviceOptions]) -> Re
 /// whole batches.
 pub fn runs_full(
     options: &BatchOptions,
-    (prepared, requests): (&PreparedModel, &Requests),
+    prepared: &PreparedModel,
     devices: &[DeviceOptions],
     must_be_full: bool,
 ) -> Result<bool> {
-    let anchor = prepared.declared.get(prepared.anchor);
-    let rows = anchor.and_then(|it| it.dims.as_ref()?.get(requests.batch_axes()[prepared.anchor])?.fixed());
+    let rows = prepared.batch_dims.get(prepared.anchor).and_then(|dim| dim.as_ref()?.fixed());
     Ok(options.pad_batches || must_be_full || rows.is_some() || needs_fixed_shapes(prepared, devices)?)
 }
 
@@ -59,9 +58,7 @@ pub fn workload(
         return Ok(None);
     };
     let (shapes, batch_axes) = (requests.shapes(0)?, requests.batch_axes().to_vec());
-    let declared = |input: usize| {
-        prepared.declared[input].dims.as_ref().and_then(|dims| dims.get(batch_axes[input])).cloned()
-    };
+    let declared = |input: usize| prepared.batch_dims[input].clone();
     let is_open = |input| declared(input).is_none_or(|dim| dim.fixed().is_none());
     let is_batched = Vec::from_iter(
         (0..shapes.len())
@@ -73,8 +70,8 @@ pub fn workload(
         ));
     }
     let needs_fixed_shapes = needs_fixed_shapes(prepared, devices)?;
-    let is_full = runs_full(options, (prepared, requests), devices, must_be_full)?;
-    if is_full && size > 1 && !runs_full(options, (prepared, requests), devices, false)? {
+    let is_full = runs_full(options, prepared, devices, must_be_full)?;
+    if is_full && size > 1 && !runs_full(options, prepared, devices, false)? {
         context.note(
             "--verify runs every batch at its full size, which is slower than running only what has arrived",
         );

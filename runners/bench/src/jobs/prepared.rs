@@ -8,7 +8,7 @@ use accelrig_core::inputs::{GuessedInputs, Requests, fix_outputs, named_batch_ax
 use accelrig_core::model::ModelFile;
 use accelrig_core::names::signature;
 use accelrig_core::{Context, DeviceOptions};
-use accelrig_feeds::{Result, TensorSpec};
+use accelrig_feeds::{Dim, Result, TensorSpec};
 use accelrig_ffi::{Capabilities, Device, DeviceSpec, LoadOptions, Model};
 
 use super::anchor;
@@ -33,8 +33,10 @@ pub struct PreparedModel {
     pub anchor: usize,
     pub setting: RunInfo,
     pub guesses: GuessedInputs,
+    /// Each input's batch dimension, as the model has it.
+    pub batch_dims: Vec<Option<Dim>>,
     /// The inputs and outputs as the model has them.
-    pub declared: Vec<TensorSpec>,
+    declared: Vec<TensorSpec>,
     declared_outputs: Vec<TensorSpec>,
     default_device: DeviceSpec,
     context: Context,
@@ -85,6 +87,12 @@ impl ModelUnderTest {
             anchor,
             setting,
             guesses,
+            batch_dims: self
+                .declared
+                .iter()
+                .zip(axes)
+                .map(|(input, &axis)| input.dims.as_ref()?.get(axis).cloned())
+                .collect(),
             declared: self.declared.clone(),
             declared_outputs: self.runnable.outputs.clone(),
             default_device,

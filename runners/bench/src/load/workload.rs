@@ -14,6 +14,14 @@ pub struct Ticket {
     pub count: usize,
 }
 
+impl Ticket {
+    /// Where every request before it had `count` arrivals too.
+    #[inline]
+    pub fn in_turn(request: u64, count: usize) -> Self {
+        Self { round: 0, request, first: request * count as u64, count }
+    }
+}
+
 /// What a request's service time depends on, padding included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Size {
@@ -35,7 +43,8 @@ struct Sample {
     items: u64,
     /// Of the anchor input.
     padding: u64,
-    size: Size,
+    /// As in [`Size`].
+    length: usize,
     /// In a batch, at the least.
     shapes: Vec<Vec<usize>>,
 }
@@ -76,9 +85,9 @@ impl Workload {
         let mut samples = Vec::new();
         for (request, place) in places {
             let (inputs, items) = (requests.sample(request)?, requests.items(request, anchor)?);
-            let size = Size { rows: 1, length: inputs.iter().map(Tensor::len).sum() };
+            let length = inputs.iter().map(Tensor::len).sum();
             let padding = padding_of(requests, anchor, &inputs, items);
-            samples.push((place, Sample { inputs, items, padding, size, shapes: Vec::new() }));
+            samples.push((place, Sample { inputs, items, padding, length, shapes: Vec::new() }));
         }
         samples.sort_unstable_by_key(|it| it.0);
         Ok(Self {
@@ -118,9 +127,9 @@ impl Workload {
                 }
             }
         }
-        self.samples.iter_mut().for_each(|it| {
-            it.size.length = it.shapes.iter().map(|shape| shape.iter().product::<usize>()).sum()
-        });
+        self.samples
+            .iter_mut()
+            .for_each(|it| it.length = it.shapes.iter().map(|shape| shape.iter().product::<usize>()).sum());
         Ok(Self { batches: Some(batches), ..self })
     }
 
@@ -159,16 +168,19 @@ impl Workload {
     fn members(&self, ticket: Ticket) -> impl Iterator<Item = &Sample> + Clone {
         let Ticket { round, first, count, .. } = match &self.batches {
             Some(Batches { size, pooled: Some(pooled), .. }) => {
-                Ticket { round: 0, first: ticket.request % pooled * *size as u64, count: *size, ..ticket }
+                Ticket::in_turn(ticket.request % pooled, *size)
             }
             _ => ticket,
         };
         (first..first + count as u64).map(move |arrival| self.sample(round, arrival))
     }
 
+    fn rows(&self, ticket: Ticket) -> usize {
+        self.batches.as_ref().filter(|it| it.is_full).map_or(ticket.count, |it| it.size)
+    }
+
     pub fn size(&self, ticket: Ticket) -> Size {
-        let rows = self.batches.as_ref().filter(|it| it.is_full).map_or(ticket.count, |it| it.size);
-        Size { rows, length: self.members(ticket).map(|it| it.size.length).max().unwrap_or(0) }
+        Size { rows: self.rows(ticket), length: self.members(ticket).map(|it| it.length).max().unwrap_or(0) }
     }
 
     #[inline]
@@ -178,7 +190,7 @@ impl Workload {
             (slot.items, slot.padding) = (sample.items, sample.padding);
             return slot.inputs.iter_mut().zip(&sample.inputs).try_for_each(|(to, from)| to.copy_from(from));
         };
-        let (members, rows) = (self.members(ticket), self.size(ticket).rows);
+        let (members, rows) = (self.members(ticket), self.rows(ticket));
         for (index, (whole, axis)) in slot.inputs.iter_mut().zip(&batches.axes).enumerate() {
             let Some(first) = members.clone().next() else { break };
             let Some(axis) = *axis else {
@@ -210,7 +222,7 @@ impl Workload {
     pub fn batch(&self, number: u64) -> Result<Box<Slot>> {
         let count = self.batches.as_ref().map_or(1, |it| it.size);
         let mut slot = Slot::new(0, self.samples[0].inputs.clone());
-        self.fill(&mut slot, Ticket { round: 0, request: number, first: number * count as u64, count })?;
+        self.fill(&mut slot, Ticket::in_turn(number, count))?;
         Ok(slot)
     }
 }

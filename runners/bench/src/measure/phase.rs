@@ -60,10 +60,7 @@ impl Phase {
             return false;
         }
         let count = self.samples.batch_size().unwrap_or(1);
-        let now = match self
-            .samples
-            .fill(slot, Ticket { round: 0, request: slot.id, first: slot.id * count as u64, count })
-        {
+        let now = match self.samples.fill(slot, Ticket::in_turn(slot.id, count)) {
             Ok(copied) => just_now.filter(|_| !copied).unwrap_or_else(now_ns),
             Err(error) => {
                 self.end(Ending::Aborted(error));
@@ -101,7 +98,7 @@ impl Phase {
         // What a batch holds is known only when it leaves, so putting it together is part of its wait.
         let is_batch = self.samples.batch_size().is_some();
         if !is_batch {
-            fill(slot, Ticket { round: pacer.round, request: slot.id, first: slot.id, count: 1 })?;
+            fill(slot, Ticket { round: pacer.round, ..Ticket::in_turn(slot.id, 1) })?;
         }
         let began_at = *self.began_at.get_or_init(now_ns);
         let ready_at = began_at.saturating_add(ready_ns);

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::axis::{Axis, Scale, plain, round_time};
 use super::chart::{AMBER, BLUE, Chart, GREEN, GREY, Mark, Point, RED, Size};
 use super::parts::{Badge, Section, Tone, duration, execution, figure, grouped, tiles, verdict, warnings};
-use crate::text::{AsText, fleet, prediction, trace_use};
+use crate::text::{AsText, fleet, padding, prediction, trace_use};
 
 fn name(tuning: &Tuning) -> String {
     printable(&tuning.to_string())
@@ -25,7 +25,7 @@ pub fn section(search: &CapacityReport) -> Section {
         @if let Some(reason) = &search.reason { (verdict(false, reason)) }
         @if let Some(text) = prediction(search) { p { "Predicted: " (text) } }
         @if let Some(counts) = search.fleet { p { "Fleet, simulated: " (fleet(counts)) } }
-        @if let Some(share) = search.padding_share.filter(|&share| share > 0.0) { p { (format!("Padding: {:.1}% of the elements that were run", 100.0 * share)) } }
+        @if let Some(share) = search.padding_share.filter(|&share| share > 0.0) { p { (padding(share)) } }
         @if !search.workloads.is_empty() { (workloads(search)) }
         @if let Some(share) = search.trace_replayed { p { "Trace: " (trace_use(share, search.capped_by_trace)) } }
         @if let Some(check) = &search.verify { (verdict(check.passed(), &AsText(check).to_string())) }

@@ -12,6 +12,10 @@ use super::AsText;
 const HISTOGRAM_ROWS: u32 = 8;
 const BAR_WIDTH: u64 = 40;
 
+pub fn padding(share: f64) -> String {
+    format!("Padding: {:.1}% of the elements that were run", 100.0 * share)
+}
+
 impl Display for AsText<'_, BenchReport> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.write_setting(f)?;
@@ -132,11 +136,7 @@ impl AsText<'_, BenchReport> {
             writeln!(f, "Batches: {count}, with {mean} of {} items on average", self.setup.batch)?;
         }
         if self.throughput.batching.is_some() || self.throughput.padding_share > 0.0 {
-            writeln!(
-                f,
-                "Padding: {:.1}% of the elements that were run",
-                100.0 * self.throughput.padding_share
-            )?;
+            writeln!(f, "{}", padding(self.throughput.padding_share))?;
         }
         if !self.latency.overhead_ns.is_nan() {
             let share =

@@ -7,6 +7,7 @@ use accelrig_bench::jobs::{Answer, Candidate, CapacityReport, ProbeRow};
 use accelrig_core::units::{plural, significant, time};
 
 use super::AsText;
+use super::bench::padding;
 
 /// How much of a trace the answer rests on.
 pub fn trace_use(replayed: f64, is_capped: bool) -> String {
@@ -96,7 +97,7 @@ impl Display for AsText<'_, CapacityReport> {
         }
         prediction(self).iter().try_for_each(|text| writeln!(f, "Predicted: {text}"))?;
         if let Some(share) = self.padding_share.filter(|&share| share > 0.0) {
-            writeln!(f, "Padding: {:.1}% of the elements that were run", 100.0 * share)?;
+            writeln!(f, "{}", padding(share))?;
         }
         self.write_answer(f)
     }

@@ -13,6 +13,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Deref;
 
 use crate::view::AnyResult;
+pub use bench::padding;
 pub use capacity::{fleet, prediction, trace_use};
 pub use methods::{Method, method_lines};
 

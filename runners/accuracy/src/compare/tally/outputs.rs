@@ -45,17 +45,13 @@ impl Outputs {
         if scored != name {
             return Ok(());
         }
-        let (predicted, width) = (sides.map(predictions), classes(sides[0].shape()) as u64);
-        sides[0].dtype().is_float().then(|| labels.check_width(width as usize)).transpose()?;
-        let own = labels.classes.iter().skip(*items).take(predicted[0].len());
-        if let Some(label) = own.clone().find(|&&it| it >= width && sides[0].dtype().is_float()) {
-            let cause =
-                format!("holds the label {label}, but output '{name}' has {width} scores for an item");
-            return Err(Error::in_file(&labels.path, cause));
+        let predicted = sides.map(predictions);
+        let own = Vec::from_iter(labels.classes.iter().copied().skip(*items).take(predicted[0].len()));
+        if sides[0].dtype().is_float() {
+            labels.check_scores(&own, name, classes(sides[0].shape()))?;
         }
         for (correct, predicted) in correct.iter_mut().zip(&predicted) {
-            *correct +=
-                predicted.iter().zip(own.clone()).filter(|(found, label)| **found == Some(**label)).count();
+            *correct += predicted.iter().zip(&own).filter(|(found, label)| **found == Some(**label)).count();
         }
         *items += predicted[0].len();
         Ok(())

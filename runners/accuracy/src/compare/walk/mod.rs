@@ -32,6 +32,8 @@ pub struct Setup<'a> {
     /// The tensors that must be on both sides.
     required: HashSet<String>,
     outputs: HashSet<String>,
+    /// The outputs that no tensor holds.
+    opaque: HashSet<String>,
     /// Absent where the target has nothing but results, so that there is no single operator to look at.
     replayer: Option<Replayer<'a>>,
     /// Where it is a model that runs now.
@@ -173,7 +175,8 @@ impl<'a> Setup<'a> {
         let judge = Mutex::new(OutputJudge::new(graph, [reference, target], tally));
         let target = if let Side::Model(model) = target { Some(&**model) } else { None };
         let has_plain_reference = matches!(reference, Side::Model(model) if model.executor.is_plain(graph));
-        Ok(Self { has_plain_reference, graph, settings, required, outputs, replayer, target, judge })
+        let opaque = graph.as_onnx().iter().flat_map(|model| model.opaque_outputs()).map(|it| it.0).collect();
+        Ok(Self { has_plain_reference, graph, settings, required, outputs, opaque, replayer, target, judge })
     }
 
     fn judge(&self) -> MutexGuard<'_, OutputJudge> {

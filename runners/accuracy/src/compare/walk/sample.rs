@@ -267,12 +267,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         match (in_reference, in_target) {
             (true, _) => self.tally.add_missing(row, "target"),
             (_, true) => self.tally.add_missing(row, "reference"),
-            _ if self
-                .setup
-                .graph
-                .as_onnx()
-                .is_some_and(|it| it.opaque_outputs().iter().any(|it| it.0 == row.name)) =>
-            {
+            _ if self.setup.opaque.contains(&row.name) => {
                 self.tally.add(Row { status: Status::Unchecked, reason: Some(Row::NO_TENSOR.into()), ..row });
             }
             _ if row.is_output => {

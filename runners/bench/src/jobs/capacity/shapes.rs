@@ -63,8 +63,7 @@ pub fn workloads(
         if batch == 0 {
             return Err(Error::input("a batch of 0 holds no items; give --dim a size of at least 1"));
         }
-        let batch_dim =
-            prepared.declared.get(anchor).and_then(|it| it.dims.as_ref()?.get(requests.batch_axes()[anchor]));
+        let batch_dim = prepared.batch_dims.get(anchor).and_then(Option::as_ref);
         let is_batch = |dim: &str| matches!((batch_dim, dim.rsplit_once('=')), (Some(Dim::Named(name)), Some((it, _))) if name == it.trim() && !is_named_as_length(name));
         let own = dims.iter().zip(&flags.dim).filter(|(dim, flag)| flag.contains(',') && !is_batch(dim));
         let own = Vec::from_iter(own.map(|it| it.0.clone()));
@@ -73,7 +72,7 @@ pub fn workloads(
         let is_open = options.batching.max_batch_delay.is_some()
             && !batching::runs_full(
                 &options.batching,
-                (&prepared, &requests),
+                &prepared,
                 &options.devices,
                 options.verify.is_some(),
             )?;

@@ -25,7 +25,7 @@ pub fn tensor_files(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let mut files = Vec::new();
     for entry in folder.read_dir().map_err(|cause| Error::in_file(folder, cause))? {
         let path = entry.map_err(|cause| Error::in_file(folder, cause))?.path();
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = stem_of(&path);
         if is_tensor_file(&path) && !stem.starts_with('.') {
             files.push((stem, path));
         }

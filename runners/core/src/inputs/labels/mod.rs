@@ -60,6 +60,16 @@ impl Labels {
         Ok(Self { path: path.to_owned(), classes, sorted_folders })
     }
 
+    /// Fails unless each of `own`, which are some of these labels, has a place among the `width` scores of `output`.
+    pub fn check_scores(&self, own: &[u64], output: &str, width: usize) -> Result<()> {
+        self.check_width(width)?;
+        own.iter().find(|&&label| label >= width as u64).map_or(Ok(()), |label| {
+            let cause =
+                format!("holds the label {label}, but output '{output}' has {width} scores for an item");
+            Err(Error::in_file(&self.path, cause))
+        })
+    }
+
     /// Sorted folders have the model's numbers only if every class has one.
     pub fn check_width(&self, scores: usize) -> Result<()> {
         match self.sorted_folders {
