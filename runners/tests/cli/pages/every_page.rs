@@ -1,6 +1,7 @@
 //! What holds for every kind of page.
 
 use super::{COPY_STORED, browse, damaged_model};
+use crate::support::Scratch;
 
 #[test]
 fn names_stay_text() {
@@ -87,6 +88,33 @@ fn pages_are_titled_dated_and_legible_in_any_window_and_by_keyboard() {
                 ordered = tips(figure)
                 second = next((it for it in ordered if it != ordered[0]), ordered[0])
                 assert read == [ordered[0], second, ordered[-1]], read
+        ",
+    );
+}
+
+#[test]
+fn a_pointer_that_leaves_a_chart_takes_its_own_tip_and_not_the_keyboards() {
+    let scratch = Scratch::new();
+    scratch.run(COPY_STORED).succeeds();
+    browse(
+        &scratch,
+        "
+        with drawn('capacity.json') as page:
+            figure = page.locator('.chart:has(.rings)').first
+            [ring] = marks(figure, '.rings circle')
+            assert tip_at(page, ring).startswith('chosen')
+            page.mouse.move(0, 0)
+            assert texts(page, '.tip') == []
+
+            # A chart that scrolls from under a resting pointer is left in the same way, a frame later.
+            page.mouse.move(*ring)
+            figure.locator('.plot').press('End')
+            page.mouse.move(0, 0)
+            assert texts(page, '.tip') == tips(figure)[-1:]
+
+            assert tip_at(page, ring).startswith('chosen')
+            page.mouse.move(0, 0)
+            assert texts(page, '.tip') == []
         ",
     );
 }

@@ -15,6 +15,7 @@ function addTips(plot) {
   reading.setAttribute('aria-live', 'polite');
   frame.append(reading);
   let current = -1;
+  let isPointedAt = false;
 
   function show(index) {
     if (index === current) return;
@@ -35,6 +36,7 @@ function addTips(plot) {
       const distance = Math.hypot(left + (x * width) / 100 - clientX, top + (y * height) / 100 - clientY);
       if (distance <= least) [least, nearest] = [distance, index];
     });
+    isPointedAt = true;
     show(nearest);
   }
 
@@ -42,6 +44,7 @@ function addTips(plot) {
   function step(size) {
     let next = current + size;
     while (tips[next] && tips[next][2] === tips[current]?.[2]) next += Math.sign(size);
+    isPointedAt = false;
     show(Math.max(0, Math.min(tips.length - 1, next)));
   }
 
@@ -51,8 +54,10 @@ function addTips(plot) {
   }
 
   plot.addEventListener('pointermove', showNearest);
-  for (const leaving of ['pointerleave', 'blur']) plot.addEventListener(leaving, () => show(-1));
-  plot.addEventListener('focus', () => plot.matches(':focus-visible') && show(0));
+  // Tab can scroll the chart from under a resting pointer, which must not take the keyboard's tip away.
+  plot.addEventListener('pointerleave', () => isPointedAt && show(-1));
+  plot.addEventListener('blur', () => show(-1));
+  plot.addEventListener('focus', () => plot.matches(':focus-visible') && step(-Infinity));
   plot.addEventListener('click', (event) => {
     showNearest(event);
     follow();
