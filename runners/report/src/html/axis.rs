@@ -6,6 +6,8 @@ use super::parts::grouped;
 
 /// Values beyond this are drawn at the edge, which keeps the arithmetic of the ticks finite.
 const LARGEST: f64 = 1e300;
+/// The foot of an axis of errors: below the rounding of float32, where zero is drawn too.
+pub const ERROR_FLOOR: f64 = 1e-8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
@@ -30,6 +32,12 @@ pub struct Axis {
 impl Axis {
     pub fn new(title: &'static str, scale: Scale, label: fn(f64) -> String) -> Self {
         Self { title, scale, label, span: 0.0..1.0 }
+    }
+
+    /// For relative errors, which are to be raised to [`ERROR_FLOOR`].
+    pub fn of_errors(title: &'static str, scale: Scale) -> Self {
+        let label = |error| format!("{}{}", if error < ERROR_FLOOR * 1.25 { "≤ " } else { "" }, plain(error));
+        Self::new(title, scale, label)
     }
 
     fn is_log(&self) -> bool {

@@ -6,7 +6,7 @@ use accelrig_core::units::plural;
 use accelrig_feeds::text::printable;
 use maud::{Markup, html};
 
-use super::axis::{Axis, Scale, plain};
+use super::axis::{Axis, ERROR_FLOOR, Scale, plain};
 use super::chart::{BLUE, Chart, GREEN, GREY, Mark, Point, RED, Size};
 use super::parts::{Badge, Section, Tone, execution, verdict, warnings};
 use crate::text::AsText;
@@ -69,14 +69,14 @@ fn chart(mending: &Mending) -> Markup {
             share(work),
             error(rel_l2)
         );
-        (rel_l2 < FAR).then(|| Point::new(kept as f64, rel_l2, tip))
+        (rel_l2 < FAR).then(|| Point::new(kept as f64, rel_l2.max(ERROR_FLOOR), tip))
     };
     let those = |measured: bool| {
         let points = mending.frontier.iter().filter(move |it| it.measured == measured);
         points.filter_map(move |it: &FrontierPoint| point(it.kept, it.kept_work, it.rel_l2))
     };
     let x = Axis::new("nodes kept", Scale::Linear, plain);
-    let y = Axis::new("relative L2 of the outputs", Scale::Log, error);
+    let y = Axis::of_errors("relative L2 of the outputs", Scale::Log);
     let mut chart = Chart::new("Error against the nodes kept", Size::Tall, x, y);
     chart.add("predicted", GREY, Mark::Dashes, those(false));
     chart.add("measured", BLUE, Mark::Dots, those(true));
@@ -90,7 +90,7 @@ fn chart(mending: &Mending) -> Markup {
         .limits
         .max_rel_l2
         .into_iter()
-        .for_each(|limit| chart.add_limit(&format!("limit: {limit}"), RED, limit));
+        .for_each(|limit| chart.add_limit(&format!("limit: {limit}"), RED, limit.max(ERROR_FLOOR)));
     chart.figure("Trials run on the samples of the search, and the model that was written on all. Point at a mark for its share of the work.")
 }
 

@@ -4,6 +4,7 @@ mod accuracy;
 mod bench;
 mod capacity;
 mod every_page;
+mod fix;
 mod saving;
 
 use crate::support::Scratch;

@@ -3,18 +3,12 @@
 use maud::Markup;
 
 use super::rows::Row;
-use crate::html::axis::{Axis, Scale, plain};
+use crate::html::axis::{Axis, ERROR_FLOOR, Scale, plain};
 use crate::html::chart::{AMBER, BLUE, Chart, GREY, Mark, Point, RED, Size};
 use crate::html::parts::figure;
 
 /// About one for each pixel across.
 const MOST_POINTS: usize = 1000;
-/// Below the rounding of float32, where zero is drawn too.
-const FLOOR: f64 = 1e-8;
-
-fn label(error: f64) -> String {
-    format!("{}{}", if error < FLOOR * 1.5 { "≤ " } else { "" }, plain(error))
-}
 
 pub fn chart(rows: &[Row], limit: Option<f64>) -> Markup {
     let errors = rows.iter().flat_map(|row| [row.accumulated, row.local]).flatten().chain(limit);
@@ -31,14 +25,14 @@ pub fn chart(rows: &[Row], limit: Option<f64>) -> Markup {
             let row = &rows[at];
             let [accumulated, local] = [row.accumulated, row.local].map(|it| figure(it.unwrap_or(f64::NAN)));
             let tip = format!("{:.200}\naccumulated {accumulated}, local {local}", row.name);
-            Point { at: ((at + 1) as f64, error.max(FLOOR).min(top)), tip, tensor: Some(at) }
+            Point { at: ((at + 1) as f64, error.max(ERROR_FLOOR).min(top)), tip, tensor: Some(at) }
         };
         (0..rows.len()).step_by(group).filter_map(worst).map(point).collect()
     };
 
     let x = Axis::new("tensor, in graph order", Scale::Ordinal, plain);
     let mut chart =
-        Chart::new("Error along the graph", Size::Wide, x, Axis::new("relative L2", Scale::Decades, label));
+        Chart::new("Error along the graph", Size::Wide, x, Axis::of_errors("relative L2", Scale::Decades));
     let finite = |error: Option<f64>| error.filter(|it| it.is_finite());
     // Shapes and constants are exact, and would pull the line down between every two other tensors.
     let is_exact = |row: &Row| row.accumulated == Some(0.0);
@@ -51,7 +45,7 @@ pub fn chart(rows: &[Row], limit: Option<f64>) -> Markup {
     chart.add("fails with no figure", RED, Mark::Crosses, unbounded);
     chart.add("culprit", RED, Mark::Rings, points(&|row| row.local.filter(|_| row.status == "culprit")));
     if let Some(limit) = limit {
-        chart.add_limit(&format!("limit {}", plain(limit)), GREY, limit.max(FLOOR));
+        chart.add_limit(&format!("limit {}", plain(limit)), GREY, limit.max(ERROR_FLOOR));
     }
     chart.figure(&if group > 1 {
         format!("Each point is the worst of {group} tensors.")
