@@ -77,6 +77,21 @@ fn one_wrong_item_fails_its_batch() {
 }
 
 #[test]
+fn a_small_item_may_underflow_but_cannot_hide_behind_its_batch() {
+    let scratch = after(
+        "head = 'g (float[N,16] x) => (float[N,16] y)'
+        save_model('m.onnx', head + '{ y = Neg(x) }')
+        save_model('flushing.onnx', head + '{ s = Shrink<lambd=1e-7>(x) y = Neg(s) }')
+        save_model('half.onnx', head + '{ h = Cast<to=10>(x) n = Neg(h) y = Cast<to=1>(n) }')
+        np.save('x.npy', normal(8, 16) * np.float32(np.where(ramp(8, 1) == 3, 1e-9, 1)))",
+    );
+    let check =
+        |model: &str| scratch.run(&format!("real-data {model} x.npy --dim N=8 --check --reference m.onnx"));
+    check("flushing.onnx").exits(1).prints("in item 3");
+    check("half.onnx").succeeds();
+}
+
+#[test]
 fn a_reference_that_is_inaccurate_is_named_and_mended() {
     let scratch = after(
         "save_model('m.onnx', 'g (float[4,32] x) => (float[4,32] y) { p = Sigmoid(x) y = Sqrt(p) }')

@@ -99,8 +99,8 @@ impl OutputRule {
 
     /// The norm of the error above which a slice fails. The pass rule is not for rows and channels.
     fn limit(&self, cut: &Cut, size: f64, predicted: f64) -> f64 {
-        let of_rule =
-            if ["", "item"].contains(&&*cut.name) { self.rule.max_rel_l2 * size } else { f64::INFINITY };
+        let has_rule = ["", "item"].contains(&&*cut.name);
+        let of_rule = if has_rule { self.rule.max_rel_l2 * size.max(cut.floor) } else { f64::INFINITY };
         let of_noise =
             self.precision.map_or(f64::INFINITY, |_| (self.least_limit * size).max(MARGIN * predicted));
         let of_reference = if self.is_like_reference { NARROW_MARGIN * predicted } else { 0.0 };
@@ -132,7 +132,7 @@ impl OutputRule {
                 let own = noise.get(number).map(|it| it.slices[at][0].max(least * size));
                 let limit =
                     self.limit(cut, size, own.unwrap_or(size * usual.map_or(0.0, |it| it[number.min(1)])));
-                error = error.max(wrong / size);
+                error = error.max(wrong / if wrong > limit { size } else { size.max(cut.floor) });
                 if wrong / limit > worst.0 {
                     let place = if number == 0 { String::new() } else { format!(" in {} {at}", cut.name) };
                     worst = (

@@ -14,16 +14,26 @@ pub(super) struct Cut {
     pub name: String,
     /// Each slice's norms: of its error, and of its values.
     pub slices: Vec<[f64; 2]>,
+    /// The pass rule takes no slice for smaller than this.
+    pub floor: f64,
 }
 
 impl Cut {
     /// A slice of small values counts as half the size of that quantile, so that a score near 0 raises no alarm.
     fn new(name: impl Into<String>, squares: &[[f64; 2]], share: f64) -> Self {
-        let least = quantile(squares.iter().map(|it| it[1]).filter(|&it| it > 0.0), share) / 4.0;
-        Self {
-            name: name.into(),
-            slices: squares.iter().map(|it| [it[0].sqrt(), it[1].max(least).sqrt()]).collect(),
+        let floor = quantile(squares.iter().map(|it| it[1]).filter(|&it| it > 0.0), share).sqrt() / 2.0;
+        let slices = squares.iter().map(|it| [it[0].sqrt(), it[1].sqrt().max(floor)]).collect();
+        Self { name: name.into(), slices, floor }
+    }
+
+    /// An item of many elements is not small by chance, and its noise does not come from the other items.
+    fn of_items(squares: &[[f64; 2]], elements: usize) -> Self {
+        let mut cut = Self::new("item", squares, 0.5);
+        if elements >= FEWEST_ELEMENTS {
+            let sized = cut.slices.iter_mut().zip(squares).filter(|(_, own)| own[1] > 0.0);
+            sized.for_each(|(slice, own)| slice[1] = own[1].sqrt());
         }
+        cut
     }
 
     /// A quantile of the relative errors.
@@ -57,7 +67,7 @@ pub(super) fn cuts(expected: &Tensor, actual: &Tensor, items: Option<usize>) -> 
         let finer = if axis + 1 == shape.len() { &columns } else { &rows };
         finer.iter().enumerate().for_each(|(at, &more)| add(&mut sums[at / run.max(1) % count], more));
         if items == Some(axis) {
-            cuts.push(Cut::new("item", &sums, 0.5));
+            cuts.push(Cut::of_items(&sums, expected.len() / count));
         } else if expected.len() / count >= FEWEST_ELEMENTS {
             cuts.push(Cut::new(format!("axis {axis}, channel"), &sums, 0.25));
         }
