@@ -18,6 +18,7 @@ pub mod outputs;
 pub mod paths;
 pub mod sdk_feeds;
 pub mod survey;
+pub mod sync;
 pub mod trust;
 pub mod units;
 pub mod warnings;

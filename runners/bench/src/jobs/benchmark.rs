@@ -52,7 +52,7 @@ fn run(options: &BenchOptions, context: &Context) -> Result<BenchOutcome> {
         Assignment::new(&options.measure, [None, options.trace.as_ref()], inputs.concat(), context)?;
     let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
     let mut requests = Requests::new(&model, &options.measure.inputs, &options.feed, if_missing, context)?;
-    requests.steering(model.graph.as_ref()).into_iter().for_each(|warning| context.warn(warning));
+    requests.warn_of_steering(&model, context);
     let reference = reference(&model, verify, context)?;
     let mut prepared = PreparedModel::new(model, &requests, &options.measure, context)?;
     let batches = batching::workload(

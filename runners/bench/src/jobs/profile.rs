@@ -90,7 +90,7 @@ fn prepare<'a>(
     load_options.timeout = context.watchdog().limits().request().time;
     let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
     let mut requests = Requests::new(file, &options.inputs, &options.feed, if_missing, context)?;
-    requests.steering(file.graph.as_ref()).into_iter().for_each(|warning| context.warn(warning));
+    requests.warn_of_steering(file, context);
     let (inputs, mut model) = (requests.named_sample(0)?, file.hashed());
     model.inputs = specs(&inputs);
     model.outputs = fix_outputs(&file.declared_inputs(), &model.inputs, &model.outputs);

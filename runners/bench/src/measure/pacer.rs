@@ -1,9 +1,10 @@
 //! Sends requests when they are due, and charges each its wait from then on.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use accelrig_core::sync::lock;
 use accelrig_ffi::{Slot, now_ns};
 
 use super::histogram::{Distribution, SharedHistogram};
@@ -114,10 +115,10 @@ impl Pacer {
         let (first, mut dues) = (batcher.taken, batcher.take(now - began_at).peekable());
         let ticket = Ticket { round: self.round, request: slot.id, first, count: dues.len() };
         slot.handed_at = began_at + dues.peek()?;
+        let served = Served { ticket, ready_ns: ready_at - began_at, finished_ns: 0 };
         let last_due = match self.sent.get(slot.index).map(lock) {
             Some(mut sent) => {
-                (sent.served, sent.began_at) =
-                    (Served { ticket, ready_ns: ready_at - began_at, finished_ns: 0 }, began_at);
+                (sent.served, sent.began_at) = (served, began_at);
                 sent.dues.clear();
                 sent.dues.extend(dues);
                 sent.dues.last().copied()
@@ -129,11 +130,7 @@ impl Pacer {
             self.gave_up.store(true, Relaxed);
             // A pause of the sender would otherwise leave no trace.
             if let Some(kept) = self.kept.as_ref().filter(|_| late_ns > self.patience_ns / 2) {
-                lock(kept).1.push(Served {
-                    ticket,
-                    ready_ns: ready_at - began_at,
-                    finished_ns: now - began_at,
-                });
+                lock(kept).1.push(Served { finished_ns: now - began_at, ..served });
             }
             return None;
         }
@@ -168,11 +165,6 @@ impl Pacer {
             served,
         }
     }
-}
-
-#[inline]
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Returns the time once it is `moment` or later; `None` if `stopped` is set first.

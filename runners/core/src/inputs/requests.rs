@@ -212,14 +212,16 @@ impl Requests {
         (0..self.lengths.as_ref().map_or(1, Lengths::count)).chain(of_runs)
     }
 
-    /// A warning, if random values decide how much work a request is.
-    pub fn steering(&self, graph: Option<&accelrig_graph::OnnxModel>) -> Option<String> {
+    /// Warns if random values decide how much work a request is.
+    pub fn warn_of_steering(&self, model: &ModelFile, context: &Context) {
         let mut random = self.made().filter(|(_, values)| values.is_random());
-        let (name, op) =
-            random.find_map(|(input, _)| Some((&input.name, graph?.steered_by(&input.name)?)))?;
-        Some(format!(
-            "the random values of '{name}' steer the amount of work, through a {op}, so real inputs may take another time; pass them with --feed"
-        ))
+        let steered =
+            random.find_map(|(input, _)| Some((&input.name, model.graph.as_ref()?.steered_by(&input.name)?)));
+        if let Some((name, op)) = steered {
+            context.warn(format!(
+                "the random values of '{name}' steer the amount of work, through a {op}, so real inputs may take another time; pass them with --feed"
+            ));
+        }
     }
 
     fn stored(&self) -> impl Iterator<Item = (&TensorSpec, &Runs)> {

@@ -7,13 +7,14 @@ mod worker;
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use accelrig_feeds::{Error, Result};
 use accelrig_ffi::{DeviceSpec, LoadOptions};
 
 use crate::observer::{Observer, Silent};
+use crate::sync::lock;
 pub use device::WatchedDevice;
 pub use limits::{Limit, TimeLimits};
 use worker::Worker;
@@ -53,10 +54,6 @@ impl Call {
         Error::system(format!("timed out: {} did not finish {} within {time:?}", self.runtime, self.stage))
             .advice(format!("raise {flag} if it really takes that long, or look for an endless loop"))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Default for Watchdog {

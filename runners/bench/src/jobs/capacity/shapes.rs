@@ -57,7 +57,7 @@ pub fn workloads(
         let inputs = options.inputs.with_shapes(ShapeOptions::new(flags.input_shape.clone(), dims.clone()));
         let if_missing = if options.feed.is_empty() { MissingInput::Random } else { MissingInput::Refuse };
         let requests = Requests::new(model, &inputs, &options.feed, if_missing, context)?;
-        requests.steering(model.graph.as_ref()).into_iter().for_each(|warning| context.warn(warning));
+        requests.warn_of_steering(model, context);
         let prepared = under_test.prepare(&requests, options.request.anchor.as_deref(), inputs.seed)?;
         let (batch, anchor) = (prepared.setting.batch, prepared.anchor);
         if batch == 0 {

@@ -6,10 +6,11 @@ mod expected;
 mod scorer;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use accelrig_core::inputs::{Labels, MissingInput, Requests, files_named};
 use accelrig_core::model::is_model_part;
+use accelrig_core::sync::lock;
 use accelrig_core::trust::{NamedFiles, Role};
 use accelrig_core::{Context, sdk_feeds};
 use accelrig_feeds::{Error, FeedWriter, Result, StagedFolder};
@@ -141,10 +142,6 @@ fn run_feed(options: &RunOptions, context: &Context) -> Result<BenchOutcome> {
         context.note(format!("{} was not written, because the run did not finish", path.display()));
     }
     Ok(assignment.conclude(result::merge(reports), measurements, context))
-}
-
-fn lock(collector: &Mutex<Collector>) -> MutexGuard<'_, Collector> {
-    collector.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// All devices are warm before any is measured.
