@@ -9,6 +9,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import chdir
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -114,17 +115,14 @@ def attribution(args: argparse.Namespace) -> None:
                 # Some names hold a serial number, so kernels are paired by their turn.
                 counters = counters_of_benchmark_app(folder, 100)
                 stem = str.maketrans("", "", "0123456789")
-                ours = iter(rows)
-                found = (
-                    (
-                        next(
-                            (it for it in ours if it["kernel"].translate(stem) == name.translate(stem)), None
-                        ),
-                        time,
-                    )
-                    for name, time in counters
-                )
-                pairs = [(row["time_ns"], time) for row, time in found if row]
+                ours = [it["kernel"].translate(stem) for it in rows]
+                named = [name.translate(stem) for name, _ in counters]
+                blocks = SequenceMatcher(None, ours, named, autojunk=False).get_matching_blocks()
+                pairs = [
+                    (rows[row + at]["time_ns"], counters[counter + at][1])
+                    for row, counter, size in blocks
+                    for at in range(size)
+                ]
             ratios = np.array([a / b for a, b in pairs if b > 5e4])
             common = np.median(ratios)
             total = sum(it["time_ns"] for it in rows) / report["total_ns"]
